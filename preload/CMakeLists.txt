@@ -11,9 +11,9 @@ function(gputrace_add_preload target)
   target_compile_definitions(${target} PRIVATE GPUTRACE_VERSION="${PROJECT_VERSION}")
 
   # Nothing of the C++ runtime, and nothing that a distribution's defaults would pull from a newer glibc.
-  # Always optimised, since the wrappers rely on being inlined.
-  set(bare -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables -fvisibility=hidden
-           -ftls-model=initial-exec -fno-stack-protector -fno-sanitize=all -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
+  # Always optimised, since the wrappers rely on being inlined. A vector load of words just stored one by one would stall.
+  set(bare -O2 -fno-tree-vectorize -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
+           -fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector -fno-sanitize=all -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm(hf|v7)")
     # Two registers are kept for the caller's frame pointers (see record/machine.h), and glibc 2.17 has only 32-bit time.
     list(APPEND bare -fomit-frame-pointer -U_TIME_BITS -U_FILE_OFFSET_BITS -Wno-psabi)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "preload/load_facts.h"
+#include "record/quick_call.h"
 #include "record/system.h"
 
 #pragma GCC visibility push(hidden)
@@ -52,6 +53,10 @@ Binding* bind(Modules modules, const Identified& identified, uintptr_t real, siz
     binding->function = identified.function;
     binding->module = module_id;
     binding->release = identified.release;
+    const FunctionInfo& function = *identified.function;
+    const bool is_plain = function.recorded && function.hook == Hook::kNone;
+    binding->begins_quickly = is_plain && may_begin_quickly(function);
+    binding->ends_quickly = is_plain && !function.launches && may_end_quickly(function);
     binding->epoch_and_signature = 0;
     gputrace_binding_wrappers[static_cast<size_t>(binding - bindings.data())] =
         wrapper_for_shape(identified.function->shape);

@@ -15,6 +15,8 @@ struct Binding {
   const record::FunctionInfo* function = nullptr;
   uint32_t module = 0;
   uint16_t release = 0;
+  bool begins_quickly = false;  // It may take record/quick_call.h's way in, and out.
+  bool ends_quickly = false;
   std::atomic<uint64_t> epoch_and_signature{0};
   mutable std::atomic<bool> introduced{false};  // Its library's version is in the trace.
 };
@@ -26,14 +28,18 @@ constinit inline std::array<std::atomic<uint64_t>, record::kExportCount> export_
 // Finds what the loader would have bound the caller to without us.
 Binding& resolve_export(size_t index, uintptr_t caller);
 
-// The binding behind the number that a thunk pushed.
-inline Binding& binding_for(size_t number, uintptr_t caller) {
-  if (number >= record::kExportCount) return bindings[number - record::kExportCount];
+// The binding behind the number that a thunk pushed, or null if it has yet to be resolved.
+inline Binding* known_binding(size_t number) {
+  if (number >= record::kExportCount) [[unlikely]]
+    return &bindings[number - record::kExportCount];
   const uint64_t known = export_bindings[number].load(std::memory_order_acquire);
-  if (known >> 16U != record::load_generation.load(std::memory_order_relaxed)) [[unlikely]] {
-    return resolve_export(number, caller);
-  }
-  return bindings[known & 0xffffU];
+  const bool is_current = known >> 16U == record::load_generation.load(std::memory_order_relaxed);
+  return is_current ? &bindings[known & 0xffffU] : nullptr;
+}
+
+inline Binding& binding_for(size_t number, uintptr_t caller) {
+  Binding* binding = known_binding(number);
+  return binding != nullptr ? *binding : resolve_export(number, caller);
 }
 
 // These return an address that records the call and goes on to `real`; or `real` itself, if there

@@ -7,6 +7,7 @@
 #include "preload/session.h"
 #include "record/dictionary.h"
 #include "record/module_facts.h"
+#include "record/quick_call.h"
 
 extern "C" {
 [[gnu::used]] constinit thread_local uintptr_t gputrace_pending_bindings = 0;
@@ -65,15 +66,10 @@ using namespace record;
   return follow_lookups(invocation, result);
 }
 
-}  // namespace
-
-uintptr_t enter(Invocation& invocation, const Registers& caller) {
-  const uintptr_t pending = gputrace_pending_bindings;
-  gputrace_pending_bindings = pending >> 16U;
-  invocation.errno_place = &errno;
-  const int saved_errno = *invocation.errno_place;
-
-  Binding& binding = binding_for(pending & 0xffffU, caller.pc);
+[[gnu::noinline]] uintptr_t enter_generally(Invocation& invocation, const Registers& caller,
+                                            size_t number) {
+  const KeepErrno keep_errno;
+  Binding& binding = binding_for(number, caller.pc);
   invocation.binding = &binding;
   invocation.call.function = binding.function;
   invocation.call.log = nullptr;
@@ -81,17 +77,48 @@ uintptr_t enter(Invocation& invocation, const Registers& caller) {
     const InsideTracer inside;
     record_entry(invocation.call, binding, caller);
   }
-  if (binding.function->hook != Hook::kNone && !inside_tracer) [[unlikely]] {
+  if (binding.function->hook != Hook::kNone && !inside_tracer) {
     const InsideTracer inside;
     prepare_call(invocation);
   }
-  *invocation.errno_place = saved_errno;
   return binding.real;
+}
+
+[[gnu::noinline]] Word leave_generally(Invocation& invocation, Word result) {
+  if (inside_tracer) return result;
+  const KeepErrno keep_errno;
+  const InsideTracer inside;
+  if (needs_hooks(invocation, result)) return leave_with_hooks(invocation, result);
+  if (invocation.call.log != nullptr) end_call(invocation.call, result, nullptr);
+  return result;
+}
+
+}  // namespace
+
+uintptr_t enter(Invocation& invocation, const Registers& caller) {
+  const uintptr_t pending = gputrace_pending_bindings;
+  gputrace_pending_bindings = pending >> 16U;
+  const size_t number = pending & 0xffffU;
+
+  const Binding* binding = known_binding(number);
+  ThreadLog* log = own_log;
+  if (binding != nullptr && binding->begins_quickly && log != nullptr && !inside_tracer)
+      [[likely]] {
+    const InsideTracer inside;
+    const uint64_t known = binding->epoch_and_signature.load(std::memory_order_acquire);
+    invocation.binding = binding;
+    invocation.call.function = binding->function;
+    if (known >> 32U == log->epoch && log->epoch == trace_epoch() &&
+        begin_call_quickly(invocation.call, *log, static_cast<uint32_t>(known), caller))
+        [[likely]] {
+      return binding->real;
+    }
+  }
+  return enter_generally(invocation, caller, number);
 }
 
 void enter_announced(Invocation& invocation, Binding& binding, const Registers& caller) {
   Call& call = invocation.call;
-  invocation.errno_place = &errno;
   invocation.binding = &binding;
   call.function = binding.function;
   call.log = nullptr;
@@ -101,16 +128,17 @@ void enter_announced(Invocation& invocation, Binding& binding, const Registers& 
 }
 
 Word leave(Invocation& invocation, Word result) {
-  if (inside_tracer) return result;
-  const int saved_errno = *invocation.errno_place;
-  const InsideTracer inside;
-  if (needs_hooks(invocation, result)) {
-    result = leave_with_hooks(invocation, result);
-  } else if (invocation.call.log != nullptr) {
-    end_call(invocation.call, result, nullptr);
+  const Binding& binding = *invocation.binding;
+  ThreadLog* log = own_log;
+  const bool is_plain_success = static_cast<int32_t>(result) == 0 && binding.ends_quickly &&
+                                binding.introduced.load(std::memory_order_relaxed);
+  if (is_plain_success && log != nullptr && log == invocation.call.log && !inside_tracer)
+      [[likely]] {
+    const InsideTracer inside;
+    if (end_call_quickly(invocation.call, *log)) [[likely]]
+      return result;
   }
-  *invocation.errno_place = saved_errno;
-  return result;
+  return leave_generally(invocation, result);
 }
 
 }  // namespace gputrace::preload

@@ -12,7 +12,6 @@ namespace gputrace::preload {
 struct Invocation {
   record::Call call;
   const Binding* binding;
-  int* errno_place;
 };
 
 // Returns the real function.

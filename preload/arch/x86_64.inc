@@ -1,7 +1,8 @@
 .macro PUSH_BINDING number
   mov gputrace_pending_bindings@gottpoff(%rip), %r11
-  shlq $16, %fs:(%r11)
-  orq $\number, %fs:(%r11)
+  imul $0x10000, %fs:(%r11), %rax
+  mov $\number, %ax
+  mov %rax, %fs:(%r11)
 .endm
 
 .macro JUMP target

@@ -100,7 +100,10 @@ void prepare_call(Invocation& invocation) {
 
 void note_outcome(const Invocation& invocation, int32_t status, format::Encoder& notes) {
   const record::Call& call = invocation.call;
-  if (!invocation.binding->introduced.exchange(true)) introduce(invocation, status);
+  // Read first, so that threads that launch do not all write to the binding's cache line.
+  std::atomic<bool>& introduced = invocation.binding->introduced;
+  if (!introduced.load(std::memory_order_relaxed) && !introduced.exchange(true))
+    introduce(invocation, status);
   const bool is_opencl = library_of(*call.function) == "opencl";
   if (status != 0 && !is_opencl) note_cuda_failure(invocation, status, notes);
   if (status == kClFailedEvent && is_opencl) opencl::note_failed_events(invocation, notes);

@@ -32,14 +32,6 @@ bool may_be_address(uint64_t value) {
   return value == 0 || (value >> 32U != 0 && value >> 48U == 0);
 }
 
-// Of the array of arguments, or -1.
-int array_position(const FunctionInfo& function) {
-  const std::string_view line = line_of(function);
-  const size_t at = std::min(line.find(" kernelParams:"), line.find(" args:"));
-  return at == std::string_view::npos ? -1
-                                      : static_cast<int>(std::ranges::count(first(line, at), ':'));
-}
-
 // Without the count we must ask until refused, and a program can read refusals in the driver's log.
 size_t parameters_to_ask_about(uintptr_t kernel) {
   size_t count = 0;
@@ -78,7 +70,7 @@ void note_kernel_pointers(const Call& call, format::Encoder& notes) {
   const auto parameters = parameters_of(*call.function);
   const auto kernel = std::ranges::find(parameters, Element::kKernel, &ParameterInfo::element);
   const int array =
-      kernel == parameters.end() || call.depth != 0 ? -1 : array_position(*call.function);
+      kernel == parameters.end() || call.depth != 0 ? -1 : call.function->kernel_arguments;
   if (array < 0 || call.arguments[array] == 0) return;
   const uint16_t layout = layout_of(call.arguments[kernel - parameters.begin()]);
 

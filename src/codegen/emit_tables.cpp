@@ -34,6 +34,21 @@ int parameter_named(const Declaration& declaration, std::string_view name) {
   return index;
 }
 
+std::string_view shortcut_for(const Declaration& declaration, const api::Parameter& parameter,
+                              std::string_view element, int count) {
+  if (parameter.direction == Direction::kValue) {
+    if (element == "kWord" || element == "kU32" || element == "kU64") return "kUnsigned";
+    return element == "kI32" ? "kInt" : "kNone";
+  }
+  if (parameter.direction == Direction::kOut) return "kAddress";
+  const bool has_plain_count =
+      count >= 0 &&
+      declaration.parameters[static_cast<size_t>(count)].direction == Direction::kValue;
+  return element == "kByte" && parameter.direction != Direction::kInOut && has_plain_count
+             ? "kFewBytes"
+             : "kIfNull";
+}
+
 std::string parameter_row(const Declaration& declaration, const api::Parameter& parameter,
                           TypeMap& types) {
   const MappedType type = types.map(parameter.type);
@@ -53,7 +68,8 @@ std::string parameter_row(const Declaration& declaration, const api::Parameter& 
   }
   const bool after =
       parameter.direction == Direction::kOut || parameter.direction == Direction::kInOut;
-  return fmt::format("Element::{}, Form::{}, {}, {}, {}, {}, {}, {}", type.element, form,
+  return fmt::format("Shortcut::{}, Element::{}, Form::{}, {}, {}, {}, {}, {}, {}",
+                     shortcut_for(declaration, parameter, type.element, count), type.element, form,
                      parameter.direction != Direction::kOut, after, count, second, fixed_count,
                      type.layout);
 }
@@ -113,14 +129,15 @@ class TableBuilder {
     add_procs(annotations);
     functions.push_back(fmt::format(
         "{}, {}, {}, {}, {}, {}, {}, {}, {}, Element::{}, {}, {}, Hook::{}, {}, {}, {}, {}, {}, "
-        "{}, {}",
+        "{}, {}, {}",
         add_text(function.line), function.line.size(), declaration.symbol.size(), parameters.size(),
         annotations.releases().first, annotations.releases().last, function.shape, function.library,
         declaration.parameters.size(), types_.map(declaration.result).element,
         status_fields(catalog_, declaration), effect_fields(catalog_, declaration), hook,
         !annotations.has("unrecorded"), has_outputs, annotations.has("asks"),
         annotations.has("launches"), annotations.has("copies"), annotations.has("builds"),
-        annotations.has("waits")));
+        annotations.has("waits"),
+        std::max(declaration.index_of("kernelParams"), declaration.index_of("args"))));
     for (const api::Parameter& parameter : declaration.parameters) {
       parameters.push_back(parameter_row(declaration, parameter, types_));
     }

@@ -7,11 +7,15 @@
 
 namespace gputrace::format {
 
+// The most that a number, a marked number or few_bytes writes, counting the zeros after its end.
+inline constexpr size_t kMostSmallValueBytes = 2 + sizeof(uint64_t);
+
 // Appends values to a fixed span. Once one does not fit, full() stays true and the rest are
 // ignored.
-class Encoder {
+template <bool kChecksRoom>
+class BasicEncoder {
  public:
-  Encoder(uint8_t* begin, uint8_t* end) : begin_(begin), next_(begin), end_(end) {}
+  BasicEncoder(uint8_t* begin, uint8_t* end) : begin_(begin), next_(begin), end_(end) {}
 
   [[nodiscard]] bool full() const { return full_; }
   [[nodiscard]] uint8_t* begin() const { return begin_; }
@@ -19,11 +23,16 @@ class Encoder {
 
   void number(uint64_t value) {
     if (!has_room(1 + sizeof value)) return;
-    if (value < kUnsigned) {
+    if (value < kUnsigned) [[likely]] {
       *next_++ = static_cast<uint8_t>(value);
     } else {
       wide_number(kUnsigned, value);
     }
+  }
+
+  // The same without a branch, for values such as times, whose size a processor cannot predict.
+  void erratic_number(uint64_t value) {
+    if (has_room(1 + sizeof value)) wide_number(kUnsigned, value);
   }
 
   void signed_number(int64_t value) {
@@ -74,6 +83,11 @@ class Encoder {
     next_ += size;
   }
 
+  // Goes on after values that are already there.
+  void skip(size_t size) {
+    if (has_room(size)) next_ += size;
+  }
+
   void pair(std::string_view key, uint64_t value) {
     text(key);
     number(value);
@@ -86,7 +100,7 @@ class Encoder {
 
  private:
   bool has_room(size_t size) {
-    if (end_ - next_ >= static_cast<ptrdiff_t>(size)) [[likely]] {
+    if (!kChecksRoom || end_ - next_ >= static_cast<ptrdiff_t>(size)) [[likely]] {
       return true;
     }
     full_ = true;
@@ -96,10 +110,10 @@ class Encoder {
 
   // Stores all eight bytes to avoid a loop. The spare ones are zero, as unused space must be.
   void wide_number(Marker kind, uint64_t value) {
-    const unsigned length = (71U - static_cast<unsigned>(__builtin_clzll(value | 1U))) / 8U;
-    *next_ = static_cast<uint8_t>(kind + length);
+    const size_t last_byte = (63U ^ static_cast<unsigned>(__builtin_clzll(value | 1U))) / 8U;
+    *next_ = static_cast<uint8_t>(kind + 1 + last_byte);
     std::memcpy(next_ + 1, &value, sizeof value);
-    next_ += 1 + length;
+    next_ += 2 + last_byte;
   }
 
   uint8_t* begin_;
@@ -108,19 +122,25 @@ class Encoder {
   bool full_ = false;
 };
 
+using Encoder = BasicEncoder<true>;
+// For a caller that has already made sure of the room.
+using UncheckedEncoder = BasicEncoder<false>;
+
 // An encoder for the values of a record that starts at `record`.
-inline Encoder start_record(uint8_t* record, uint8_t* end) {
+template <class Values = Encoder>
+Values start_record(uint8_t* record, uint8_t* end) {
   return {record + kRecordHeaderBytes, end};
 }
 
 // Makes the record visible, and returns where the next one starts. The tag goes in last: a reader
 // that sees it sees the whole record.
-inline uint8_t* publish(Tag tag, const Encoder& values) {
+template <class Values>
+uint8_t* publish(Tag tag, const Values& values) {
   uint8_t* record = values.begin() - kRecordHeaderBytes;
   const auto length = static_cast<uint16_t>(values.size());
   std::memcpy(record + 1, &length, sizeof length);
   __atomic_store_n(record, static_cast<uint8_t>(tag), __ATOMIC_RELEASE);
-  return values.begin() + length;
+  return values.begin() + values.size();
 }
 
 }  // namespace gputrace::format

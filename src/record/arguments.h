@@ -3,6 +3,7 @@
 #include "format/encoder.h"
 #include "record/function_table.h"
 #include "record/guarded_read.h"
+#include "record/thread_log.h"
 
 namespace gputrace::record {
 
@@ -10,41 +11,40 @@ namespace gputrace::record {
 bool unpack_arguments(const FunctionInfo& function, uintptr_t fields, MemoryGuard& guard,
                       Word* arguments);
 
-// A shortcut through ArgumentEncoder for the commonest arguments: integers, and a few bytes on the
-// stack. It stops at the first of another kind, and returns how many it has done.
-inline size_t encode_plain_arguments(const FunctionInfo& function, const Word* arguments,
-                                     AddressRange live_stack, format::Encoder& values) {
-  const std::span<const ParameterInfo> parameters = parameters_of(function);
-  for (size_t index = 0; index < parameters.size(); ++index) {
-    const ParameterInfo& parameter = parameters[index];
-    const Element element = parameter.element;
+// Encodes arguments for as long as their shortcuts apply, and returns how many it has done.
+template <class Values>
+[[gnu::always_inline]] inline size_t encode_by_shortcuts(const FunctionInfo& function,
+                                                         const Word* arguments,
+                                                         const ThreadLog& log, Values& values) {
+  const ParameterInfo* parameter = parameters_of(function).data();
+  const size_t count = function.parameter_count;
+  for (size_t index = 0; index < count; ++index, ++parameter) {
     const Word word = arguments[index];
-    if (parameter.form == Form::kValue) [[likely]] {
-      if (element == Element::kWord || element == Element::kU32 || element == Element::kU64) {
-        values.number(word);
-      } else if (element == Element::kI32) {
-        values.signed_number(static_cast<int32_t>(word));
+    if (parameter->shortcut == Shortcut::kUnsigned) [[likely]] {
+      values.number(word);
+    } else if (parameter->shortcut == Shortcut::kFewBytes && word != 0) {
+      const Word size = arguments[parameter->count_parameter];
+      const auto address = static_cast<uintptr_t>(word);
+      if (!is_on_live_stack(log, address)) return index;
+      // A load wider than the program's own store would stall.
+      if (size == sizeof(uint32_t)) {
+        values.few_bytes(load<uint32_t>(address), sizeof(uint32_t));
+      } else if (size - 1 < sizeof(uint64_t)) {
+        values.few_bytes(load<uint64_t>(address), static_cast<size_t>(size));
       } else {
         return index;
       }
-    } else if (word == 0) {
+    } else if (parameter->shortcut == Shortcut::kInt) {
+      values.signed_number(static_cast<int32_t>(word));
+    } else if (parameter->shortcut != Shortcut::kNone && word == 0) {
       values.marker(format::kNull);
-    } else if (!parameter.read_before) {
+    } else if (parameter->shortcut == Shortcut::kAddress) {
       values.marked(format::kAddress, word);
-    } else if (element == Element::kByte && !parameter.read_after &&
-               parameter.count_parameter != kNoParameter &&
-               parameters[static_cast<size_t>(parameter.count_parameter)].form == Form::kValue &&
-               arguments[parameter.count_parameter] - 1 < sizeof(uint64_t) &&
-               live_stack.contains(static_cast<uintptr_t>(word), sizeof(uint64_t))) {
-      const auto size = static_cast<size_t>(arguments[parameter.count_parameter]);
-      const auto address = static_cast<uintptr_t>(word);
-      // A load wider than the program's own store would stall.
-      values.few_bytes(size == 4 ? load<uint32_t>(address) : load<uint64_t>(address), size);
     } else {
       return index;
     }
   }
-  return parameters.size();
+  return count;
 }
 
 // Encodes a call's arguments, following pointers as the function's line says.

@@ -137,10 +137,6 @@ void lend_places(Call& call) {
                                             : guard.read<uintptr_t>(address).value_or(0);
 }
 
-AwaitedRedo& awaited_redo(ThreadLog& log, const FunctionInfo& function) {
-  return log.awaited[static_cast<size_t>(&function - kFunctions) % log.awaited.size()];
-}
-
 [[gnu::noinline]] void keep_evidence(const Call& call, int32_t status,
                                      std::span<const uint8_t> returned) {
   const FunctionInfo& function = *call.function;
@@ -148,7 +144,7 @@ AwaitedRedo& awaited_redo(ThreadLog& log, const FunctionInfo& function) {
   const FinishedCall finished{
       function,   *call.log, call.number,       call.start_ticks,         call.log->last_ticks,
       call.entry, returned,  *call.entry_chunk, call.entry_chunk_sequence};
-  AwaitedRedo& awaited = awaited_redo(*call.log, function);
+  AwaitedRedo& awaited = call.log->awaited_redo(function);
   if (status != 0) {
     const uint32_t site = keep_failure(finished, status, call.site_hash);
     if (site != 0) awaited = {&function, site};
@@ -199,31 +195,33 @@ bool recover_from_jump(const Registers& caller) {
     } else {
       values = log->stacks.with_unnamed_stack(values);
     }
-    const size_t done = encode_plain_arguments(function, call.arguments, live_stack(*log), values);
+    const size_t done = encode_by_shortcuts(function, call.arguments, *log, values);
     if (done != function.parameter_count) values = with_other_arguments(values, call, *log, done);
   });
   if (call.entry.empty()) return count_unrecorded_call();
 
-  log->last_ticks += elapsed;
-  ++log->calls_in_chunk;
-  call.log = log;
-  call.epoch = epoch;
-  call.depth = log->depth;
-  call.number = log->next_call++;
-  call.start_ticks = log->last_ticks;
-  call.site_hash = (uint64_t{signature} << 32U) +
-                   (stack != StackRecorder::kNotInDictionary ? stack : log->stacks.last_hash());
-  call.entry_chunk = log->chunk;
-  call.entry_chunk_sequence = log->chunk->sequence;
-  log->open[log->depth++] = {caller.pc, caller.sp, call.number, &function, call.arguments};
+  describe_call(call, *log, log->depth, caller, log->last_ticks + elapsed);
+  call.site_hash = site_hash(
+      signature, stack != StackRecorder::kNotInDictionary ? stack : log->stacks.last_hash());
+  open_call(call, *log);
   lend_places(call);
 
   // Counted before the call, since another thread may be given the same handle as soon as it is
   // free.
-  if ((function.effect == Effect::kReleases || function.effect == Effect::kRetains) &&
-      !function.transient_subject) {
+  if (counts_a_reference(function)) {
     count_reference(function, subject_of(call), function.effect == Effect::kRetains ? 1 : -1);
   }
+}
+
+bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argument) {
+  const KeepErrno keep_errno;
+  call.entry = log.space.append(format::Tag::kEntry, [&](format::Encoder& values) {
+    values.skip(bytes);
+    values = with_other_arguments(values, call, log, first_argument);
+  });
+  if (call.entry.empty()) return false;
+  open_call(call, log);
+  return true;
 }
 
 [[gnu::flatten]] void end_call(Call& call, Word result, const AddNotes* add_notes) {
@@ -258,8 +256,7 @@ bool recover_from_jump(const Registers& caller) {
       });
   if (!returned.empty()) log.last_ticks += elapsed;
 
-  const bool leaves_state = function.effect != Effect::kNone && !function.transient_subject;
-  if (status != 0 || leaves_state || awaited_redo(log, function).function == &function) {
+  if (status != 0 || leaves_state(function) || log.awaited_redo(function).function == &function) {
     keep_evidence(call, status, returned);
   }
 }

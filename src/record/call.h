@@ -61,7 +61,35 @@ bool recover_from_jump(const Registers& caller);
 // Appends topics and values to a call's return.
 using AddNotes = FunctionRef<void(int32_t status, format::Encoder& notes)>;
 
+// Fills in what the call's return will need. Nothing reads it before open_call.
+[[gnu::always_inline]] inline void describe_call(Call& call, ThreadLog& log, uint32_t depth,
+                                                 const Registers& caller, uint64_t start_ticks) {
+  log.open[depth] = {caller.pc, caller.sp, log.next_call, call.function, call.arguments};
+  call.epoch = log.epoch;
+  call.depth = depth;
+  call.number = log.next_call;
+  call.start_ticks = start_ticks;
+  call.entry_chunk = log.chunk;
+  call.entry_chunk_sequence = log.chunk->sequence;
+}
+
+inline uint64_t site_hash(uint32_t signature, uint64_t stack) {
+  return (uint64_t{signature} << 32U) + stack;
+}
+
+// Once its entry is written.
+[[gnu::always_inline]] inline void open_call(Call& call, ThreadLog& log) {
+  call.log = &log;
+  log.last_ticks = call.start_ticks;
+  ++log.depth;
+  ++log.next_call;
+  ++log.calls_in_chunk;
+}
+
 void begin_call(Call& call, uint32_t epoch, uint32_t signature, const Registers& caller);
+// Takes over an entry of `bytes` so far, from its first argument without a shortcut. If the rest
+// does not fit in the chunk, it wipes the entry and returns false.
+bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argument);
 void end_call(Call& call, Word result, const AddNotes* add_notes);
 // An exception or a cancellation is passing through the innermost call.
 void unwind_call();

@@ -36,7 +36,18 @@ enum class Element : uint8_t {
 
 enum class Form : uint8_t { kValue, kOne, kArray, kPairs };
 
+// How the commonest arguments are encoded without the general encoder.
+enum class Shortcut : uint8_t {
+  kUnsigned,
+  kInt,
+  kAddress,   // An output: only where it points.
+  kFewBytes,  // Up to eight, if they are on the stack.
+  kIfNull,
+  kNone,
+};
+
 struct ParameterInfo {
+  Shortcut shortcut;
   Element element;
   Form form;
   bool read_before;
@@ -93,6 +104,7 @@ struct FunctionInfo {
   bool copies;
   bool builds;
   bool waits;
+  int8_t kernel_arguments;  // The parameter that holds a CUDA launch's array of them.
 };
 
 struct LibraryInfo {
@@ -139,6 +151,15 @@ inline std::string_view line_of(const FunctionInfo& function) {
 
 inline std::string_view symbol_of(const FunctionInfo& function) {
   return {kTableText + function.line_offset, function.symbol_length};
+}
+
+inline bool leaves_state(const FunctionInfo& function) {
+  return function.effect != Effect::kNone && !function.transient_subject;
+}
+
+inline bool counts_a_reference(const FunctionInfo& function) {
+  return (function.effect == Effect::kReleases || function.effect == Effect::kRetains) &&
+         !function.transient_subject;
 }
 
 inline std::span<const ParameterInfo> parameters_of(const FunctionInfo& function) {

@@ -106,7 +106,7 @@ uint32_t StackRecorder::walk(const Registers& caller) {
     located_.locate(stack_);
     id = add_stack(last_hash_, located_);
   }
-  if (id != kNotInDictionary && trail_.is_complete()) cache_.add(trail_.words(), id);
+  if (id != kNotInDictionary && trail_.is_complete()) cache_.add(caller, trail_.words(), id);
   return id;
 }
 
@@ -115,8 +115,8 @@ bool StackRecorder::skips(const Registers& caller, uintptr_t earlier_pc,
   if (caller.sp >= earlier_sp) return false;
   for (const TrailWord& word :
        last_walk_ != nullptr ? cache_.trail_of(*last_walk_) : trail_.words()) {
-    if (word.offset < 0) continue;
-    if (caller.sp + static_cast<uintptr_t>(word.offset) >= earlier_sp) return true;
+    if (trail_.is_frame_pointer(word)) continue;
+    if (word.place >= earlier_sp) return true;
     if (code_address(word.value) == earlier_pc) break;
   }
   return false;

@@ -38,11 +38,23 @@ class StackRecorder {
     if (unloads_ != unload_count.load(std::memory_order_relaxed)) [[unlikely]] {
       forget_walks();
     }
+    trail_.copy_frame_pointers(caller);
     last_walk_ = cache_.find(caller);
     const uint32_t native = last_walk_ != nullptr ? last_walk_->id : walk(caller);
     // In a Python program one native stack serves many lines.
     AddPythonFrames* add_frames = add_python_frames.load(std::memory_order_acquire);
     return add_frames == nullptr ? native : add_frames(native, function);
+  }
+
+  // The same if the cache alone can tell, or else kNotInDictionary.
+  [[gnu::always_inline]] uint32_t recognise(const Registers& caller) {
+    if (unloads_ != unload_count.load(std::memory_order_relaxed) ||
+        add_python_frames.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+      return kNotInDictionary;
+    }
+    trail_.copy_frame_pointers(caller);
+    const StackCache::Walk* walk = cache_.find(caller);
+    return walk == nullptr ? kNotInDictionary : walk->id;
   }
 
   // Whether the stack last identified, which was `caller`'s, goes past an earlier caller's stack

@@ -18,17 +18,10 @@ struct Stack {
   }
 };
 
-// A word that a walk read: from the stack, or from a frame pointer as the call left it.
-struct [[gnu::packed]] TrailWord {
-  int32_t offset;  // From the stack pointer; or the complement of a frame pointer's index.
+// A word that a walk read: from the stack, or from the trail's copy of a frame pointer.
+struct TrailWord {
+  uintptr_t place;
   uintptr_t value;
-
-  [[nodiscard]] uintptr_t read(const Registers& now) const {
-    if (offset < 0) [[unlikely]] {
-      return now.fp[kFpCount == 1 ? 0 : static_cast<size_t>(~offset)];
-    }
-    return load<uintptr_t>(now.sp + static_cast<uintptr_t>(offset));
-  }
 };
 
 // Everything that one walk depended on, in order. A walk is a function of its registers and of the
@@ -36,17 +29,20 @@ struct [[gnu::packed]] TrailWord {
 class StackTrail {
  public:
   void start(const Registers& registers) {
-    registers_ = registers;
+    copy_frame_pointers(registers);
     count_ = 0;
     complete_ = true;
   }
 
-  void add(uintptr_t address, uintptr_t value) {
-    if (address - registers_.sp > INT32_MAX) return abandon();
-    append({static_cast<int32_t>(address - registers_.sp), value});
+  // Gives registers a place in memory, so that a word is checked in one way wherever it came from.
+  void copy_frame_pointers(const Registers& registers) { fp_ = registers.fp; }
+
+  [[nodiscard]] bool is_frame_pointer(const TrailWord& word) const {
+    return word.place - reinterpret_cast<uintptr_t>(fp_.data()) < sizeof fp_;
   }
 
-  void add_fp(size_t index) { append({~static_cast<int32_t>(index), registers_.fp[index]}); }
+  void add(uintptr_t address, uintptr_t value) { append({address, value}); }
+  void add_fp(size_t index) { append({reinterpret_cast<uintptr_t>(&fp_[index]), fp_[index]}); }
   void abandon() { complete_ = false; }
 
   [[nodiscard]] bool is_complete() const { return complete_; }
@@ -58,7 +54,7 @@ class StackTrail {
     words_[count_++] = word;
   }
 
-  Registers registers_;
+  std::array<uintptr_t, kFpCount> fp_{};
   size_t count_ = 0;
   bool complete_ = false;
   // With frame pointers there are two words a frame.

@@ -64,6 +64,10 @@ struct ThreadLog {
     return now > last_ticks ? now - last_ticks : 0;
   }
 
+  AwaitedRedo& awaited_redo(const FunctionInfo& function) {
+    return awaited[static_cast<size_t>(&function - kFunctions) % awaited.size()];
+  }
+
   bool switch_chunk();
   // After a record, or a stack, was left half made.
   void start_afresh();
@@ -74,6 +78,13 @@ struct ThreadLog {
 inline AddressRange live_stack(const ThreadLog& log) {
   const auto here = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa());
   return log.own_stack.contains(here) ? AddressRange{here, log.own_stack.end} : AddressRange{};
+}
+
+// live_stack(log).contains(address, 8), in a third of the instructions.
+inline bool is_on_live_stack(const ThreadLog& log, uintptr_t address) {
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa());
+  return log.own_stack.begin <= here && here <= address && address < log.own_stack.end &&
+         log.own_stack.end - address >= sizeof(uint64_t);
 }
 
 constinit inline thread_local ThreadLog* own_log = nullptr;

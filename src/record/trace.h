@@ -12,7 +12,9 @@ constinit inline std::atomic<std::atomic<uint32_t>*> live_epoch{nullptr};
 // Zero while no trace is open. A forked child's trace has another epoch than its parent's.
 inline uint32_t trace_epoch() {
   const std::atomic<uint32_t>* epoch = live_epoch.load(std::memory_order_acquire);
-  return epoch == nullptr ? 0 : epoch->load(std::memory_order_acquire);
+  if (epoch == nullptr) [[unlikely]]
+    return 0;
+  return epoch->load(std::memory_order_acquire);
 }
 
 // Returns zero or an errno. Facts can then be added, and calls once start_recording has run.

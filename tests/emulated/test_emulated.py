@@ -9,6 +9,7 @@ import test_endings as endings
 import test_footprint as footprint
 import test_loader_unchanged as loader
 import test_never_harm as harm
+import test_repeated_calls as repeats
 import test_true_stacks as stacks
 import test_ways_in as ways_in
 from harness import BUILD, EXAMPLES, PROGRAMS, TraceTest
@@ -94,6 +95,10 @@ class TrueStacks(Emulated, stacks.TrueStacks):
                 self.unharmed(program)
                 (call,) = self.calls()
                 self.assertEqual([f["function"] for f in call["stack"][:7]], [*chain, "main"])
+
+
+class RepeatedCalls(Emulated, repeats.RepeatedCalls):
+    pass
 
 
 class Endings(Emulated, endings.Endings):

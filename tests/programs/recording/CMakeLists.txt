@@ -20,7 +20,7 @@ endfunction()
 
 function(add_scenario_program name library)
   add_executable(recording_${name} main.cpp control_flow.cpp endings.cpp files.cpp long_runs.cpp pointers.cpp
-                                   signals.cpp stacks.cpp threads.cpp)
+                                   repeats.cpp signals.cpp stacks.cpp threads.cpp)
   set_up_scenario_target(recording_${name} recording ${ARGN})
   set_target_properties(recording_${name} PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(recording_${name} PRIVATE ${library})
