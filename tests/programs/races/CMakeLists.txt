@@ -1,4 +1,4 @@
-# The recorder and its threaded scenarios, built with ThreadSanitizer.
+# The recorder and its scenarios, built with ThreadSanitizer.
 
 include(CheckCXXSourceCompiles)
 set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
@@ -17,9 +17,11 @@ file(CONFIGURE OUTPUT early.map CONTENT "EARLY { local: dlsym; dlvsym; __gmon_st
 target_link_options(gputrace_preload_tsan PRIVATE -fsanitize=thread
                     LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/early.map)
 
-add_executable(races ../recording/main.cpp ../recording/threads.cpp ../recording/long_runs.cpp contention.cpp)
+set(scenarios main control_flow endings files long_runs pointers repeats signals stacks threads)
+list(TRANSFORM scenarios REPLACE ".+" "../recording/\\0.cpp")
+add_executable(races ${scenarios} contention.cpp)
 set_target_properties(races PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${output_dir})
 target_include_directories(races SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
-target_compile_options(races PRIVATE -g1 -O0 -fsanitize=thread -UCL_TARGET_OPENCL_VERSION -DCL_TARGET_OPENCL_VERSION=110)
+target_compile_options(races PRIVATE -g1 -O0 -fsanitize=thread -UNDEBUG -UCL_TARGET_OPENCL_VERSION -DCL_TARGET_OPENCL_VERSION=110)
 target_link_options(races PRIVATE -fsanitize=thread)
 target_link_libraries(races PRIVATE vendor_cl ${CMAKE_DL_LIBS} rt)
