@@ -16,15 +16,12 @@ namespace {
 
 using doctor::Device;
 using model::grouped;
+using model::joined;
 using model::rounded_bytes;
 using report::Style;
 using Words = std::vector<std::string>;
 
 constexpr size_t kLabelWidth = 10;
-
-std::string joined(const Words& words, std::string_view separator = ", ") {
-  return fmt::to_string(fmt::join(words, separator));
-}
 
 std::string capability_words(int capability) {
   const model::Architecture* known = model::architecture_of(capability);

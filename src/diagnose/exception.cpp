@@ -6,22 +6,17 @@
 #include <cctype>
 
 #include "format/gpu_libraries.h"
+#include "model/wording.h"
 #include "symbols/names.h"
 
 namespace gputrace::diagnose {
 namespace {
 
+using model::lower_case;
 using Words = std::initializer_list<std::string_view>;
 
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kLongestSummary = 300;
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(),
-                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  return lower;
-}
 
 bool contains_any(std::string_view text, Words parts) {
   return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != kNowhere; });

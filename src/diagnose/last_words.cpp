@@ -19,9 +19,7 @@ bool may_concern_gpu(std::string_view assertion) {
   constexpr std::array<std::string_view, 16> kWords = {
       "err", "stat", "ret", "res",      "rc",    "success", "cl_", "clget",
       "cu",  "gpu",  "dev", "platform", "count", "false",   "num", "found"};
-  std::string text(assertion);
-  std::ranges::transform(text, text.begin(),
-                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  const std::string text = model::lower_case(assertion);
   const auto starts_a_word = [&](std::string_view word) {
     for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) {
       if (at == 0 || std::islower(static_cast<unsigned char>(assertion[at - 1])) == 0 ||

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <set>
 
 #include "diagnose/harmless.h"
 #include "model/kernel_source.h"
 #include "model/launch.h"
+#include "model/wording.h"
 #include "symbols/names.h"
 
 namespace gputrace::diagnose {
@@ -28,10 +28,8 @@ std::string purpose_of(std::string_view symbol) {
       "fallback", "naive", "simple", "generic", "basic", "plain", "portable", "optimized",
       "opt",      "fast",  "slow",   "safe",    "tiled", "local", "global",   "shared",
       "fp16",     "fp32",  "fp64",   "half",    "float", "double"};
-  std::string name;
-  for (const char letter : symbols::without_signature(symbols::demangle(symbol))) {
-    if (letter != '_') name += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
+  std::string name = model::lower_case(symbols::without_signature(symbols::demangle(symbol)));
+  std::erase(name, '_');
   for (const std::string_view word : kVariants) {
     if (name.ends_with(word)) name.resize(name.size() - word.size());
     if (name.starts_with(word)) name.erase(0, word.size());

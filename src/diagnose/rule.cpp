@@ -69,6 +69,11 @@ std::string status_text(const read::Call& call) {
                                     : fmt::format("{} ({})", call.status_name(), call.status);
 }
 
+std::string status_text(std::string_view status_type, int64_t code) {
+  const api::Enumerator* known = api::built_in_catalog().type(status_type)->enumerator(code);
+  return fmt::format("{} ({})", known == nullptr ? "status" : known->name, code);
+}
+
 std::string status_rule_id(std::string_view status_name) {
   std::string id = "status-";
   char previous = '_';

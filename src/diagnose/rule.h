@@ -93,6 +93,7 @@ std::optional<Explained> explain_outcome(const Outcome& outcome);
 
 // "CL_INVALID_VALUE (-30)"
 std::string status_text(const read::Call& call);
+std::string status_text(std::string_view status_type, int64_t code);
 // The id for a status that no rule explained: "status-cl-invalid-value".
 std::string status_rule_id(std::string_view status_name);
 

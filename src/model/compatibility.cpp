@@ -82,8 +82,7 @@ std::string capability_text(int capability) {
 }
 
 std::optional<int> parse_capability(std::string_view text) {
-  std::string lowered;
-  for (const unsigned char c : text) lowered += static_cast<char>(std::tolower(c));
+  const std::string lowered = lower_case(text);
   std::string_view rest = lowered;
   const auto trim = [&](std::string_view characters) {
     rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(characters)));

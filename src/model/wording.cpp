@@ -60,4 +60,14 @@ std::string quoted(std::string_view text, size_t most) {
   return fmt::format("\"{}{}\"", text.substr(0, most), text.size() > most ? "..." : "");
 }
 
+std::string joined(std::span<const std::string> items, std::string_view separator) {
+  return fmt::to_string(fmt::join(items, separator));
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c | 0x20) : c;
+  return lower;
+}
+
 }  // namespace gputrace::model

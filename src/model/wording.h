@@ -16,5 +16,8 @@ std::string duration(uint64_t ns);                            // 2 ms
 std::string braced(std::span<const uint64_t> numbers);        // {32, 32}
 std::string listed(std::span<const std::string> items, size_t most = 8);  // a, b and c
 std::string quoted(std::string_view text, size_t most = 200);             // "xgemm"
+std::string joined(std::span<const std::string> items, std::string_view separator = ", ");
+// Of ASCII letters, whatever the locale.
+std::string lower_case(std::string_view text);
 
 }  // namespace gputrace::model

@@ -13,13 +13,10 @@ namespace gputrace::report {
 namespace {
 
 using model::grouped;
+using model::joined;
 using model::rounded_bytes;
 using read::Value;
 using Words = std::vector<std::string>;
-
-std::string joined(const Words& words, std::string_view separator = ", ") {
-  return fmt::to_string(fmt::join(words, separator));
-}
 
 std::string describe_system(const Value& system) {
   Words words;

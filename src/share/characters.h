@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "model/wording.h"
+
 // ASCII's classes, whatever the locale, and ways to step over them.
 namespace gputrace::share {
 
@@ -35,11 +37,7 @@ size_t start_of_run(std::string_view text, size_t index, Belongs belongs, size_t
   return index;
 }
 
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = is_upper(c) ? static_cast<char>(c | 0x20) : c;
-  return lower;
-}
+using model::lower_case;
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;

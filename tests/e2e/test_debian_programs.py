@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from harness import FAKES, TraceTest, named
+from pythons import DEBIAN_PYTHON
 
 LAYER = FAKES / "libfailing_layer.so"
-DEBIAN_PYTHON = "/usr/bin/python3"
 DEBIAN_MODULES = Path("/usr/lib/python3/dist-packages")
 
 FFMPEG = """

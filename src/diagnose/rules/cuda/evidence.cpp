@@ -9,10 +9,8 @@ namespace gputrace::diagnose::cuda {
 
 bool status_has(const read::Call& call, std::initializer_list<std::string_view> words) {
   if (!call.failed() || call.signature->is_opencl()) return false;
-  std::string name;
-  for (const char c : call.status_name()) {
-    if (c != '_') name += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  }
+  std::string name = model::lower_case(call.status_name());
+  std::erase(name, '_');
   return std::ranges::any_of(
       words, [&](std::string_view word) { return name.find(word) != std::string::npos; });
 }

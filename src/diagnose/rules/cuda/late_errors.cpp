@@ -89,11 +89,6 @@ struct News {
   }
 };
 
-std::string driver_status(int64_t code) {
-  const api::Enumerator* known = api::built_in_catalog().type("CUresult")->enumerator(code);
-  return fmt::format("{} ({})", known == nullptr ? "status" : known->name, code);
-}
-
 std::optional<Reason> freed_pointer_in(const News& news, const Call& launch) {
   for (const auto [index, address] :
        model::kernel_pointers(launch, news.model.kernel_symbol(launch))) {
@@ -187,9 +182,9 @@ Verdict when_reported(const Case& c) {
   if (code == 0) return std::nullopt;
   const bool is_disguised = static_cast<bool>(c.call.notes()["context_error"]);
   const News news{code,
-                  is_disguised
-                      ? fmt::format("{} in place of {}", status_text(c.call), driver_status(code))
-                      : status_text(c.call),
+                  is_disguised ? fmt::format("{} in place of {}", status_text(c.call),
+                                             status_text("CUresult", code))
+                               : status_text(c.call),
                   c.describe(c.call),
                   c.model.in_flight().suspects(false, c.call.thread),
                   c.model,
@@ -213,7 +208,7 @@ Verdict when_awaited(const Outcome& outcome) {
     return std::nullopt;
   const auto code = static_cast<int32_t>(failed->status);
   return explain(kFault,
-                 {code, driver_status(code), "gputrace's own wait",
+                 {code, status_text("CUresult", code), "gputrace's own wait",
                   outcome.model.in_flight().suspects(false, failed->call.thread), outcome.model,
                   outcome.symbols},
                  0);

@@ -25,11 +25,6 @@ std::string name_of(const model::Model& model, const Call& command) {
   return kernel.empty() ? "the command of " + command.name() : "kernel " + model::quoted(kernel);
 }
 
-std::string status_words(int64_t status) {
-  const api::Enumerator* known = api::built_in_catalog().type("cl_status")->enumerator(status);
-  return fmt::format("{} ({})", known == nullptr ? "status" : known->name, status);
-}
-
 // One suspect is blamed, and several are listed.
 Reason among(const std::vector<Call>& suspects, const model::Model& model, std::string_view event) {
   Reason reason{
@@ -94,7 +89,7 @@ Verdict cancelled_by_program(const Case& c) {
 
 Reason blame_command(const model::Model& model, const model::FailedWork& failed) {
   return {.why = fmt::format("{} was queued, and then ended with {}", name_of(model, failed.call),
-                             status_words(failed.status)),
+                             status_text("cl_status", failed.status)),
           .help = std::string(
               model.kernel_symbol(failed.call).empty()
                   ? "check the command's buffers, and the commands before it in its queue"
