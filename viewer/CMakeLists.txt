@@ -7,6 +7,7 @@ set_target_properties(gputrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BIN
 # A release keeps its own libdw there.
 set_target_properties(gputrace PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/gputrace")
 install(TARGETS gputrace RUNTIME DESTINATION bin)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/schema DESTINATION share/gputrace)
 
 # The viewer writes its own manual and completion, so a cross build needs an emulator for them.
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)

@@ -48,6 +48,7 @@ class Packages(Installing, TraceTest):
         root = self.assert_deb_preloads_by_name(self.package("*.deb"))
         for file in ("man/man1/gputrace.1.gz", "bash-completion/completions/gputrace"):
             self.assertGreater((root / "usr/share" / file).stat().st_size, 0)
+        self.assertTrue((root / "usr/share/gputrace/schema/report.json").is_file())
         self.assertIn("MIT", (root / "usr/share/doc/gputrace/copyright").read_text())
 
     def test_the_wheel_gives_the_command(self):
