@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "record/clock.h"
 #include "record/guarded_read.h"
@@ -28,12 +29,23 @@ struct Retired {
 // Extents double up to the largest size, and the last ones may be cut short by a limit.
 size_t most_extents(size_t bound_chunks) { return bound_chunks / kLargestExtentChunks + 16; }
 
+// A part of the file that is filled with zeros and mapped.
+struct Extent {
+  uint8_t* begin = nullptr;
+  size_t chunks = 0;
+};
+
+// Guards the end of the file and the spare extent. Whoever holds it does not wait for a TraceLock.
+using GrowthLock = TimedLock<Extent>;
+
 struct Store {
   Path path;
   format::FileHeader* header = nullptr;
   size_t bound_chunks = 0;
-  size_t file_chunks = 0;
+  size_t file_chunks = 0;  // This and can_grow change only under both locks.
   bool can_grow = false;
+  bool spare_was_asked_for = false;
+  Extent spare;
   uint8_t* fresh = nullptr;
   size_t fresh_chunks = 0;
   uint64_t sequence = 0;
@@ -76,7 +88,7 @@ off64_t seek_to_end(const File& file) {
 #endif
 }
 
-int add_extent(const File& file, size_t chunks) {
+int make_spare(const File& file, size_t chunks) {
   const size_t allowed = chunks_within_file_limit();
   if (allowed <= store.file_chunks) return EFBIG;
   chunks = std::min(chunks, allowed - store.file_chunks);
@@ -88,12 +100,7 @@ int add_extent(const File& file, size_t chunks) {
     void* extent = mmap64(nullptr, chunks * kChunkBytes, PROT_READ | PROT_WRITE, MAP_SHARED,
                           file.descriptor(), offset);
     if (extent != MAP_FAILED) {
-      store.fresh = static_cast<uint8_t*>(extent);
-      store.fresh_chunks = chunks;
-      const auto begin = reinterpret_cast<uintptr_t>(extent);
-      if (store.extent_count + 1 < most_extents(store.bound_chunks))
-        store.extents[store.extent_count++] = {begin, begin + chunks * kChunkBytes};
-      store.file_chunks += chunks;
+      store.spare = {static_cast<uint8_t*>(extent), chunks};
       return 0;
     }
     error = errno == ENOMEM ? ENOMEM : ENODEV;
@@ -105,15 +112,30 @@ int add_extent(const File& file, size_t chunks) {
 
 void note_file_size() { store.header->file_bytes = uint64_t{store.file_chunks} * kChunkBytes; }
 
-int extend_file() {
+void use_spare() {
+  const Extent extent = std::exchange(store.spare, {});
+  store.spare_was_asked_for = false;
+  store.fresh = extent.begin;
+  store.fresh_chunks = extent.chunks;
+  store.file_chunks += extent.chunks;
+  const auto begin = reinterpret_cast<uintptr_t>(extent.begin);
+  if (store.extent_count + 1 < most_extents(store.bound_chunks))
+    store.extents[store.extent_count++] = {begin, begin + extent.chunks * kChunkBytes};
+}
+
+int ensure_spare(const GrowthLock& /*lock*/) {
+  if (store.spare.begin != nullptr) return 0;
   const File file(store.path.c_str(), O_RDWR | O_NOFOLLOW);
   const size_t chunks =
       std::min({store.file_chunks, kLargestExtentChunks, store.bound_chunks - store.file_chunks});
-  return file ? add_extent(file, chunks) : errno;
+  return file ? make_spare(file, chunks) : errno;
 }
 
 void grow() {
-  const int error = extend_file();
+  const GrowthLock lock;
+  if (!lock) return;
+  const int error = ensure_spare(lock);
+  if (error == 0) use_spare();
   // Descriptors may be free again by the next chunk.
   if (error == EMFILE || error == ENFILE) return;
   store.can_grow = error == 0 && store.file_chunks < store.bound_chunks;
@@ -164,11 +186,12 @@ int create_trace_file(const char* path, uint64_t bound_bytes) {
   store.extents = static_cast<AddressRange*>(
       map_memory(most_extents(store.bound_chunks) * sizeof(AddressRange)));
   const bool has_memory = store.retired != nullptr && store.extents != nullptr;
-  if (const int error = has_memory ? add_extent(file, kFirstExtentChunks) : ENOMEM) {
+  if (const int error = has_memory ? make_spare(file, kFirstExtentChunks) : ENOMEM) {
     syscall(SYS_unlinkat, AT_FDCWD, path, 0);
     forget_trace_file();
     return error;
   }
+  use_spare();
   store.path.clear() << path;
   store.header = reinterpret_cast<format::FileHeader*>(take_fresh_chunk());
   store.can_grow = true;
@@ -182,6 +205,7 @@ int create_trace_file(const char* path, uint64_t bound_bytes) {
 }
 
 void forget_trace_file() {
+  GrowthLock::reset_after_fork();
   unmap_memory(store.retired, store.bound_chunks * sizeof(Retired));
   unmap_memory(store.extents, most_extents(store.bound_chunks) * sizeof(AddressRange));
   discard_memory(&store, sizeof store);
@@ -223,6 +247,18 @@ ChunkHeader* take_chunk(const TraceLock& /*lock*/, format::ChunkKind kind, uint3
 
 void retire_chunk(const TraceLock& /*lock*/, ChunkHeader* chunk, uint32_t call_count) {
   store.retired[(store.oldest + store.retired_count++) % store.bound_chunks] = {chunk, call_count};
+}
+
+bool should_grow_ahead(const TraceLock& /*lock*/) {
+  // A small trace grows quickly enough when it must, and so stays small.
+  return store.can_grow && store.file_chunks > kLargestExtentChunks &&
+         store.fresh_chunks <= kLargestExtentChunks * 3 / 4 &&
+         !std::exchange(store.spare_was_asked_for, true);
+}
+
+void grow_ahead() {
+  // An error is left for `grow` to meet again, and to report.
+  if (const GrowthLock lock; lock && store.can_grow) ensure_spare(lock);
 }
 
 void count_unrecorded_call() {

@@ -52,6 +52,11 @@ format::ChunkHeader* take_chunk(const TraceLock& lock, format::ChunkKind kind,
 // Offers a full chunk for reuse.
 void retire_chunk(const TraceLock& lock, format::ChunkHeader* chunk, uint32_t call_count);
 
+// True for one caller as the fresh chunks run low. It should let go of the lock and call
+// grow_ahead, so that other threads record on while the disk is busy.
+bool should_grow_ahead(const TraceLock& lock);
+void grow_ahead();
+
 void count_unrecorded_call();
 
 }  // namespace gputrace::record

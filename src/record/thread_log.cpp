@@ -94,16 +94,22 @@ bool ThreadLog::introduce_thread() {
 
 bool ThreadLog::switch_chunk() {
   const SignalsHeld signals_held;
-  const TraceLock lock;
-  if (!lock) return false;
-  // Threads that have ended must not keep the file from those that go on.
-  for (ThreadLog* idle = idle_logs; idle != nullptr && chunks_are_scarce(lock);
-       idle = idle->next_idle)
-    give_up_chunk(lock, *idle);
-  give_up_chunk(lock, *this);
-  chunk = take_chunk(lock, format::ChunkKind::kCalls);
+  bool should_grow = false;
+  {
+    const TraceLock lock;
+    if (!lock) return false;
+    // Threads that have ended must not keep the file from those that go on.
+    for (ThreadLog* idle = idle_logs; idle != nullptr && chunks_are_scarce(lock);
+         idle = idle->next_idle)
+      give_up_chunk(lock, *idle);
+    give_up_chunk(lock, *this);
+    chunk = take_chunk(lock, format::ChunkKind::kCalls);
+    should_grow = should_grow_ahead(lock);
+  }
   if (chunk != nullptr) space = RecordSpace::of(chunk);
-  return introduce_thread();
+  const bool is_introduced = introduce_thread();
+  if (should_grow) grow_ahead();
+  return is_introduced;
 }
 
 void ThreadLog::start_afresh() {

@@ -6,11 +6,11 @@
 
 namespace gputrace::record {
 
-// Guards what threads share: the chunk store, the dictionary and the kept calls. It gives up rather
-// than hang the program, so test it before use.
-class TraceLock {
+// One lock for each `Guarded`. It gives up rather than hang the program, so test it before use.
+template <class Guarded>
+class TimedLock {
  public:
-  TraceLock() {
+  TimedLock() {
     // A signal handler may have interrupted this very thread while it held the lock.
     if (wanted_by_this_thread) return;
     wanted_by_this_thread = wanted_ = true;
@@ -25,10 +25,10 @@ class TraceLock {
     abandoned.store(true, std::memory_order_relaxed);
   }
 
-  TraceLock(const TraceLock&) = delete;
-  TraceLock& operator=(const TraceLock&) = delete;
+  TimedLock(const TimedLock&) = delete;
+  TimedLock& operator=(const TimedLock&) = delete;
 
-  ~TraceLock() {
+  ~TimedLock() {
     if (held_) {
       abandoned.store(false, std::memory_order_relaxed);
       taken.store(false, std::memory_order_release);
@@ -44,7 +44,7 @@ class TraceLock {
   static void reset_after_fork() { taken.store(false); }
 
  private:
-  static constexpr int kSpins = 2'000;
+  static constexpr int kSpins = 20'000;  // Long enough for the holder to wipe a chunk.
   static constexpr int kSleeps = 50'000;
 
   static constinit inline std::atomic<bool> taken{false};
@@ -55,5 +55,8 @@ class TraceLock {
   bool wanted_ = false;
   bool held_ = false;
 };
+
+// Guards what threads share: the chunk store, the dictionary and the kept calls.
+using TraceLock = TimedLock<struct SharedRecords>;
 
 }  // namespace gputrace::record

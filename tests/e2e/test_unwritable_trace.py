@@ -23,6 +23,12 @@ class UnwritableTrace(ScenarioTest):
         self.assertGreaterEqual(report["calls"] + report["lost_calls"], 150_151)
         self.assertEqual(tags(self.calls()[-2:]), [1, 2])
 
+    def filtered(self, scenario):
+        result = self.traced(self.program, scenario)
+        if result.returncode == NO_SECCOMP:
+            self.skipTest("this system has no seccomp filters")
+        return result
+
     def on_a_disk(self, options):
         """Runs with a private tmpfs for the trace, and copies out what it holds afterwards."""
         (self.folder / "disk").mkdir()
@@ -52,6 +58,14 @@ class UnwritableTrace(ScenarioTest):
         self.assert_warned(self.on_a_disk("size=700k"), "the disk is full")
         self.assert_newest_calls_kept()
 
+    def test_a_disk_that_fills_up_as_the_file_grows_ahead_of_need(self):
+        self.assert_warned(self.on_a_disk("size=4500k"), "the disk is full")
+        self.assert_newest_calls_kept()
+
+    def test_a_thread_records_on_while_another_waits_for_the_disk(self):
+        self.assertEqual(self.filtered("disk_stalls").returncode, 0)
+        self.assertEqual(tags(self.calls()).count(3), 10_000)
+
     def test_a_file_size_limit_of_zero(self):
         self.warns("file_size_limit", 0, reason="ulimit -f")
 
@@ -60,10 +74,7 @@ class UnwritableTrace(ScenarioTest):
         self.assert_newest_calls_kept()
 
     def test_a_file_system_that_cannot_map_files(self):
-        result = self.traced(self.program, "no_shared_mappings")
-        if result.returncode == NO_SECCOMP:
-            self.skipTest("this system has no seccomp filters")
-        self.assert_warned(result, "cannot map files")
+        self.assert_warned(self.filtered("no_shared_mappings"), "cannot map files")
         self.assertEqual(list(self.trace.iterdir()), [])
 
     def test_a_folder_that_is_deleted_during_the_run(self):

@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,14 +13,17 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstddef>
 #include <iterator>
 #include <string>
+#include <thread>
 
 #include "scenario.h"
 
 namespace {
 
+constexpr int kNoSeccomp = 77;
 #if defined(SYS_mmap2)
 constexpr unsigned kMapCall = SYS_mmap2;
 #else
@@ -56,6 +60,12 @@ void for_each_trace_file(void (*act)(const char*)) {
 void set_limit(int resource, rlim_t value) {
   const rlimit limit{value, value};
   setrlimit(resource, &limit);
+}
+
+// For this thread alone.
+bool filter_system_calls(const sock_fprog& filter) {
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
 
 }  // namespace
@@ -131,8 +141,28 @@ SCENARIO(no_shared_mappings) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENODEV),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
-  const sock_fprog filter{std::size(steps), steps};
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) return 77;
-  return many_calls();
+  return filter_system_calls({std::size(steps), steps}) ? many_calls() : kNoSeccomp;
+}
+
+// Stands in for a slow disk: this thread's next write lasts until another has made its calls.
+SCENARIO(disk_stalls) {
+  static sem_t stalled;
+  sem_init(&stalled, 0, 0);
+  many_calls();
+  std::thread([] {
+    while (sem_wait(&stalled) != 0) continue;
+    for (int call = 0; call < 10'000; ++call) tagged_call(3);
+    _exit(0);
+  }).detach();
+  signal(SIGSYS, [](int) {
+    sem_post(&stalled);
+    for (;;) pause();
+  });
+  sock_filter steps[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  return filter_system_calls({std::size(steps), steps}) ? many_calls() : kNoSeccomp;
 }
