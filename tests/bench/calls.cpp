@@ -1,11 +1,12 @@
 // Makes clSetKernelArg calls, and prints what one cost this thread, in nanoseconds, and its memory.
 //
-//   calls one-site|many-sites|one-helper|clock COUNT [THREADS]
+//   calls one-site|heap-value|many-sites|one-helper|clock COUNT [THREADS]
 #include <pthread.h>
 
 #include <array>
 #include <ctime>
 #include <fstream>
+#include <memory>
 #include <string>
 #include <thread>
 #include <utility>
@@ -59,6 +60,9 @@ void make_calls(const std::string& mode, long count, cl_kernel kernel) {
     for (long call = 0; call < count; ++call) now_ns(CLOCK_MONOTONIC);
   } else if (mode == "one-site") {
     for (long call = 0; call < count; ++call) set_argument<0>(kernel);
+  } else if (mode == "heap-value") {
+    const auto value = std::make_unique<cl_int>();
+    for (long call = 0; call < count; ++call) clSetKernelArg(kernel, 0, sizeof *value, value.get());
   } else {
     for (long call = 0; call < count; ++call) descend<kDepth>(all[call % kSites], kernel);
   }

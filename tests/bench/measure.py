@@ -2,15 +2,17 @@
 
 import argparse
 import json
+import math
 import os
 import shutil
 import subprocess
 import tempfile
 import time
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 
 DEBIAN_PYTHON = "/usr/bin/python3"
+PAIRS_A_ROUND = 30
 UFTRACE = ["uftrace", "record", "--force", "-A", "clSetKernelArg@arg1,arg2,arg3,arg4"]
 UFTRACE += ["-R", "clSetKernelArg@retval", "-F", "clSetKernelArg"]
 FFMPEG = """
@@ -21,6 +23,13 @@ ffmpeg -v error -init_hw_device opencl=cl -filter_hw_device cl -f lavfi -i tests
 
 def row(what, figure, target):
     print(f"| {what} | {figure} | {target} |", flush=True)
+
+
+def median_interval(samples):
+    """The two samples between which the true median lies, at 95%, whatever their distribution."""
+    ordered = sorted(samples)
+    outside = max(0, math.floor((len(ordered) - 1.96 * math.sqrt(len(ordered))) / 2) - 1)
+    return ordered[outside], ordered[-1 - outside]
 
 
 class Bench:
@@ -79,20 +88,22 @@ class Bench:
         theirs = self.added_clock_reads("one-site", under=[*UFTRACE, "-d", self.trace])
         row("A call from a repeated site", f"{ours:.1f} clock reads", "3")
         row("The same, against uftrace", f"{ours / theirs:.2f} of its {theirs:.1f}", "0.33")
-        for mode, what in (
-            ("many-sites", "64 sites in turn, 30 frames deep"),
-            ("one-helper", "The same, all through one helper"),
+        for mode, what, target in (
+            ("heap-value", "The same, with its value on the heap", ""),
+            ("many-sites", "64 sites in turn, 30 frames deep", "10"),
+            ("one-helper", "The same, all through one helper", "10"),
         ):
-            row(what, f"{self.added_clock_reads(mode, env=self.traced):.1f} clock reads", "10")
+            row(what, f"{self.added_clock_reads(mode, env=self.traced):.1f} clock reads", target)
 
     def threads(self):
-        def ratio():
-            one, two = (
-                self.loop("one-site", self.count(2_000_000), n, self.traced) for n in (1, 2)
-            )
+        def ratio(env, count):
+            one, two = (self.loop("one-site", self.count(count), n, env) for n in (1, 2))
             return two["wall_ns"] / one["wall_ns"]
 
-        row("The slower of two threads, against one", f"{self.median_of(ratio):.2f}x", "1.2x")
+        # The bare loop shows how much is the machine's doing. It makes more calls, to last as long.
+        pairs = [(ratio(self.traced, 2_000_000), ratio({}, 10_000_000)) for _ in range(self.rounds)]
+        traced, bare = map(median, zip(*pairs, strict=True))
+        row("The slower of two threads, against one", f"{traced:.2f}x (bare: {bare:.2f}x)", "1.2x")
 
     def size(self):
         count = self.count(2_000_000)
@@ -114,20 +125,14 @@ class Bench:
         row("Memory for each thread", f"{each:.0f} KiB", "256 KiB")
 
     def slowdown(self, what, target, seconds):
-        """A shared machine only ever adds time, so the fastest quarter of the runs is compared."""
+        """A shared machine's speed drifts, so each traced run is set against its neighbour."""
         seconds({})  # Fills PoCL's cache of compiled kernels.
-        bare, traced = [], []
-        for _ in range(3 * self.rounds):
-            bare.append(seconds({}))
-            traced += [seconds(self.traced), seconds(self.traced)]
-            bare.append(seconds({}))
-
-        def fastest(times):
-            return mean(sorted(times)[: max(1, len(times) // 4)])
-
-        noise = abs(fastest(bare[::2]) / fastest(bare[1::2]) - 1)
-        slower = fastest(traced) / fastest(bare) - 1
-        row(what, f"{slower:+.1%} (bare against bare: {noise:.1%})", target)
+        changes = []
+        for _ in range(PAIRS_A_ROUND // 2 * self.rounds):
+            before, first, second, after = map(seconds, ({}, self.traced, self.traced, {}))
+            changes += [first / before - 1, second / after - 1]
+        low, high = median_interval(changes)
+        row(what, f"{median(changes):+.1%} ({low:+.1%} to {high:+.1%})", target)
 
     def workloads(self):
         gemm = [self.programs / "gemm", self.count(600)]

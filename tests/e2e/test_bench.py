@@ -29,5 +29,5 @@ class Benchmark(TraceTest):
 
     def test_the_timed_parts_give_their_figures(self):
         self.assertEqual(
-            len(self.figures("calls", "threads", "start_up", "report", scale=0.01)), 10
+            len(self.figures("calls", "threads", "start_up", "report", scale=0.01)), 11
         )
