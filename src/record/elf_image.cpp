@@ -1,5 +1,7 @@
 #include "record/elf_image.h"
 
+#include <utility>
+
 #include "record/guarded_read.h"
 
 namespace gputrace::record {
@@ -161,16 +163,25 @@ void ElfImage::for_each_import(FunctionRef<void(const Import&)> visit) const {
   const auto scan = [&](ElfW(Sxword) table_tag, ElfW(Sxword) size_tag, size_t first_entry) {
     const auto* entries = table<char>(table_tag);
     const size_t count = entries == nullptr ? 0 : value(size_tag) / kEntryBytes;
+    // Virtual tables name one symbol thousands of times in a row, and finding its version is slow.
+    size_t described = 0;
+    Import import{};
     for (size_t entry = first_entry; entry < count; ++entry) {
       const auto* relocation = at_offset<ElfW(Rel)>(entries, entry * kEntryBytes);
       const auto index = static_cast<size_t>(relocation->r_info >> kTypeBits);
       const auto type = static_cast<uint32_t>(relocation->r_info - (index << kTypeBits));
       if (index == 0 || !holds_function_address(type) || symbols_[index].st_shndx != SHN_UNDEF)
         continue;
-      visit({strings_ + symbols_[index].st_name,
-             needed_version(versions_ == nullptr ? 0 : versions_[index] & ~kHiddenVersion),
-             reinterpret_cast<uintptr_t*>(bias_ + relocation->r_offset),
-             ELF32_ST_BIND(symbols_[index].st_info) == STB_WEAK});
+      const char* name = strings_ + symbols_[index].st_name;
+      if (name[0] == '_' && name[1] == 'Z') continue;
+      if (std::exchange(described, index) != index) {
+        import.name = name;
+        import.version =
+            needed_version(versions_ == nullptr ? 0 : versions_[index] & ~kHiddenVersion);
+        import.is_weak = ELF32_ST_BIND(symbols_[index].st_info) == STB_WEAK;
+      }
+      import.slot = reinterpret_cast<uintptr_t*>(bias_ + relocation->r_offset);
+      visit(import);
     }
   };
   scan(kWide ? DT_RELA : DT_REL, kWide ? DT_RELASZ : DT_RELSZ,

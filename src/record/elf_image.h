@@ -40,6 +40,7 @@ class ElfImage {
   [[nodiscard]] std::string_view search_path() const;
   [[nodiscard]] bool needs(std::string_view soname) const;
   void for_each_needed(FunctionRef<void(std::string_view)> visit) const;
+  // Less the mangled C++ names, which are most of them, and which we never replace.
   void for_each_import(FunctionRef<void(const Import&)> visit) const;
 
  private:
