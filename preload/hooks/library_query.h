@@ -9,17 +9,11 @@ namespace gputrace::preload {
 // A function for the tracer's own questions, or null: any library may lack any function. It comes
 // from `module` if that has it, and otherwise from the first module that does, since `module` may
 // be another preload or a driver behind a loader.
+uintptr_t find_library_function(uint32_t module, std::string_view name);
+
 template <class Function>
 Function* library_function(uint32_t module, std::string_view name) {
-  uintptr_t address = 0;
-  record::with_modules([&](record::Modules modules) {
-    const auto own = std::ranges::find(modules, module, &record::Module::id);
-    if (own != modules.end()) address = own->image().find_function(name).address;
-    for (auto other = modules.begin(); address == 0 && other != modules.end(); ++other) {
-      address = other->image().find_function(name).address;
-    }
-  });
-  return reinterpret_cast<Function*>(address);
+  return reinterpret_cast<Function*>(find_library_function(module, name));
 }
 
 // A set of a few keys that any thread may add to.
