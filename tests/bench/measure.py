@@ -11,12 +11,14 @@ import time
 from pathlib import Path
 from statistics import median
 
+from turns import seconds_in_turns
+
 DEBIAN_PYTHON = "/usr/bin/python3"
-PAIRS_A_ROUND = 30
+PAIRS_A_ROUND = 3
 UFTRACE = ["uftrace", "record", "--force", "-A", "clSetKernelArg@arg1,arg2,arg3,arg4"]
 UFTRACE += ["-R", "clSetKernelArg@retval", "-F", "clSetKernelArg"]
 FFMPEG = """
-ffmpeg -v error -init_hw_device opencl=cl -filter_hw_device cl -f lavfi -i testsrc=size=640x360
+ffmpeg -nostdin -v error -init_hw_device opencl=cl -filter_hw_device cl -f lavfi -i testsrc=size=640x360
 -frames {frames} -vf format=rgba,hwupload,avgblur_opencl,hwdownload,format=rgba -f null -
 """
 
@@ -43,25 +45,24 @@ class Bench:
             "LD_PRELOAD": str(options.build / "lib" / "libgputrace.so"),
             "GPUTRACE_OUTPUT": str(self.trace),
         }
+        self.empty = {"LD_PRELOAD": str(self.programs / "libempty.so")}
 
     def count(self, full):
         return max(1, int(full * self.scale))
 
     def run(self, command, env=None):
         shutil.rmtree(self.trace, ignore_errors=True)
-        start = time.perf_counter()
-        result = subprocess.run(
+        return subprocess.run(
             [str(word) for word in command],
             env={**os.environ, **(env or {})},
             capture_output=True,
             text=True,
             check=True,
-        )
-        return time.perf_counter() - start, result.stdout
+        ).stdout
 
     def loop(self, mode, count, threads=1, env=None, under=()):
         """The figures of the slowest thread."""
-        _, output = self.run([*under, self.programs / "calls", mode, count, threads], env)
+        output = self.run([*under, self.programs / "calls", mode, count, threads], env)
         lines = [json.loads(line) for line in output.splitlines()]
         return {key: max(line[key] for line in lines) for key in lines[0]}
 
@@ -124,25 +125,28 @@ class Bench:
         row("The same, after 100 times the calls", f"{long / 1024:.1f} MiB", "no more")
         row("Memory for each thread", f"{each:.0f} KiB", "256 KiB")
 
-    def slowdown(self, what, target, seconds):
-        """A shared machine's speed drifts, so each traced run is set against its neighbour."""
-        seconds({})  # Fills PoCL's cache of compiled kernels.
+    def slowdown(self, what, target, command, env=None):
+        command = [str(word) for word in command]
+        self.run(command)  # Fills PoCL's cache of compiled kernels.
         changes = []
-        for _ in range(PAIRS_A_ROUND // 2 * self.rounds):
-            before, first, second, after = map(seconds, ({}, self.traced, self.traced, {}))
-            changes += [first / before - 1, second / after - 1]
+        for _ in range(PAIRS_A_ROUND * self.rounds):
+            shutil.rmtree(self.trace, ignore_errors=True)
+            bare, traced = seconds_in_turns(command, [{}, env or self.traced])
+            changes.append(traced / bare - 1)
         low, high = median_interval(changes)
         row(what, f"{median(changes):+.1%} ({low:+.1%} to {high:+.1%})", target)
 
     def workloads(self):
-        gemm = [self.programs / "gemm", self.count(600)]
-        self.slowdown("CLBlast, 128 by 128 products", "2%", lambda env: self.run(gemm, env)[0])
-        ffmpeg = FFMPEG.format(frames=self.count(100)).split()
-        self.slowdown("ffmpeg, an OpenCL blur", "2%", lambda env: self.run(ffmpeg, env)[0])
+        ffmpeg = FFMPEG.format(frames=self.count(200)).split()
+        self.slowdown("ffmpeg, an OpenCL blur", "2%", ffmpeg)
+        for side, count in ((512, 120), (256, 800), (128, 5000)):
+            gemm = [self.programs / "gemm", side, self.count(count)]
+            self.slowdown(f"CLBlast, {side} by {side} products", "2%", gemm)
+        self.slowdown("The same, under an empty preload", "", gemm, self.empty)
 
     def python(self):
-        loop = [DEBIAN_PYTHON, Path(__file__).with_name("pyopencl_loop.py"), self.count(2000)]
-        self.slowdown("A pyopencl loop", "5%", lambda env: float(self.run(loop, env)[1]))
+        loop = [DEBIAN_PYTHON, Path(__file__).with_name("pyopencl_loop.py"), self.count(15_000)]
+        self.slowdown("A pyopencl loop", "5%", loop)
 
     def start_up(self):
         def seconds(env):
@@ -150,8 +154,7 @@ class Bench:
             os.waitpid(os.posix_spawn("/bin/true", ["true"], env), 0)
             return time.perf_counter() - start
 
-        empty = {"LD_PRELOAD": str(self.programs / "libempty.so")}
-        ratios = [seconds(self.traced) / seconds(empty) for _ in range(self.count(2000))]
+        ratios = [seconds(self.traced) / seconds(self.empty) for _ in range(self.count(2000))]
         row("`/bin/true`, against an empty preload", f"{median(ratios):.2f}x", "1.5x")
 
     def report(self):

@@ -1,7 +1,6 @@
-"""Uploads, scales and downloads an array, and prints the seconds taken: pyopencl_loop.py COUNT"""
+"""Uploads, scales and downloads an array, over and over: pyopencl_loop.py COUNT"""
 
 import sys
-import time
 
 import numpy as np
 import pyopencl as cl
@@ -13,15 +12,7 @@ queue = cl.CommandQueue(context)
 halve = cl.Program(context, SOURCE).build().halve
 data = np.zeros(65536, np.float32)
 
-
-def loop(count):
-    for _ in range(count):
-        buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
-        halve(queue, data.shape, None, buffer)
-        cl.enqueue_copy(queue, data, buffer)
-
-
-loop(10)
-start = time.perf_counter()
-loop(int(sys.argv[1]))
-print(time.perf_counter() - start)
+for _ in range(int(sys.argv[1])):
+    buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
+    halve(queue, data.shape, None, buffer)
+    cl.enqueue_copy(queue, data, buffer)

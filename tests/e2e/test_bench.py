@@ -31,3 +31,8 @@ class Benchmark(TraceTest):
         self.assertEqual(
             len(self.figures("calls", "threads", "start_up", "report", scale=0.01)), 11
         )
+
+    def test_the_workloads_give_their_figures(self):
+        self.need(shutil.which("ffmpeg"), "ffmpeg is not installed")
+        self.need_opencl(PROGRAMS / "bench" / "gemm")
+        self.assertEqual(len(self.figures("workloads", scale=0.01)), 5)
