@@ -74,6 +74,9 @@ struct ThreadLog {
   bool introduce_thread();
 };
 
+// A thread may cost 256 KiB, and the rest is for the pages of its signal stack that get used.
+static_assert(sizeof(ThreadLog) <= size_t{240} * 1024);
+
 // The part of this thread's stack that is in use; empty on any other stack.
 inline AddressRange live_stack(const ThreadLog& log) {
   const auto here = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa());
