@@ -18,8 +18,9 @@ PAIRS_A_ROUND = 3
 UFTRACE = ["uftrace", "record", "--force", "-A", "clSetKernelArg@arg1,arg2,arg3,arg4"]
 UFTRACE += ["-R", "clSetKernelArg@retval", "-F", "clSetKernelArg"]
 FFMPEG = """
-ffmpeg -nostdin -v error -init_hw_device opencl=cl -filter_hw_device cl -f lavfi -i testsrc=size=640x360
--frames {frames} -vf format=rgba,hwupload,avgblur_opencl,hwdownload,format=rgba -f null -
+ffmpeg -nostdin -v error -init_hw_device opencl=cl -filter_hw_device cl
+-f lavfi -i testsrc=size=640x360 -frames {frames}
+-vf format=rgba,hwupload,avgblur_opencl,hwdownload,format=rgba -f null -
 """
 
 
