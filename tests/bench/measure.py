@@ -98,14 +98,17 @@ class Bench:
             row(what, f"{self.added_clock_reads(mode, env=self.traced):.1f} clock reads", target)
 
     def threads(self):
-        def ratio(env, count):
-            one, two = (self.loop("one-site", self.count(count), n, env) for n in (1, 2))
-            return two["wall_ns"] / one["wall_ns"]
+        def one_and_two(env, count):
+            return [self.loop("one-site", self.count(count), n, env)["wall_ns"] for n in (1, 2)]
 
         # The bare loop shows how much is the machine's doing. It makes more calls, to last as long.
-        pairs = [(ratio(self.traced, 2_000_000), ratio({}, 10_000_000)) for _ in range(self.rounds)]
-        traced, bare = map(median, zip(*pairs, strict=True))
-        row("The slower of two threads, against one", f"{traced:.2f}x (bare: {bare:.2f}x)", "1.2x")
+        rounds = [
+            one_and_two(self.traced, 2_000_000) + one_and_two({}, 10_000_000)
+            for _ in range(3 * self.rounds)
+        ]
+        one, two, bare_one, bare_two = map(median, zip(*rounds, strict=True))
+        figure = f"{two / one:.2f}x (bare: {bare_two / bare_one:.2f}x)"
+        row("The slower of two threads, against one", figure, "1.2x")
 
     def size(self):
         count = self.count(2_000_000)
