@@ -7,6 +7,8 @@ namespace gputrace::record {
 namespace {
 
 constexpr uint32_t kCellBytes = 8184;
+// After the others, since of two facts on one topic a reader takes the later.
+constexpr size_t kSpareCell = static_cast<size_t>(EndingKind::kExec) + 1;
 constexpr int kLongestWait = 20'000;
 
 constinit uint8_t* cells = nullptr;
@@ -40,12 +42,23 @@ bool become_writer() {
   return false;
 }
 
-void write_cell(EndingKind kind, FillRecord fill, const LocatedStack* stack = nullptr,
-                std::span<const PythonFrame> python = {}) {
-  uint8_t* cell = cells + static_cast<size_t>(kind) * kCellBytes;
+void empty(uint8_t* cell) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   __atomic_store_n(cell, 0, __ATOMIC_RELAXED);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  RecordSpace{cell, cell + kCellBytes}.append(format::Tag::kFact, [&](format::Encoder& values) {
+}
+
+void copy_record(const uint8_t* from, size_t value_bytes, uint8_t* to) {
+  empty(to);
+  std::memcpy(to + 1, from + 1, format::kRecordHeaderBytes - 1 + value_bytes);
+  __atomic_store_n(to, *from, __ATOMIC_RELEASE);
+}
+
+// By way of the spare cell, so that a kill at any moment leaves the old record or the new.
+void write_cell(EndingKind kind, FillRecord fill, const LocatedStack* stack = nullptr,
+                std::span<const PythonFrame> python = {}) {
+  uint8_t* spare = cells + kSpareCell * kCellBytes;
+  const auto encode = [&](format::Encoder& values) {
     values.text(topic_of(kind));
     values.pair("ticks", read_ticks());
     values.pair("system_thread", thread_id());
@@ -53,7 +66,11 @@ void write_cell(EndingKind kind, FillRecord fill, const LocatedStack* stack = nu
     if (stack == nullptr) return;
     values.text("stack");
     stack->encode(values, python);
-  });
+  };
+  const auto written = RecordSpace{spare, spare + kCellBytes}.append(format::Tag::kFact, encode);
+  if (written.empty()) return;
+  copy_record(spare, written.size(), cells + static_cast<size_t>(kind) * kCellBytes);
+  empty(spare);
 }
 
 }  // namespace
