@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "preload/last_words.h"
+#include "preload/signal_mask.h"
 #include "record/next_function.h"
 #include "record/stack_walk.h"
 #include "record/trace.h"
@@ -16,7 +17,11 @@ namespace {
 
 using namespace record;
 
-constinit thread_local bool recording_death = false;
+enum class Death : uint8_t { kNone, kBeingRecorded, kRecorded };
+
+constinit thread_local Death own_death = Death::kNone;
+// An id and not a flag, as a child may be forked meanwhile.
+constinit std::atomic<uint32_t> dying_process{0};
 
 Registers place_of(const void* context) {
   return context == nullptr ? Registers{}
@@ -44,11 +49,6 @@ bool interrupted_abort(const void* context) {
   return std::ranges::any_of(walk->first.frames(), [&](uintptr_t address) {
     return address - 1 - abort.address < abort.size_bytes;
   });
-}
-
-void set_blocked(int how, int signal) {
-  const uint64_t only_this = uint64_t{1} << (signal - 1);
-  syscall(SYS_rt_sigprocmask, how, &only_this, nullptr, sizeof only_this);
 }
 
 // qemu-user takes a queued fault for a crash of its own. Unlike a kernel, it accepts any advice.
@@ -84,15 +84,23 @@ void set_deadline(int signal) {
 }  // namespace
 
 void record_and_die(int signal, siginfo_t* info, void* context) {
-  if (recording_death) {
+  if (own_death == Death::kBeingRecorded) {
     const bool is_sent_again = info != nullptr && info->si_code <= 0 && info->si_code != SI_TIMER;
     if (is_sent_again) return;
-  } else if (this_process_is_traced()) {
-    recording_death = true;
+  } else if (own_death == Death::kNone && this_process_is_traced()) {
+    own_death = Death::kBeingRecorded;
+    // A container's first process outlives a signal that was sent to it.
+    if (process_id() != 1) dying_process = static_cast<uint32_t>(process_id());
     set_deadline(signal);
     record_signal(signal, info, context);
+    own_death = Death::kRecorded;
   }
   die_of(signal, info, context);
+}
+
+bool is_dying() {
+  const uint32_t process = dying_process;
+  return process != 0 && process == process_id();
 }
 
 void record_if_aborting(const siginfo_t* info, const void* context) {

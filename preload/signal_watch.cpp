@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "preload/signal_death.h"
+#include "preload/signal_mask.h"
 #include "record/next_function.h"
 #include "record/thread_log.h"
 
@@ -14,7 +15,7 @@ namespace gputrace::preload {
 namespace {
 
 using namespace record;
-using Action = struct sigaction;
+using Action = SignalAction;
 
 constexpr std::array kCrashSignals = {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
 constexpr std::array kStopSignals = {SIGTERM, SIGINT,  SIGHUP,  SIGQUIT, SIGPIPE,
@@ -31,6 +32,23 @@ int real_sigaction(int signal, const Action* action, Action* previous) {
 
 Action& program_action(int signal) {
   return program_actions[static_cast<size_t>(signal) % program_actions.size()];
+}
+
+// The handler goes last and in one piece, as another thread may be about to jump to it.
+void remember(int signal, const Action& action) {
+  Action& kept = program_action(signal);
+  kept.sa_mask = action.sa_mask;
+  kept.sa_flags = action.sa_flags;
+  kept.sa_restorer = action.sa_restorer;
+  __atomic_store_n(&kept.sa_handler, action.sa_handler, __ATOMIC_RELEASE);
+}
+
+Action recall(int signal) {
+  const sighandler_t handler =
+      __atomic_load_n(&program_action(signal).sa_handler, __ATOMIC_ACQUIRE);
+  Action action = program_action(signal);
+  action.sa_handler = handler;
+  return action;
 }
 
 bool is_ours(sighandler_t handler) {
@@ -50,26 +68,42 @@ bool needs_us(int signal, const Action& action) {
   return is_crash && (signal == SIGABRT || resets_itself(action));
 }
 
-void stand_in_front(int signal, const Action& current) {
-  program_action(signal) = current;
-  Action ours = current;
+Action in_front_of(const Action& theirs) {
+  Action ours = theirs;
   ours.sa_sigaction = on_signal;
   ours.sa_flags = (ours.sa_flags | SA_SIGINFO) & static_cast<int>(~SA_RESETHAND);
-  if (current.sa_handler == SIG_DFL) {
+  if (theirs.sa_handler == SIG_DFL) {
     ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
     sigfillset(&ours.sa_mask);
     sigdelset(&ours.sa_mask, SIGBUS);  // The trace's file may have been cut short.
   }
+  return ours;
+}
+
+void stand_in_front(int signal, const Action& current) {
+  remember(signal, current);
+  const Action ours = in_front_of(current);
   Action replaced{};
   real_sigaction(signal, &ours, &replaced);
   // Another thread got in between, and its choice stands.
   if (replaced.sa_handler != current.sa_handler) real_sigaction(signal, &replaced, nullptr);
 }
 
-bool is_blocked(int signal) {
-  uint64_t blocked = 0;
-  syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &blocked, sizeof blocked);
-  return ((blocked >> (signal - 1)) & 1U) != 0;
+// The kernel never sees `wanted`: one thread's crash handler often restores the default just as
+// another thread crashes.
+int install_behind_ours(int signal, Action wanted, Action* previous) {
+  sigdelset(&wanted.sa_mask, SIGKILL);
+  sigdelset(&wanted.sa_mask, SIGSTOP);
+  remember(signal, wanted);
+  const Action ours = in_front_of(wanted);
+  const int result = real_sigaction(signal, &ours, previous);
+  Action stored{};
+  if (real_sigaction(signal, nullptr, &stored) != 0 || !is_ours(stored.sa_handler)) return result;
+  // libc and the kernel add and drop flags, and would have done the same to the program's.
+  const int changed = stored.sa_flags ^ ours.sa_flags;
+  program_action(signal).sa_flags = (wanted.sa_flags & ~changed) | (stored.sa_flags & changed);
+  program_action(signal).sa_restorer = stored.sa_restorer;
+  return result;
 }
 
 bool reaches_us(int signal) {
@@ -99,14 +133,13 @@ void adopt(int signal) {
 
 // Does what the kernel would: of the threads that meet a one-shot handler, only the first gets it.
 [[gnu::noinline]] sighandler_t claim_handler(int signal) {
-  Action action = program_action(signal);
+  Action action = recall(signal);
   if (action.sa_handler == SIG_DFL || !resets_itself(action)) return action.sa_handler;
   const sighandler_t handler =
       __atomic_exchange_n(&program_action(signal).sa_handler, SIG_DFL, __ATOMIC_ACQ_REL);
   if (handler == SIG_DFL) return handler;
   action.sa_handler = SIG_DFL;
-  real_sigaction(signal, &action, nullptr);
-  adopt(signal);
+  set_action(signal, &action, nullptr);
   return handler;
 }
 
@@ -123,24 +156,6 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   record_if_aborting(info, context);
 }
 
-// Without our handler such a signal stops every thread at once. With it, the kernel may pick
-// another thread and let the sender run on; so the sender takes it first.
-void take_if_fatal(pid_t process, int signal) {
-  const KeepErrno keep_errno;
-  if (this_process_is_traced() && process == static_cast<pid_t>(process_id()) &&
-      reaches_us(signal) && program_action(signal).sa_handler == SIG_DFL && !is_blocked(signal)) {
-    syscall(SYS_tgkill, process, static_cast<pid_t>(thread_id()), signal);
-  }
-}
-
-sighandler_t set_handler(sighandler_t (*real)(int, sighandler_t), int signal,
-                         sighandler_t handler) {
-  const sighandler_t believed = program_action(signal).sa_handler;
-  const sighandler_t previous = real(signal, handler);
-  adopt(signal);
-  return is_ours(previous) ? believed : previous;
-}
-
 }  // namespace
 
 void watch_signals() {
@@ -148,51 +163,38 @@ void watch_signals() {
   for (const int signal : kStopSignals) adopt(signal);
 }
 
-}  // namespace gputrace::preload
+bool hides_death(int signal, const Action& action) {
+  return (action.sa_handler == SIG_DFL || resets_itself(action)) && this_process_is_traced() &&
+         needs_us(signal, action);
+}
 
-#pragma GCC visibility push(default)
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved ones.
-
-extern "C" int sigaction(int signal, const struct sigaction* action,
-                         struct sigaction* previous) noexcept {
-  using namespace gputrace::preload;
-  const Action believed = program_action(signal);
-  const int result = real_sigaction(signal, action, previous);
-  if (result != 0 || gputrace::record::live_epoch == nullptr) return result;
+int set_action(int signal, const Action* action, Action* previous) {
+  // Without us the process would be gone by now, and this could only keep it alive.
+  if (is_dying()) action = nullptr;
+  const Action believed = recall(signal);
+  const int result = action != nullptr && hides_death(signal, *action)
+                         ? install_behind_ours(signal, *action, previous)
+                         : real_sigaction(signal, action, previous);
+  if (result != 0 || live_epoch == nullptr) return result;
   if (previous != nullptr && is_ours(previous->sa_handler)) *previous = believed;
   if (action != nullptr) adopt(signal);
   return result;
 }
 
-// Named through the assembler, since libc's headers redirect or deprecate some of them.
-#define GPUTRACE_SIGNAL_HOOK(name)                                                                 \
-  extern "C" sighandler_t gputrace_##name(int signal, sighandler_t handler) asm(#name);            \
-  extern "C" sighandler_t gputrace_##name(int signal, sighandler_t handler) {                      \
-    return gputrace::preload::set_handler(GPUTRACE_NEXT_AS(sighandler_t(int, sighandler_t), name), \
-                                          signal, handler);                                        \
-  }
-GPUTRACE_SIGNAL_HOOK(signal)
-GPUTRACE_SIGNAL_HOOK(bsd_signal)
-GPUTRACE_SIGNAL_HOOK(sysv_signal)
-GPUTRACE_SIGNAL_HOOK(__sysv_signal)
-GPUTRACE_SIGNAL_HOOK(sigset)
-
-extern "C" int kill(pid_t process, int signal) noexcept {
-  gputrace::preload::take_if_fatal(process, signal);
-  return GPUTRACE_NEXT(kill)(process, signal);
+sighandler_t set_handler(SetHandler real, int signal, sighandler_t handler) {
+  const sighandler_t believed = recall(signal).sa_handler;
+  if (is_dying()) return believed;
+  const sighandler_t previous = real(signal, handler);
+  adopt(signal);
+  return is_ours(previous) ? believed : previous;
 }
 
-extern "C" int sigaltstack(const stack_t* stack, stack_t* previous) noexcept {
-  using namespace gputrace::record;
-  const int result = GPUTRACE_NEXT(sigaltstack)(stack, previous);
-  if (result != 0 || own_log == nullptr) return result;
-  if (previous != nullptr && own_log->signal_stack.is(*previous))
-    *previous = {nullptr, SS_DISABLE, 0};
-  // Libraries put back what they found, and what they found was none.
+void take_if_fatal(pid_t process, int signal) {
   const KeepErrno keep_errno;
-  if (stack != nullptr) own_log->signal_stack.offer();
-  return result;
+  if (this_process_is_traced() && process == static_cast<pid_t>(process_id()) &&
+      reaches_us(signal) && recall(signal).sa_handler == SIG_DFL && !is_blocked(signal)) {
+    syscall(SYS_tgkill, process, static_cast<pid_t>(thread_id()), signal);
+  }
 }
 
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
-#pragma GCC visibility pop
+}  // namespace gputrace::preload

@@ -140,6 +140,23 @@ class RarerEndings(ScenarioTest):
         self.play("terminated_while_the_loader_is_busy", status=-SIGTERM, timeout=60)
         self.assert_ending(kind="signal", signal=SIGTERM)
 
+    def test_a_crash_is_recorded_while_another_thread_restores_the_default(self):
+        for way in ("sigaction", "signal", "sysv_signal", "sigset", "one_shot") * 10:
+            with self.subTest(way):
+                shutil.rmtree(self.trace, ignore_errors=True)
+                self.play("crash_while_default_is_restored", way, status=-SIGSEGV)
+                self.assert_ending(kind="signal", signal=SIGSEGV)
+
+    def test_a_waiting_signal_is_recorded_when_sigset_lets_it_in(self):
+        self.play("sigset_lets_in_a_waiting_signal", status=-SIGTERM)
+        self.assert_ending(kind="signal", signal=SIGTERM)
+
+    def test_a_kill_does_not_erase_an_ending_that_is_being_rewritten(self):
+        for _ in range(60):
+            shutil.rmtree(self.trace, ignore_errors=True)
+            self.play("killed_among_assertions", status=-SIGKILL)
+            self.assert_ending(kind="assertion", text="nowhere != nullptr")
+
     def test_a_call_that_hangs_is_seen_before_and_after_the_kill(self):
         with subprocess.Popen(
             [self.program, "hang_inside_a_call"],

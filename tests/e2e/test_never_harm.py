@@ -3,7 +3,7 @@
 import re
 import shutil
 import sys
-from signal import SIGABRT, SIGKILL, SIGSEGV
+from signal import SIGABRT, SIGKILL, SIGSEGV, SIGTERM
 
 from harness import FAKES, PRELOAD, SOURCE, named
 from scenarios import FOLDER, SOURCES, On32Bits, OnPocl, ScenarioTest, tags
@@ -43,6 +43,13 @@ class Signals(ScenarioTest):
     def test_the_program_sees_only_its_own_handlers(self):
         self.assertEqual(self.play("inspect_handlers").stdout.count("handled"), 3)
         self.assert_ending(kind="exit", status=0)
+
+    def test_a_restored_default_reads_back_as_it_does_untraced(self):
+        self.assertEqual(self.play("inspect_defaults").stdout.splitlines().count("1"), 5)
+
+    def test_a_signal_that_has_struck_cannot_be_ignored_while_it_is_recorded(self):
+        self.play("signal_is_ignored_too_late", status=-SIGTERM, timeout=60)
+        self.assert_ending(kind="signal", signal=SIGTERM)
 
     def test_a_fault_that_the_program_repairs_is_no_crash(self):
         self.assertEqual(self.play("repair_faults").stdout, "repaired\n")

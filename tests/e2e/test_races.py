@@ -15,6 +15,7 @@ FOUND_A_RACE = 66
 
 ARGUMENTS = {
     "count_resources": ["after calls"],
+    "crash_while_default_is_restored": ["signal"],
     "file_size_limit": [600_000],
     "fork_among_calls": [10],
     "ignored_failure": [100_000, 500],
@@ -29,6 +30,7 @@ CANNOT_RUN = {
     "freed_block": "it has the recorder read freed memory",
     "hang_inside_a_call": "it never ends",
     "jump_out_of_handlers": "the sanitizer holds back the signals that it waits for",
+    "signal_is_ignored_too_late": "this build leaves sigaction to the sanitizer",
     "signal_frames": "the sanitizer objects to its printing from a handler",
     "stack_use": "its stack is too small for the sanitizer",
 }

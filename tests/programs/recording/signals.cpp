@@ -1,12 +1,16 @@
 // Programs with signal handlers of their own.
+#include <link.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cassert>
 #include <csetjmp>
 #include <csignal>
 #include <cstring>
+#include <string_view>
 #include <thread>
 
 #include "scenario.h"
@@ -30,6 +34,27 @@ void handle(int signal, void (*handler)(int), unsigned flags = 0) {
 
 void announce(int /*signal*/) { say("handled\n"); }
 
+// Deprecated in libc's header, and still in old programs.
+extern "C" sighandler_t old_sigset(int signal, sighandler_t handler) asm("sigset");
+
+void restore_default(std::string_view way, int number) {
+  if (way == "sigaction") handle(number, SIG_DFL);
+  if (way == "signal") signal(number, SIG_DFL);
+  if (way == "sysv_signal") sysv_signal(number, SIG_DFL);
+  if (way == "sigset") old_sigset(number, SIG_DFL);
+  if (way == "one_shot") {
+    sysv_signal(number, [](int) {});
+    raise(number);
+  }
+}
+
+void set_blocked(int how, int signal) {
+  sigset_t only_this;
+  sigemptyset(&only_this);
+  sigaddset(&only_this, signal);
+  pthread_sigmask(how, &only_this, nullptr);
+}
+
 void print_signal_state() {
   sigset_t blocked;
   sigprocmask(SIG_BLOCK, nullptr, &blocked);
@@ -40,8 +65,10 @@ void print_signal_state() {
                           : action.sa_handler == SIG_IGN  ? "ignored"
                           : action.sa_handler == announce ? "ours"
                                                           : "another";
-    printf("%d %s %x %d %d\n", signal, handler, action.sa_flags,
-           sigismember(&action.sa_mask, SIGUSR2), sigismember(&blocked, signal));
+    uint32_t mask = 0;
+    memcpy(&mask, &action.sa_mask, sizeof mask);
+    printf("%d %s %x %x %d\n", signal, handler, action.sa_flags, mask,
+           sigismember(&blocked, signal));
   }
   stack_t stack{};
   sigaltstack(nullptr, &stack);
@@ -63,6 +90,66 @@ SCENARIO(inspect_handlers) {
   print_signal_state();
   printf("%d\n", signal(SIGTERM, SIG_DFL) == announce);
   print_signal_state();
+  return 0;
+}
+
+SCENARIO(inspect_defaults) {
+  open_gpu();
+  for (const char* way : {"sigaction", "signal", "sysv_signal", "sigset", "one_shot"}) {
+    restore_default(way, SIGSEGV);
+    restore_default(way, SIGTERM);
+    print_signal_state();
+  }
+  struct sigaction all_blocked{};
+  sigfillset(&all_blocked.sa_mask);
+  sigaction(SIGABRT, &all_blocked, nullptr);
+  set_blocked(SIG_BLOCK, SIGTERM);
+  printf("%d\n", old_sigset(SIGTERM, SIG_DFL) == SIG_HOLD);
+  printf("%d\n", old_sigset(SIGTERM, SIG_DFL) == SIG_DFL);
+  printf("%d\n", sysv_signal(SIGSEGV, SIG_ERR) == SIG_ERR);
+  printf("%d\n", signal(SIGKILL, SIG_DFL) == SIG_ERR);
+  printf("%d\n", signal(1000, SIG_DFL) == SIG_ERR);
+  print_signal_state();
+  return 0;
+}
+
+// A crash handler's last act is to restore the default, and other threads may be crashing too.
+SCENARIO(crash_while_default_is_restored) {
+  static std::atomic<int> rounds{0};
+  open_gpu();
+  std::thread([way = arguments[0]] {
+    for (;; ++rounds) restore_default(way, SIGSEGV);
+  }).detach();
+  while (rounds < 100) usleep(100);
+  *nowhere = 1;
+  return 0;
+}
+
+SCENARIO(sigset_lets_in_a_waiting_signal) {
+  open_gpu();
+  set_blocked(SIG_BLOCK, SIGTERM);
+  raise(SIGTERM);
+  restore_default("sigset", SIGTERM);
+  return 0;
+}
+
+// Without the tracer's handler the process is gone by then.
+SCENARIO(signal_is_ignored_too_late) {
+  static std::atomic<bool> holding{false};
+  open_gpu();
+  std::thread([] {
+    dl_iterate_phdr(
+        [](dl_phdr_info*, size_t, void*) -> int {
+          holding = true;
+          sleep(1);
+          signal(SIGTERM, SIG_IGN);
+          handle(SIGTERM, SIG_IGN);
+          for (;;) pause();
+        },
+        nullptr);
+  }).detach();
+  while (!holding) usleep(100);
+  raise(SIGTERM);
   return 0;
 }
 
@@ -114,6 +201,22 @@ SCENARIO(abort_is_survived) {
   handle(SIGABRT, [](int) { siglongjmp(recovery, 1); });
   if (sigsetjmp(recovery, 1) == 0) abort();
   return tagged_call(1);
+}
+
+// Each assertion's record replaces the last one's, and the kill comes at any point of that.
+SCENARIO(killed_among_assertions) {
+  static std::atomic<int> rounds{0};
+  open_gpu();
+  close(STDERR_FILENO);
+  handle(SIGABRT, [](int) { siglongjmp(recovery, 1); });
+  std::thread([] {
+    while (rounds < 10) usleep(100);
+    raise(SIGKILL);
+  }).detach();
+  sigsetjmp(recovery, 1);
+  ++rounds;
+  assert(nowhere != nullptr);
+  return 0;
 }
 
 SCENARIO(overflow_with_own_signal_stack) {
