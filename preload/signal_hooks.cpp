@@ -14,7 +14,8 @@ SignalAction action_for(Style style, int signal, sighandler_t handler) {
   const record::KeepErrno keep_errno;
   SignalAction action{};
   action.sa_handler = handler;
-  if (style == Style::kSystemV) action.sa_flags = static_cast<int>(SA_RESETHAND | SA_NODEFER);
+  if (style == Style::kSystemV)
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_NODEFER | SA_INTERRUPT);
   if (style == Style::kBsd) {
     action.sa_flags = SA_RESTART;
     sigaddset(&action.sa_mask, signal);
@@ -44,12 +45,12 @@ extern "C" int sigaction(int signal, const struct sigaction* action,
 }
 
 // Named through the assembler, since libc's headers redirect or deprecate some of them.
-#define GPUTRACE_SIGNAL_HOOK(name, style) \
-  extern "C" sighandler_t gputrace_##name(int signal, sighandler_t handler) asm(#name); \
-  extern "C" sighandler_t gputrace_##name(int signal, sighandler_t handler) { \
-    using namespace gputrace::preload; \
+#define GPUTRACE_SIGNAL_HOOK(name, style)                                                      \
+  extern "C" sighandler_t gputrace_##name(int signal, sighandler_t handler) asm(#name);        \
+  extern "C" sighandler_t gputrace_##name(int signal, sighandler_t handler) {                  \
+    using namespace gputrace::preload;                                                         \
     return set_in_style(Style::style, GPUTRACE_NEXT_AS(sighandler_t(int, sighandler_t), name), \
-                        signal, handler); \
+                        signal, handler);                                                      \
   }
 GPUTRACE_SIGNAL_HOOK(signal, kBsd)
 GPUTRACE_SIGNAL_HOOK(bsd_signal, kBsd)

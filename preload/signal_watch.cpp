@@ -64,8 +64,8 @@ bool needs_us(int signal, const Action& action) {
   // A container's first process ignores the signals that it has no handler for.
   const bool is_stop = std::ranges::count(kStopSignals, signal) != 0 && process_id() != 1;
   if (action.sa_handler == SIG_IGN || is_ours(action.sa_handler)) return false;
-  if (action.sa_handler == SIG_DFL) return is_crash || is_stop;
-  return is_crash && (signal == SIGABRT || resets_itself(action));
+  if (action.sa_handler == SIG_DFL || resets_itself(action)) return is_crash || is_stop;
+  return signal == SIGABRT;
 }
 
 Action in_front_of(const Action& theirs) {
@@ -73,7 +73,8 @@ Action in_front_of(const Action& theirs) {
   ours.sa_sigaction = on_signal;
   ours.sa_flags = (ours.sa_flags | SA_SIGINFO) & static_cast<int>(~SA_RESETHAND);
   if (theirs.sa_handler == SIG_DFL) {
-    ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    // SA_INTERRUPT does nothing, but whether it reads back depends on the kernel.
+    ours.sa_flags = SA_SIGINFO | SA_ONSTACK | (theirs.sa_flags & SA_INTERRUPT);
     sigfillset(&ours.sa_mask);
     sigdelset(&ours.sa_mask, SIGBUS);  // The trace's file may have been cut short.
   }
@@ -91,18 +92,19 @@ void stand_in_front(int signal, const Action& current) {
 
 // The kernel never sees `wanted`: one thread's crash handler often restores the default just as
 // another thread crashes.
-int install_behind_ours(int signal, Action wanted, Action* previous) {
-  sigdelset(&wanted.sa_mask, SIGKILL);
-  sigdelset(&wanted.sa_mask, SIGSTOP);
+int install_behind_ours(int signal, const Action& wanted, Action* previous) {
   remember(signal, wanted);
   const Action ours = in_front_of(wanted);
   const int result = real_sigaction(signal, &ours, previous);
   Action stored{};
   if (real_sigaction(signal, nullptr, &stored) != 0 || !is_ours(stored.sa_handler)) return result;
-  // libc and the kernel add and drop flags, and would have done the same to the program's.
+  // What libc and the kernel changed in ours, they would have changed in the program's.
+  Action& kept = program_action(signal);
   const int changed = stored.sa_flags ^ ours.sa_flags;
-  program_action(signal).sa_flags = (wanted.sa_flags & ~changed) | (stored.sa_flags & changed);
-  program_action(signal).sa_restorer = stored.sa_restorer;
+  kept.sa_flags = (wanted.sa_flags & ~changed) | (stored.sa_flags & changed);
+  kept.sa_restorer = stored.sa_restorer;
+  for (const int unblockable : {SIGKILL, SIGSTOP})
+    if (sigismember(&stored.sa_mask, unblockable) == 0) sigdelset(&kept.sa_mask, unblockable);
   return result;
 }
 

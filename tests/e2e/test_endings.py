@@ -151,6 +151,10 @@ class RarerEndings(ScenarioTest):
         self.play("sigset_lets_in_a_waiting_signal", status=-SIGTERM)
         self.assert_ending(kind="signal", signal=SIGTERM)
 
+    def test_a_second_interrupt_is_recorded_after_a_one_shot_handler(self):
+        self.assertEqual(self.play("interrupted_twice", status=-SIGINT).stdout, "handled\n")
+        self.assert_ending(kind="signal", signal=SIGINT)
+
     def test_a_kill_does_not_erase_an_ending_that_is_being_rewritten(self):
         for _ in range(60):
             shutil.rmtree(self.trace, ignore_errors=True)

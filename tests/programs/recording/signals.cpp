@@ -133,6 +133,15 @@ SCENARIO(sigset_lets_in_a_waiting_signal) {
   return 0;
 }
 
+// In strict C `signal` sets a one-shot handler, so the second Ctrl-C kills.
+SCENARIO(interrupted_twice) {
+  open_gpu();
+  sysv_signal(SIGINT, announce);
+  raise(SIGINT);
+  raise(SIGINT);
+  return 0;
+}
+
 // Without the tracer's handler the process is gone by then.
 SCENARIO(signal_is_ignored_too_late) {
   static std::atomic<bool> holding{false};
