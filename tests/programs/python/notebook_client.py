@@ -16,7 +16,8 @@ def run(cell):
         content = message["content"]
         if message["msg_type"] == "stream":
             seen[content["name"]] += content["text"]
-            if "interrupt me" in content["text"]:
+            # Not on stderr, where the traceback may quote the line that printed it.
+            if content["name"] == "stdout" and "interrupt me" in content["text"]:
                 manager.interrupt_kernel()
         seen["shown"].update(content.get("data", {}))
         seen["error"] += "\n".join(content.get("traceback", []))
