@@ -47,7 +47,7 @@ Enumerator parse_enumerator(std::string_view line) {
     enumerator.answer_is_array = scanner.accept("[");
     if (enumerator.answer_is_array) scanner.until(']');
   }
-  if (!scanner.at_end()) scanner.fail("the end of the line");
+  enumerator.annotations = parse_annotations(scanner);
   return enumerator;
 }
 
@@ -67,9 +67,10 @@ Type parse_type(std::string_view line) {
   type.name = scanner.word();
   if (type.kind == Type::Kind::kStruct) {
     type.fields = parse_parameters(scanner);
-  } else if (type.kind != Type::Kind::kHandle) {
-    scanner.expect(":");
+  } else if (scanner.accept(":")) {
     type.base = scanner.word();
+  } else if (type.kind != Type::Kind::kHandle) {
+    scanner.fail("`:`");
   }
   type.annotations = parse_annotations(scanner);
   return type;
@@ -82,6 +83,19 @@ const Enumerator* Type::enumerator(int64_t value) const {
   return found == enumerators.end() ? nullptr : &*found;
 }
 
+std::vector<const Parameter*> Type::recorded_fields() const {
+  std::vector<const Parameter*> recorded;
+  for (const Parameter& field : fields) {
+    if (!field.name.starts_with('_')) recorded.push_back(&field);
+  }
+  return recorded;
+}
+
+const Library* Catalog::library(std::string_view name) const {
+  const auto found = std::ranges::find(libraries_, name, &Library::name);
+  return found == libraries_.end() ? nullptr : &*found;
+}
+
 void Catalog::add_library(std::string_view name, std::string_view api_text,
                           std::string_view types_text) {
   Library& library = libraries_.emplace_back();
@@ -90,6 +104,9 @@ void Catalog::add_library(std::string_view name, std::string_view api_text,
     if (LineScanner scanner(line); scanner.accept("release ")) {
       const int number = parse_release(scanner.word());
       library.releases.push_back({number, scanner.word()});
+    } else if (scanner.accept("library \"")) {
+      library.title = scanner.until('"');
+      library.annotations = parse_annotations(scanner);
     } else {
       library.function_lines.push_back(line);
       lines_by_symbol_.emplace(line.substr(0, line.find('(')), line);
@@ -112,7 +129,9 @@ void Catalog::add_library(std::string_view name, std::string_view api_text,
 const Type* Catalog::type(std::string_view name, int release) const {
   const Type* newest = nullptr;
   for (auto [entry, end] = types_.equal_range(name); entry != end; ++entry) {
-    const ReleaseRange range = entry->second.annotations.releases();
+    const Annotations& annotations = entry->second.annotations;
+    if (annotations.has("same")) return type(annotations.argument("same"), release);
+    const ReleaseRange range = annotations.releases();
     if (release != kAnyRelease && range.contains(release)) return &entry->second;
     if (newest == nullptr || range.last > newest->annotations.releases().last) {
       newest = &entry->second;

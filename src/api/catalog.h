@@ -16,6 +16,7 @@ struct Enumerator {
   std::string meaning;      // For a status.
   std::string answer_type;  // For a query.
   bool answer_is_array = false;
+  Annotations annotations;
 };
 
 struct Type {
@@ -23,12 +24,13 @@ struct Type {
 
   Kind kind = Kind::kHandle;
   std::string name;
-  std::string base;  // The built-in type that carries an enum, flags or a status.
+  std::string base;  // The built-in type that carries it; empty for a pointer or a struct.
   std::vector<Parameter> fields;
   std::vector<Enumerator> enumerators;
   Annotations annotations;
 
   [[nodiscard]] const Enumerator* enumerator(int64_t value) const;
+  [[nodiscard]] std::vector<const Parameter*> recorded_fields() const;
 };
 
 struct Release {
@@ -38,6 +40,8 @@ struct Release {
 
 struct Library {
   std::string name;
+  std::string title;
+  Annotations annotations;
   std::vector<Release> releases;
   // Unparsed, since a viewer needs only the few that a trace uses.
   std::vector<std::string_view> function_lines;
@@ -52,7 +56,9 @@ class Catalog {
   void add_library(std::string_view name, std::string_view api_text, std::string_view types_text);
 
   [[nodiscard]] const std::vector<Library>& libraries() const { return libraries_; }
+  [[nodiscard]] const Library* library(std::string_view name) const;
   // Null for a built-in or unknown type. Of several declarations, kAnyRelease picks the newest.
+  // A type that is the `same` as another gives that one.
   [[nodiscard]] const Type* type(std::string_view name, int release = kAnyRelease) const;
   [[nodiscard]] std::vector<const Type*> types_of_kind(Type::Kind kind) const;
   [[nodiscard]] std::vector<std::string_view> lines_for(std::string_view symbol) const;

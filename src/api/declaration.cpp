@@ -45,8 +45,8 @@ Annotation parse_annotation(LineScanner& scanner) {
   if (!scanner.accept("(")) return annotation;
   do {
     std::string word = scanner.word();
-    if (word == "bytes" && scanner.accept("=")) {
-      annotation.bytes = scanner.word();
+    if (scanner.accept("=")) {
+      annotation.keyed.emplace_back(std::move(word), scanner.word());
     } else {
       annotation.arguments.push_back(std::move(word));
     }

@@ -33,7 +33,7 @@ struct Parameter {
 struct Annotation {
   std::string name;
   std::vector<std::string> arguments;
-  std::string bytes;  // The parameter given as `bytes=`.
+  std::vector<std::pair<std::string, std::string>> keyed;
 };
 
 struct Annotations {
@@ -54,6 +54,13 @@ struct Declaration {
 
   // A parameter's position; `result` comes after the last one, and -1 means there is none.
   [[nodiscard]] int index_of(std::string_view name) const;
+  [[nodiscard]] const std::string& type_at(size_t position) const {
+    return position < parameters.size() ? parameters[position].type : result;
+  }
+  // As programmers write it, where a macro hides the symbol.
+  [[nodiscard]] std::string_view name() const {
+    return annotations.has("as") ? annotations.argument("as") : symbol;
+  }
 };
 
 // These throw SyntaxError.

@@ -33,7 +33,7 @@ class LineScanner {
     if (!accept(punctuation)) fail("`" + std::string(punctuation) + "`");
   }
 
-  // A name, a number or a range of releases.
+  // A name, a number, a path, a product or a range of releases.
   std::string word() {
     skip_spaces();
     size_t length = rest_.starts_with('-') ? 1 : 0;
@@ -56,7 +56,7 @@ class LineScanner {
 
  private:
   static bool is_word_character(char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '.';
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '.' || c == '*';
   }
 
   void skip_spaces() {

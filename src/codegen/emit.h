@@ -14,8 +14,14 @@ struct Tables {
 };
 
 Tables emit_tables(const api::Catalog& catalog, const Plan& plan, TypeMap& types);
+std::string emit_vocabulary(const api::Catalog& catalog, const Plan& plan,
+                            const std::string& vocabulary);
+std::string emit_constants(const api::Catalog& catalog);
 std::string emit_wrappers(const Plan& plan);
 std::string emit_exports(const Plan& plan);
 std::string emit_version_script(const Plan& plan);
+
+// `cl_build` becomes `kClBuild`.
+std::string constant_name(std::string_view snake_case);
 
 }  // namespace gputrace::codegen

@@ -14,17 +14,6 @@ using api::Declaration;
 using api::Direction;
 using Rows = std::vector<std::string>;
 
-// `cl_build` becomes `kClBuild`.
-std::string constant_name(std::string_view snake_case) {
-  std::string name = "k";
-  bool word_starts = true;
-  for (const char c : snake_case) {
-    if (c != '_') name += word_starts ? static_cast<char>(std::toupper(c)) : c;
-    word_starts = c == '_';
-  }
-  return name;
-}
-
 int parameter_named(const Declaration& declaration, std::string_view name) {
   if (name.empty()) return -1;
   const int index = declaration.index_of(name);
@@ -97,14 +86,24 @@ std::string effect_fields(const api::Catalog& catalog, const Declaration& declar
   for (const char* effect : kEffects) {
     if (!declaration.annotations.has(effect)) continue;
     const int subject = parameter_named(declaration, declaration.annotations.argument(effect));
-    const auto index = static_cast<size_t>(subject);
-    const api::Type* type =
-        catalog.type(index < declaration.parameters.size() ? declaration.parameters[index].type
-                                                           : declaration.result);
+    const api::Type* type = catalog.type(declaration.type_at(static_cast<size_t>(subject)));
     return fmt::format("Effect::{}, {}, {}", constant_name(effect), subject,
                        type != nullptr && type->annotations.has("transient"));
   }
   return "Effect::kNone, -1, false";
+}
+
+// What a trace keeps of a line. A viewer takes the rest of the meaning from its own tables.
+std::string recorded_line(const Function& function) {
+  const std::string_view whole = function.line;
+  std::string line(whole.substr(0, whole.find(' ', whole.find(" -> ") + 4)));
+  for (const char* name : {"as", "status", "null_fails", "launches", "copies", "builds", "waits",
+                           "asks", "creates", "retains", "releases", "describes"}) {
+    const api::Annotation* kept = function.declaration.annotations.find(name);
+    if (kept != nullptr)
+      line += " " + kept->name + (kept->arguments.empty() ? "" : "(" + kept->arguments[0] + ")");
+  }
+  return line;
 }
 
 std::string array_of(std::string_view type, std::string_view name, const Rows& rows) {
@@ -127,10 +126,11 @@ class TableBuilder {
       return parameter.direction == Direction::kOut || parameter.direction == Direction::kInOut;
     });
     add_procs(annotations);
+    const std::string line = recorded_line(function);
     functions.push_back(fmt::format(
         "{}, {}, {}, {}, {}, {}, {}, {}, {}, Element::{}, {}, {}, Hook::{}, {}, {}, {}, {}, {}, "
         "{}, {}, {}",
-        add_text(function.line), function.line.size(), declaration.symbol.size(), parameters.size(),
+        add_text(line), line.size(), declaration.symbol.size(), parameters.size(),
         annotations.releases().first, annotations.releases().last, function.shape, function.library,
         declaration.parameters.size(), types_.map(declaration.result).element,
         status_fields(catalog_, declaration), effect_fields(catalog_, declaration), hook,
@@ -189,6 +189,11 @@ Tables emit_tables(const api::Catalog& catalog, const Plan& plan, TypeMap& types
     exports.push_back(fmt::format("{}, {}", entry.function, entry.version));
   }
 
+  std::vector<int64_t> sticky;
+  for (const api::Enumerator& status : catalog.type("CUresult")->enumerators) {
+    if (status.annotations.has("sticky")) sticky.push_back(status.value);
+  }
+
   Tables tables;
   tables.header =
       fmt::format(R"(#pragma once
@@ -203,6 +208,7 @@ inline constexpr size_t kFunctionCount = {};
 inline constexpr size_t kVersionCount = {};
 inline constexpr size_t kExportCount = {};
 inline constexpr size_t kProcCount = {};
+inline constexpr int32_t kStickyStatuses[] = {{{}}};
 
 namespace shapes {{
 {}}}  // namespace shapes
@@ -210,7 +216,7 @@ namespace shapes {{
 }}  // namespace gputrace::record
 )",
                   fmt::join(builder.hooks, ", "), plan.functions.size(), versions.size(),
-                  exports.size(), builder.procs.size(), types.struct_definitions());
+                  exports.size(), builder.procs.size(), fmt::join(sticky, ", "), types.struct_definitions());
   tables.source =
       "#include \"generated/tables.h\"\n\nnamespace gputrace::record {\nusing namespace shapes;\n"
       "const char kTableText[] =\n" +

@@ -66,6 +66,9 @@ void generate(const fs::path& output, std::span<char*> table_paths) {
   write_file(output / "wrappers.cpp", emit_wrappers(plan));
   write_file(output / "exports.S", emit_exports(plan));
   write_file(output / "versions.map", emit_version_script(plan));
+  const std::string vocabulary = read_file(fs::path(table_paths[0]).replace_filename("vocabulary"));
+  write_file(output / "vocabulary.h", emit_vocabulary(catalog, plan, vocabulary));
+  write_file(output / "constants.h", emit_constants(catalog));
   write_file(output / "catalog.cpp", embedded_catalog(additions));
 }
 

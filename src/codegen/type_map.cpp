@@ -28,9 +28,9 @@ MappedType TypeMap::map(const std::string& name) {
   if (const MappedType* type = built_in(name)) return *type;
   const api::Type* type = catalog_.type(name);
   if (type == nullptr) throw api::SyntaxError("unknown type `" + name + "`");
-  if (type->kind == api::Type::Kind::kHandle) return map("ptr");
+  
   if (type->kind == api::Type::Kind::kStruct) return {"kStruct", name, layout_of(*type)};
-  return map(type->base);
+  return map(type->base.empty() ? "ptr" : type->base);
 }
 
 std::string TypeMap::passed_as(const std::string& name) {
