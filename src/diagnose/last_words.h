@@ -1,27 +1,45 @@
 #pragma once
 
-#include "read/call.h"
+#include <optional>
+
 #include "read/ending.h"
 #include "symbols/symbolizer.h"
 
-// Whether an ending can be laid at the door of a call that lost no work.
 namespace gputrace::diagnose {
 
-// For a failure with nothing but questions and clean-up after it.
-bool may_have_died_of(const read::Call& failure, const read::Ending& ending);
+// The C++ or Python exception that a process ended with, and what it says about a failed call.
+class Exception {
+ public:
+  static std::optional<Exception> of(const read::Ending& ending);
 
-// For a call that was in progress when the process was killed, or still is. A busy program is
-// always in some call, so being in one is not enough.
-bool looks_stuck(const read::Call& call, uint64_t earlier_returns, const read::Ending& ending);
+  // "uncaught KeyError: 'size'", on one line.
+  [[nodiscard]] std::string summary() const;
 
-// The file name of the module, beyond libc, that exited, aborted or crashed; empty if unknown.
-std::string module_that_ended(const read::Ending& ending, symbols::Symbolizer& symbols);
+  enum class Link { kNone, kQuotesStatus, kQuotesCall, kRaisedThere };
+  // How strongly it points at this failure.
+  [[nodiscard]] Link link_to(const read::Call& failure, symbols::Symbolizer& symbols) const;
 
-// Whether a shared library, not the program, called exit.
-bool was_ended_by_library(const read::Ending& ending, symbols::Symbolizer& symbols);
+  // It is about a file, a module or the network, and not about the GPU.
+  [[nodiscard]] bool is_about_something_else() const;
+  // Without any link, whether it could still follow from a call that failed just before.
+  [[nodiscard]] bool may_follow_from(const read::Call& failure) const;
+  // Whether the program must have caught this failure and got over it, given that it did more work.
+  [[nodiscard]] bool shows_recovery_from(const read::Call& failure,
+                                         symbols::Symbolizer& symbols) const;
 
-// A sentence on a call that came last, and on who then ended the process.
-std::string describe_last_call(const read::Call& call, const read::Ending& ending,
-                               symbols::Symbolizer& symbols);
+  std::string_view language;  // "c++" or "python"
+  std::string type;
+  std::string_view text;
+  std::string_view cause;    // The one that was being handled when it was raised.
+  bool is_uncaught = false;  // If not, a handler may have ended the program on purpose.
+
+ private:
+  explicit Exception(const read::Ending& ending) : ending_(ending) {}
+
+  [[nodiscard]] bool mentions_gpu() const;
+  [[nodiscard]] bool has_file_type() const;
+
+  read::Ending ending_;
+};
 
 }  // namespace gputrace::diagnose
