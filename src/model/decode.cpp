@@ -98,7 +98,7 @@ class Decoder {
  private:
   static Decoded number(const Value& value, std::string_view type_name, const Type* type) {
     const bool is_address =
-        type != nullptr ? type->kind == Type::Kind::kHandle
+        type != nullptr ? type->kind == Type::Kind::kHandle && type->base.empty()
                         : type_name == "ptr" || type_name == "devptr" || type_name == "kernel";
     if (is_address) return address(value.bits);
     if (type != nullptr && type->kind == Type::Kind::kFlags) return flag_names(*type, value.bits);
@@ -109,20 +109,18 @@ class Decoder {
 
   [[nodiscard]] Decoded record(const Value& value, const Type& type) const {
     Decoded fields = scalar(Kind::kRecord, 0);
-    for (const api::Parameter& field : type.fields) {
-      if (field.name.starts_with('_')) continue;
+    for (const api::Parameter* field : type.recorded_fields()) {
       const Value item = value.item(fields.parts.size());
-      fields.parts.push_back(field.is_array ? array(item, field.type) : typed(item, field.type));
-      fields.parts.back().name = field.name;
+      fields.parts.push_back(field->is_array ? array(item, field->type) : typed(item, field->type));
+      fields.parts.back().name = field->name;
     }
     return fields;
   }
 
   [[nodiscard]] std::string_view base_of(std::string_view type_name) const {
     const Type* type = api::built_in_catalog().type(type_name, release_);
-    return type == nullptr                     ? type_name
-           : type->kind == Type::Kind::kHandle ? "ptr"
-                                               : std::string_view(type->base);
+    if (type == nullptr) return type_name;
+    return type->kind == Type::Kind::kHandle && type->base.empty() ? "ptr" : std::string_view(type->base);
   }
 
   // Zero for a struct.
@@ -238,7 +236,7 @@ Decoded decode_argument(const read::Call& call, size_t position) {
   return decoded;
 }
 
-std::string name_in(const read::Call& call, std::string_view parameter) {
+std::string name_in(const read::Call& call, api::Key parameter) {
   const int position = call.signature->declaration.index_of(parameter);
   return position < 0 ? "" : to_text(decode_argument(call, static_cast<size_t>(position)), 400);
 }

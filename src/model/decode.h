@@ -35,7 +35,7 @@ Decoded decode_argument(const read::Call& call, size_t position);
 Decoded decode_plain(const read::Value& value);
 
 // The enumerator or flags that an argument holds; its number if they have no name.
-std::string name_in(const read::Call& call, std::string_view parameter);
+std::string name_in(const read::Call& call, api::Key parameter);
 
 // On one line, with long texts and lists cut to about `most` characters.
 std::string to_text(const Decoded& value, size_t most = 60);

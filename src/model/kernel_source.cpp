@@ -111,21 +111,16 @@ std::vector<KernelParameter> parameters_from(Tokens list) {
 
 }  // namespace
 
-std::string own_source_of(const read::Call& creation) {
-  std::string source;
-  for (const read::Value& part : creation["strings"].items()) {
+std::string source_of(const read::Call& creation, const Objects* objects) {
+  const api::Operand& operand = creation.clause(Word::kSource).first();
+  const read::Value given = creation.value_of(operand);
+  std::string source(given.text());
+  for (const read::Value& part : given.items()) {
     source += part.text();
     // After a gap, line numbers would be wrong.
     if (part.full_length > part.text().size()) break;
-  }
-  return source;
-}
-
-std::string source_of(const read::Call& creation, const Objects& objects) {
-  std::string source = own_source_of(creation);
-  for (const uint64_t handle : creation["input_programs"].numbers()) {
-    if (const Object* input = objects.find("cl_program", handle))
-      source += '\n' + own_source_of(input->created);
+    if (const Object* input = objects == nullptr ? nullptr : objects->find(operand.type, part.number()))
+      source += '\n' + source_of(input->created);
   }
   return source;
 }
@@ -136,7 +131,7 @@ std::vector<KernelDeclaration> kernels_in(std::string_view source) {
   bool in_heading = false;
   for (size_t index = 0; index < tokens.size(); ++index) {
     const std::string_view token = tokens[index];
-    if (token == "kernel" || token == "__kernel") in_heading = true;
+    if (token == "kernel" || token == "__kernel" || token == "__global__") in_heading = true;
     if (token == ";" || token == "{" || token == "," || token == ")") in_heading = false;
     if (!in_heading || token != "(") continue;
     const size_t end = closing(tokens, index);
@@ -157,16 +152,14 @@ bool is_file_of(std::string_view source, std::string_view path) {
   return (!is_included || file.find('.') == std::string::npos) && file != "<command line>";
 }
 
-std::vector<KernelParameter> parameters_of(const read::Call& call, const Model& model) {
-  const Objects& objects = model.objects();
-  const Object* kernel = objects.named_by(call, "kernel");
-  const Object* program =
-      kernel == nullptr ? nullptr : objects.named_by(kernel->created, "program");
-  if (program == nullptr || program->created.start_ns > kernel->created.start_ns) return {};
-  const read::Value count = model.opencl_kernel(call)["argument_count"];
+std::vector<KernelParameter> parameters_of(const read::Call& call, const Objects& objects) {
+  const Object* kernel = objects.named_by(call, call.signature->kernel_parameter);
+  const Object* program = objects.program_of(call);
+  if (kernel == nullptr || program == nullptr) return {};
+  const read::Value count = kernel->facts()["argument_count"];
   std::vector<KernelParameter> found;
-  for (KernelDeclaration& declared : kernels_in(source_of(program->created, objects))) {
-    if (declared.name != model.kernel_symbol(call) ||
+  for (KernelDeclaration& declared : kernels_in(source_of(program->created, &objects))) {
+    if (declared.name != kernel->name ||
         (count && declared.parameters.size() != count.number()))
       continue;
     if (!found.empty()) return {};

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "model/model.h"
+#include "model/objects.h"
 
-// OpenCL C source, read without a preprocessor: whatever a macro hides stays unknown.
+// OpenCL C and CUDA C source, read without a preprocessor: whatever a macro hides stays unknown.
 namespace gputrace::model {
 
 struct KernelParameter {
@@ -11,6 +11,8 @@ struct KernelParameter {
   Kind kind = Kind::kUnknown;
   std::string text;         // "__global float* out"
   uint64_t size_bytes = 0;  // Of a value whose type is built in.
+
+  bool operator==(const KernelParameter&) const = default;
 };
 
 struct KernelDeclaration {
@@ -18,10 +20,9 @@ struct KernelDeclaration {
   std::vector<KernelParameter> parameters;
 };
 
-// Empty unless the program was made from source.
-std::string own_source_of(const read::Call& creation);
-// The same, with the sources of the programs that it was linked from.
-std::string source_of(const read::Call& creation, const Objects& objects);
+// Empty unless the program was made from source. Given `objects`, it has the sources of the programs
+// that it was linked from.
+std::string source_of(const read::Call& creation, const Objects* objects = nullptr);
 
 std::vector<KernelDeclaration> kernels_in(std::string_view source);
 
@@ -30,7 +31,7 @@ bool is_file_of(std::string_view source, std::string_view path);
 
 // Of the kernel that a call is given. Empty unless the source has one reading, with as many
 // parameters as the driver counted.
-std::vector<KernelParameter> parameters_of(const read::Call& call, const Model& model);
+std::vector<KernelParameter> parameters_of(const read::Call& call, const Objects& objects);
 
 // From 1; empty past the end.
 std::string_view line_of(std::string_view text, uint64_t number);

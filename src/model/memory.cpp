@@ -1,58 +1,83 @@
-#include "model/device_memory.h"
+#include "model/memory.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "read/call_stream.h"
 
 namespace gputrace::model {
 
-DeviceMemory DeviceMemory::of(const std::vector<const Object*>& allocations) {
+DeviceMemory DeviceMemory::of(const Objects& objects, const std::function<bool(const Object&)>& fits,
+                              const Describe& describe) {
   DeviceMemory memory;
-  std::map<std::pair<size_t, std::string_view>, size_t> places;  // By signature and stack.
-  for (const Object* allocation : allocations) {
+  std::map<std::pair<size_t, std::string_view>, size_t> by_stack;
+  std::map<std::string, size_t> by_text;
+  const auto counts = [&](const Object& each) { return each.held_bytes() != 0 && (!fits || fits(each)); };
+  for (const Object* allocation : objects.live(counts)) {
     const read::Call& call = allocation->created;
     const read::Value stack = call.stack();
     // A stack that the trace no longer has is still told apart by its number.
     const size_t stack_id = stack ? 0 : call.stack_id;
-    const auto [place, is_new] = places.try_emplace(
+    const auto [entry, is_new] = by_stack.try_emplace(
         {stack_id << 16U ^ call.signature->index, stack.data}, memory.sites.size());
-    MemorySite& site = is_new ? memory.sites.emplace_back() : memory.sites[place->second];
-    if (is_new) site.first = call;
+    size_t& index = entry->second;
+    if (is_new && describe) index = by_text.try_emplace(describe(call), index).first->second;
+    if (index == memory.sites.size()) memory.sites.emplace_back().first = call;
+    MemorySite& site = memory.sites[index];
     site.latest = call;
     ++site.count;
-    site.size_bytes += allocation->size_bytes;
+    site.size_bytes = read::sum(site.size_bytes, allocation->size_bytes);
     site.largest_bytes = std::max(site.largest_bytes, allocation->size_bytes);
     ++memory.count;
-    memory.size_bytes += allocation->size_bytes;
+    memory.size_bytes = read::sum(memory.size_bytes, allocation->size_bytes);
   }
   std::ranges::stable_sort(memory.sites, std::greater(), &MemorySite::size_bytes);
   return memory;
 }
 
-DeviceMemory DeviceMemory::on_cuda_device(const Objects& objects, int device) {
-  std::vector<const Object*> allocations = objects.device_memory();
-  std::erase_if(allocations, [&](const Object* allocation) {
-    return allocation->created.signature->is_opencl() ||
-           std::max(allocation->owner.device, 0) != device;
+MemoryHistory::MemoryHistory(const read::Process& process,
+                             const std::function<void(const MemoryLevel&)>& on_change)
+    : at_end(process) {
+  MemoryLevel level;
+  read::for_each_call(std::array{&process}, read::Order::kEffect, [&](const read::Call& call) {
+    at_end.apply(at_end.lower(call));
+    const uint64_t held = at_end.objects().held_bytes();
+    if (held == level.size_bytes) return;
+    level = {std::max(level.time_ns, held > level.size_bytes ? call.end_ns : call.start_ns), held};
+    if (held > peak.size_bytes) {
+      peak = level;
+      peak_call = call;
+    }
+    if (on_change) on_change(level);
   });
-  return of(allocations);
 }
 
-void DeviceMemory::merge_sites(const std::function<std::string(const read::Call&)>& place_of) {
-  std::map<std::string, size_t> places;
-  for (const MemorySite& part : std::exchange(sites, {})) {
-    const auto [place, is_new] = places.try_emplace(place_of(part.first), sites.size());
-    if (is_new) {
-      sites.push_back(part);
-      continue;
-    }
-    MemorySite& site = sites[place->second];
-    if (part.first.start_ns < site.first.start_ns) site.first = part.first;
-    if (part.latest.start_ns > site.latest.start_ns) site.latest = part.latest;
-    site.count += part.count;
-    site.size_bytes += part.size_bytes;
-    site.largest_bytes = std::max(site.largest_bytes, part.largest_bytes);
+std::optional<Transfer> Transfer::of(const Operation& operation, const Objects& objects) {
+  if (operation.ranges.empty()) return std::nullopt;
+  Transfer transfer;
+  bool from_host = false;
+  bool to_host = false;
+  for (const Range& range : operation.ranges) {
+    if (range.is_extent_known)
+      transfer.size_bytes = range.size_bytes();
+    // With unified addressing, the pointer alone says where it is.
+    const Object* holder = range.side == Range::Side::kEither ? objects.holder_of(range) : nullptr;
+    const bool is_on_host =
+        range.side == Range::Side::kHost ||
+        (range.side == Range::Side::kEither && range.is_at_pointer() &&
+         (holder == nullptr || holder->released || holder->is_host_memory()));
+    (range.is_written ? to_host : from_host) = is_on_host;
   }
-  std::ranges::stable_sort(sites, std::greater(), &MemorySite::size_bytes);
+  if (from_host) transfer.direction = to_host ? Direction::kOnHost : Direction::kToDevice;
+  if (!from_host && to_host) transfer.direction = Direction::kToHost;
+  if (operation.has(Word::kFills)) transfer.direction = Direction::kFill;
+  if (operation.has(Word::kMaps)) transfer.direction = Direction::kMap;
+  return transfer;
+}
+
+std::string_view to_text(Transfer::Direction direction) {
+  constexpr std::array kTexts = {"host to device", "device to host", "device to device",
+                                 "host to host",   "filled",         "mapped"};
+  return kTexts.at(static_cast<size_t>(direction));
 }
 
 }  // namespace gputrace::model

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <functional>
+#include "model/model.h"
 
-#include "model/objects.h"
-
+// Who holds device memory, how that changed, and what each call moves.
 namespace gputrace::model {
 
-// The live allocations that came from one call stack.
+// The live allocations that came from one call site.
 struct MemorySite {
   read::Call first;
   read::Call latest;
@@ -16,16 +15,46 @@ struct MemorySite {
 };
 
 struct DeviceMemory {
+  using Describe = std::function<std::string(const read::Call&)>;
+
   uint64_t count = 0;
   uint64_t size_bytes = 0;
   std::vector<MemorySite> sites;  // The one that holds most comes first.
 
-  // `allocations` are oldest first, as Objects::device_memory gives them.
-  static DeviceMemory of(const std::vector<const Object*>& allocations);
-  static DeviceMemory on_cuda_device(const Objects& objects, int device);
-
-  // Makes one site of those that `place_of` describes alike.
-  void merge_sites(const std::function<std::string(const read::Call&)>& place_of);
+  // Of the live memory that `fits`. Stacks that `describe` gives the same text are one site.
+  static DeviceMemory of(const Objects& objects, const std::function<bool(const Object&)>& fits = {},
+                         const Describe& describe = {});
 };
+
+// The device memory that a process held from one moment on.
+struct MemoryLevel {
+  uint64_t time_ns = 0;
+  uint64_t size_bytes = 0;
+};
+
+// A process's calls replayed for their allocations.
+struct MemoryHistory {
+  // `on_change` sees every level, in time order.
+  explicit MemoryHistory(const read::Process& process,
+                         const std::function<void(const MemoryLevel&)>& on_change = {});
+
+  Model at_end;
+  MemoryLevel peak;
+  std::optional<read::Call> peak_call;  // The allocation that first reached it.
+};
+
+// The data that one call asks to have moved.
+struct Transfer {
+  enum class Direction { kToDevice, kToHost, kOnDevice, kOnHost, kFill, kMap };
+
+  Direction direction = Direction::kOnDevice;
+  std::optional<uint64_t> size_bytes;  // Absent where the arguments do not say.
+
+  // Absent for a call that moves nothing, as a prefetch or an unmap need not.
+  static std::optional<Transfer> of(const Operation& operation, const Objects& objects);
+};
+
+// "host to device"
+std::string_view to_text(Transfer::Direction direction);
 
 }  // namespace gputrace::model

@@ -1,55 +1,24 @@
 #include "model/objects.h"
 
 #include <algorithm>
-#include <array>
-
-#include "model/launch.h"
-#include "read/process.h"
 
 namespace gputrace::model {
 namespace {
 
 using read::Call;
-using Effect = read::Signature::Effect;
 
 // These bound the viewer's memory.
 constexpr size_t kMostObjects = 250'000;
 constexpr size_t kMostReleased = 20'000;
-constexpr uint64_t kMostKernelArguments = 1024;
-
-uint64_t size_made_by(const Call& call) {
-  const read::Signature& signature = *call.signature;
-  if (signature.size_parameter >= 0) return call.at(signature.size_parameter).number();
-  // Both the runtime and the driver take the pointer, the pitch, the width and the height.
-  return signature.name.ends_with("llocPitch") ? product({call.at(1).number(), call.at(3).number()})
-                                               : 0;
-}
-
-// Descriptors live on the host, and pools and mapped memory belong to the device.
-bool belongs_to_context(const Call& creation, const api::Type* type) {
-  const std::string& name = creation.name();
-  if (type == nullptr)
-    return !name.ends_with("Async") && name != "cuMemCreate" && name != "cuMemAddressReserve";
-  constexpr std::array<std::string_view, 11> kTypes = {
-      "cudaStream_t", "CUstream",    "cudaEvent_t",     "CUevent",       "cudaArray_t",   "CUarray",
-      "CUmodule",     "CUgraphExec", "cudaGraphExec_t", "cudnnHandle_t", "cublasHandle_t"};
-  return std::ranges::count(kTypes, type->name) != 0;
-}
+constexpr uint64_t kMostSettings = 1024;
 
 }  // namespace
 
-bool Object::went_with_its_context() const {
-  return released && owner.context != 0 &&
-         (released->signature->effect != Effect::kReleases || released->name() == "cuCtxDestroy");
-}
-
-bool Object::is_host_memory() const {
-  const api::Annotation* creates = created.signature->declaration.annotations.find("creates");
-  return creates != nullptr && std::ranges::count(creates->arguments, "host") != 0;
-}
-
-bool sets_kernel_argument(const read::Signature& signature) {
-  return signature.kernel_parameter == 0 && signature.name.starts_with("clSetKernelArg");
+read::Value Object::facts() const {
+  for (const read::Value& note : created.notes().all("kernel")) {
+    if (note["handle"].number() == handle) return note;
+  }
+  return {};
 }
 
 Object* Objects::lookup(const Key& key) {
@@ -75,6 +44,28 @@ const Object* Objects::named_by(const Call& call, int position) const {
                              call.at(position).number());
 }
 
+const Object* Objects::program_of(const Call& call) const {
+  const Object* kernel = call.signature->effect == Effect::kCreates && !call.signature->is_work()
+                             ? nullptr
+                             : named_by(call, call.signature->kernel_parameter);
+  const Call& user = kernel == nullptr ? call : kernel->created;
+  const Object* first = named_by(user, 0);
+  // A later one only has the same handle.
+  return first != nullptr && api::is(first->type, Word::kProgram) &&
+                 first->created.start_ns <= user.start_ns
+             ? first
+             : nullptr;
+}
+
+std::string_view Objects::kernel_symbol(const Call& call) const {
+  const int position = call.signature->kernel_parameter;
+  const read::Value kernel = call.at(position);
+  if (const read::Value known = kernel.item(1)) return known.text();
+  if (call.has(Word::kNames)) return call.value_of(call.clause(Word::kNames).first()).text();
+  const Object* object = kernel.is_integer() ? named_by(call, position) : nullptr;
+  return object == nullptr ? std::string_view() : object->name;
+}
+
 const Object* Objects::memory_before(uint64_t address) const {
   const auto later = memory_.upper_bound(address);
   return later == memory_.begin() ? nullptr : &std::prev(later)->second;
@@ -87,87 +78,107 @@ const Object* Objects::memory_at(uint64_t address) const {
              : nullptr;
 }
 
-uint64_t Objects::held_bytes(int device) const {
-  const auto found = held_bytes_.find(device);
+const Object* Objects::holder_of(const Range& range) const {
+  return range.is_at_pointer() ? memory_at(range.base) : find(range.place->type, range.base);
+}
+
+uint64_t Objects::held_bytes(api::Family family, int device) const {
+  const auto found = held_bytes_.find({family, device});
   return found == held_bytes_.end() ? 0 : found->second;
 }
 
 void Objects::count_bytes(const Object& object, bool is_held) {
-  if (object.size_bytes == 0 || object.type != nullptr || object.created.signature->is_opencl() ||
-      object.is_host_memory())
-    return;
-  held_bytes_[std::max(object.owner.device, 0)] += is_held ? object.size_bytes : -object.size_bytes;
+  const uint64_t change = is_held ? object.held_bytes() : -object.held_bytes();
+  if (change == 0) return;
+  held_bytes_[{object.created.signature->family, std::max(object.owner.device, 0)}] += change;
+  total_held_bytes_ += change;
+}
+
+std::vector<const Object*> Objects::live(const std::function<bool(const Object&)>& fits) const {
+  std::vector<const Object*> found;
+  const auto add = [&](const Object& object) {
+    if (!object.released && fits(object)) found.push_back(&object);
+  };
+  for (const auto& [address, object] : memory_) add(object);
+  for (const auto& [key, object] : handles_) add(object);
+  std::ranges::sort(found, {}, [](const Object* object) { return object->created.start_ns; });
+  return found;
 }
 
 void Objects::release_all_in(uint64_t context, const Call& call) {
-  std::vector<Key> keys;
-  const auto add = [&](const Object& object) {
-    if (!object.released && object.owner.context == context)
-      keys.emplace_back(object.type, object.handle);
-  };
-  for (const auto& [address, object] : memory_) add(object);
-  for (const auto& [key, object] : handles_) add(object);
-  for (const Key& key : keys) {
-    if (Object* object = lookup(key)) retire(*object, call);
+  for (const Object* each : live([&](const Object& object) { return object.owner.context == context; })) {
+    Object& object = *const_cast<Object*>(each);
+    object.went_with_its_context = true;
+    retire(object, call);
   }
 }
 
-std::vector<const Object*> Objects::device_memory() const {
-  std::vector<const Object*> live;
-  const auto add = [&](const Object& object) {
-    if (!object.released && object.size_bytes != 0 && !object.is_host_memory())
-      live.push_back(&object);
-  };
-  for (const auto& [address, object] : memory_) add(object);
-  for (const auto& [key, object] : handles_) add(object);
-  std::ranges::sort(live, {}, [](const Object* object) { return object->created.start_ns; });
-  return live;
+void Objects::apply(const Operation& operation) {
+  if (!operation.succeeded() || (operation.effect() == Effect::kNone &&
+                                 !operation.has(Word::kBinds) && !operation.has(Word::kSignals)))
+    return;
+  for (const api::Clause& clause : operation.signature->meaning.clauses()) {
+    constexpr std::array kEffects = {Word::kCreates, Word::kRetains, Word::kReleases, Word::kDescribes,
+                                     Word::kSets,    Word::kBinds,   Word::kSignals};
+    if (std::ranges::find(kEffects, clause.word) == kEffects.end()) continue;
+    const read::Value subject = operation.value_of(clause.first());
+    affect(operation, clause, {clause.first().type, subject.number()});
+    for (const read::Value& item : subject.items())
+      affect(operation, clause, {clause.first().type, item.number()});
+  }
 }
 
-void Objects::apply(const Call& call, const Owner& owner) {
-  const read::Signature& signature = *call.signature;
-  if (!call.succeeded()) return;
-  if (sets_kernel_argument(signature)) return set_kernel_argument(call);
-  if (signature.effect == Effect::kNone) return;
-  const api::Type* type = signature.types[static_cast<size_t>(signature.subject)];
-  const read::Value subject = call.subject();
-  if (subject.kind != read::Value::Kind::kList)
-    return affect(call, {type, subject.number()}, owner);
-  for (const uint64_t handle : subject.numbers()) affect(call, {type, handle}, owner);
-}
-
-void Objects::affect(const Call& call, const Key& key, const Owner& owner) {
+void Objects::affect(const Operation& operation, const api::Clause& clause, const Key& key) {
   if (key.second == 0) return;
-  if (call.signature->effect == Effect::kCreates) return create(call, key, owner);
+  if (clause.word == Word::kCreates) return create(operation, key);
   Object* object = lookup(key);
   if (object == nullptr) return;
-  if (call.signature->effect == Effect::kDescribes) {
-    object->described = call;
-  } else if (call.signature->effect == Effect::kRetains) {
-    // Another object can keep one alive after the program's last release, and hand it out again.
-    ++object->references;
-    object->released.reset();
-  } else if (object->references > 1) {
-    --object->references;
-  } else if (object->references == 1) {
-    retire(*object, call);
+  switch (clause.word) {
+    case Word::kDescribes:
+      object->described = operation;
+      break;
+    case Word::kSets:
+      if (const uint64_t index = operation.number_of(clause[Word::kIndex]); index < kMostSettings)
+        object->settings[index] = operation;
+      break;
+    case Word::kBinds:
+      object->bound_queue = operation.number_of(operation.signature->meaning.queue());
+      break;
+    case Word::kSignals:
+      object->was_signalled = true;
+      break;
+    case Word::kRetains:
+      // Another object can keep one alive after the program's last release, and hand it out again.
+      if (object->references++ == 0) {
+        object->released.reset();
+        count_bytes(*object, true);
+      }
+      break;
+    default:
+      if (object->references > 0 && --object->references == 0) retire(*object, operation);
   }
 }
 
-void Objects::create(const Call& call, const Key& key, const Owner& owner) {
+void Objects::create(const Operation& operation, const Key& key) {
   const Object* existing = lookup(key);
-  // cuMemAlloc inside cudaMalloc makes nothing new.
-  if (existing != nullptr && !existing->released && call.depth > 0) return;
+  // The driver's allocation inside the runtime's makes nothing new.
+  if (existing != nullptr && !existing->released && operation.depth > 0) return;
   if (existing == nullptr && handles_.size() + memory_.size() >= kMostObjects) {
     complete_ = false;
     return;
   }
-  Object object{key.second, key.first, call, size_made_by(call), 1, {}, {}, {}, owner};
-  if (owner.context != 0 && !belongs_to_context(call, key.first)) object.owner.context = 0;
-  if (existing != nullptr && !existing->released) count_bytes(*existing, false);
+  if (existing != nullptr) count_bytes(*existing, false);
+  Object object{key.second, key.first, operation, operation.owner, operation.size_bytes,
+                operation.element_bytes, operation.part_of};
+  if (object.owner.context != 0 &&
+      (key.first == nullptr ? operation.has(Word::kPooled) : !api::is(key.first, Word::kInContext)))
+    object.owner.context = 0;
+  if (!operation.signature->is_work() && api::is(key.first, Word::kKernel)) {
+    object.name = operation.kernel.empty() ? object.facts()["name"].text() : operation.kernel;
+    if (const Object* original = named_by(operation, operation.clause(Word::kClones).first().position()))
+      object.settings = original->settings;
+  }
   count_bytes(object, true);
-  if (const Object* original = call.name() == "clCloneKernel" ? named_by(call, 0) : nullptr)
-    object.kernel_arguments = original->kernel_arguments;
   if (key.first != nullptr) {
     handles_.insert_or_assign(key, std::move(object));
     return;
@@ -184,9 +195,9 @@ void Objects::create(const Call& call, const Key& key, const Owner& owner) {
 }
 
 void Objects::retire(Object& object, const Call& call) {
+  count_bytes(object, false);
   object.released = call;
   object.references = 0;
-  count_bytes(object, false);
   released_.emplace_back(object.type, object.handle);
   if (released_.size() <= kMostReleased) return;
   const Key oldest = released_.front();
@@ -198,14 +209,6 @@ void Objects::retire(Object& object, const Call& call) {
   } else {
     handles_.erase(oldest);
   }
-}
-
-void Objects::set_kernel_argument(const Call& call) {
-  read::ValueReader arguments(call.entry, &call.process->texts());
-  arguments.next();
-  Object* kernel = lookup({call.signature->types.front(), arguments.number()});
-  const uint64_t index = arguments.number();
-  if (kernel != nullptr && index < kMostKernelArguments) kernel->kernel_arguments[index] = call;
 }
 
 }  // namespace gputrace::model

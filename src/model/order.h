@@ -1,84 +1,96 @@
 #pragma once
 
-#include <map>
 #include <set>
 
 #include "model/objects.h"
 
 namespace gputrace::model {
 
-// Launches from one place of one kernel, which may still have been running.
-struct Unfinished {
-  read::Call latest;
+// What is not known to have finished: launches or copies from one call site, or a user event.
+struct Work {
+  Operation latest;  // For a user event that was cancelled, the call that did so.
   uint64_t count = 0;
+  uint64_t since_ns = 0;
+  std::optional<read::Call> first_held = {};  // The first command to wait for a user event.
 };
 
 // Work that was accepted and is known to have failed, from its event or from GPUTRACE_SYNC.
 struct FailedWork {
   read::Call call;
-  int64_t status = 0;  // OpenCL's, or the CUDA driver's.
+  Owner owner;
+  int64_t status = 0;
+  bool was_reported = false;  // One of the program's own calls has said so since.
 };
 
-// Follows launches until a clean synchronisation covers them. Whatever is left when a kernel faults
-// is a suspect. Where it is unsure what a synchronisation covers, it keeps the suspect.
-class InFlight {
- public:
-  void apply(const read::Call& call, const Objects& objects);
+// The launches that may have faulted.
+struct Suspects {
+  std::vector<Work> launches;  // Oldest first.
+  bool is_complete = true;     // If not, the one that did may be missing.
+};
 
-  // Oldest first. For CUDA, only those in the context that `observer`'s thread is using, and none
-  // that CUPTI saw finish.
-  [[nodiscard]] std::vector<Unfinished> suspects(bool opencl, uint32_t observer) const;
+// Which work comes before which, by vector clocks. Work that runs in order forms a lane, and a clock
+// says how far each lane has come. A clean wait finishes all that its clock covers. Where the order
+// is not known, none is assumed: work stays unfinished.
+class Order {
+ public:
+  using Captures = std::map<std::tuple<api::Family, uint64_t, uint64_t>, read::Call>;
+
+  void apply(const Operation& operation, const Objects& objects);
+
+  // All oldest first.
+  [[nodiscard]] std::vector<Work> unfinished(api::Family family, Role role) const;
+  // What an operation that has not been applied comes after. Any other unfinished work may run
+  // beside it.
+  [[nodiscard]] std::vector<Work> awaited_by(const Operation& operation) const;
+  // Those in one context, less any that CUPTI saw finish.
+  [[nodiscard]] Suspects suspects(api::Family family, uint64_t context) const;
 
   // The first.
   [[nodiscard]] const std::optional<FailedWork>& failed_work() const { return failed_work_; }
-  // Whether one of the program's own calls has failed since.
-  [[nodiscard]] bool fault_was_reported() const { return fault_was_reported_; }
-  // The latest clSetUserEventStatus that cancelled what waited for it.
-  [[nodiscard]] const std::optional<read::Call>& cancellation() const { return cancellation_; }
+  // For each queue that is being captured into a graph, the call that began the capture.
+  [[nodiscard]] const Captures& captures() const { return captures_; }
 
  private:
-  struct Queue {
-    bool opencl = false;
-    uint64_t context = 0;
-    uint64_t stream = 0;
-
-    auto operator<=>(const Queue&) const = default;
-  };
-  // All that a queue had been given by some time.
-  struct Mark {
-    Queue queue;
-    uint64_t time_ns = 0;
-  };
+  // For each lane, a time: it covers the work that had been queued by then.
+  using Clock = std::vector<std::pair<uint64_t, uint64_t>>;
   using Site = std::tuple<size_t, uint32_t, uint64_t>;  // Signature, stack and kernel.
+  struct Lane {
+    api::Family family = {};
+    uint64_t context = 0;
+    std::map<Site, Work> work;
+  };
+  struct Timeline {
+    Queue::Kind kind = {};
+    uint64_t lane = 0;
+    std::vector<uint64_t> side_lanes = {};  // Out of order, each command has its own.
+    Clock after = {};                       // What its next command comes after.
+  };
+  struct Event {
+    Clock clock;
+    std::optional<read::Call> capture = {};
+    uint64_t user_lane = 0;
+  };
 
-  [[nodiscard]] uint64_t context_of(uint32_t thread) const;
-  [[nodiscard]] Queue queue_of(const read::Call& call) const;
-  [[nodiscard]] std::map<Queue, uint64_t> seen_to_finish() const;
-  void add_launch(const read::Call& call);
-  void follow_launch(const read::Call& call, const Objects& objects);
-  void finish(Mark mark);
-  void finish_context(uint64_t context, uint64_t until_ns);
-  void finish_stream(const read::Call& wait, const Objects& objects);
-  void finish_command(const read::Call& command, const Objects& objects);
-  void follow_opencl(const read::Call& call, const Objects& objects);
-  void follow_cuda(const read::Call& call, const Objects& objects);
-  void follow_cuda_order(std::string_view verb, const read::Call& call);
+  [[nodiscard]] const Event* event(const Operation& operation, uint64_t handle) const;
+  void fill_clock(const Operation& operation, Clock& clock) const;
+  [[nodiscard]] std::vector<Work> gather(const std::function<bool(uint64_t, const Lane&, const Work&)>& fits) const;
+  bool follow_capture(const Operation& operation);
+  void follow_user_event(const Operation& operation);
+  void enqueue(const Operation& operation);
+  void add_work(uint64_t lane, const Operation& operation);
+  void finish(uint64_t lane, uint64_t time_ns);
+  void prune();
 
-  std::map<Queue, std::map<Site, Unfinished>> queues_;
-  // For a queue and another that it was told to wait for: when it was told, and up to what time.
-  std::map<Queue, std::map<Queue, std::pair<uint64_t, uint64_t>>> awaited_;
-  std::map<uint32_t, std::vector<uint64_t>> context_stacks_;
-  std::map<uint64_t, uint64_t> library_streams_;  // By cuDNN or cuBLAS handle.
-  std::map<uint64_t, Mark> cuda_events_;
-  std::map<uint64_t, uint64_t> captures_;  // For each stream in one, the stream where it began.
+  std::unordered_map<uint64_t, Lane> lanes_;  // Only those with unfinished work.
+  std::map<Captures::key_type, Timeline> timelines_;
+  std::map<std::pair<api::Family, uint64_t>, Event> events_;
+  Captures captures_;
+  Clock clock_;  // Of the operation being applied.
+  uint64_t last_lane_ = 0;
+  size_t prune_at_ = 0;
   std::set<uint32_t> threads_that_saw_the_fault_;
   std::optional<FailedWork> failed_work_;
-  std::optional<read::Call> cancellation_;
-  std::optional<bool> launches_block_;
-  bool fault_was_reported_ = false;
+  bool is_complete_ = true;
 };
-
-// Whether CUDA_LAUNCH_BLOCKING makes each launch wait for its kernel.
-bool launches_block(const read::Process& process);
 
 }  // namespace gputrace::model

@@ -30,7 +30,50 @@ Value completed_by_ending(const Call& call, const Value& stack) {
   return stack;
 }
 
+Value value_at(const Call& call, const api::Operand::Factor& factor) {
+  if (factor.position < 0) return {Value::Kind::kNumber, factor.constant, 0, {}, nullptr};
+  Value value = call.at(factor.position);
+  for (const size_t index : factor.path) value = value.item(index);
+  return value;
+}
+
 }  // namespace
+
+std::string_view Call::status_name() const {
+  const api::Enumerator* known = known_status();
+  return known == nullptr ? std::string_view() : known->name;
+}
+
+bool Call::status_is(api::Statuses names) const {
+  const api::Enumerator* known = known_status();
+  return known != nullptr && std::ranges::any_of(names, [&](std::string_view name) {
+           return name == known->name || name == known->annotations.argument("same");
+         });
+}
+
+bool Call::status_has(std::initializer_list<Word> classes) const {
+  const api::Enumerator* known = known_status();
+  return std::ranges::any_of(classes, [&](Word word) { return api::is(known, word); });
+}
+
+bool Call::is_any(api::Functions names) const {
+  return std::ranges::any_of(names, [&](std::string_view each) { return each == name(); });
+}
+
+Value Call::value_of(const api::Operand& operand) const {
+  return operand ? value_at(*this, operand.factors.front()) : Value{};
+}
+
+uint64_t Call::number_of(const api::Operand& operand, uint64_t otherwise) const {
+  uint64_t product = operand ? 1 : otherwise;
+  for (const api::Operand::Factor& factor : operand.factors) {
+    const Value value = value_at(*this, factor);
+    uint64_t number = value.kind == Value::Kind::kNegative ? 0 : value.number();
+    for (const Value& item : value.items()) number = sum(number, item.number());
+    product = times(product, value.full_length == 0 ? number : 0);
+  }
+  return product;
+}
 
 Value Call::input(size_t position) const {
   if (position >= signature->result_index()) return {};
@@ -50,8 +93,11 @@ Value Call::output(size_t position) const {
 
 Value Call::at(int position) const {
   if (position < 0) return {};
-  const Value after = output(static_cast<size_t>(position));
-  return after ? after : input(static_cast<size_t>(position));
+  const auto index = static_cast<size_t>(position);
+  const bool is_by_value = index < signature->result_index() &&
+      signature->declaration.parameters[index].direction == api::Direction::kValue;
+  const Value after = is_by_value ? Value{} : output(index);
+  return after ? after : input(index);
 }
 
 Value Call::notes() const { return ValueReader(returned, &process->texts()).rest_as_group(); }

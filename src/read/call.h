@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/names.h"
 #include "read/signature.h"
 #include "read/value.h"
 
@@ -33,9 +34,17 @@ struct Call {
   [[nodiscard]] const std::string& name() const { return signature->name; }
   [[nodiscard]] bool succeeded() const { return state == State::kReturned && status == 0; }
   [[nodiscard]] bool failed() const { return state == State::kReturned && status != 0; }
-  [[nodiscard]] std::string_view status_name() const {
-    return state == State::kReturned ? signature->status_name(status) : "";
+  // Null unless it returned a status that the tables know.
+  [[nodiscard]] const api::Enumerator* known_status() const {
+    return state == State::kReturned ? signature->status(status) : nullptr;
   }
+  [[nodiscard]] std::string_view status_name() const;
+  // The runtime's name for a status stands for the driver's too.
+  [[nodiscard]] bool status_is(api::Statuses names) const;
+  [[nodiscard]] bool status_has(std::initializer_list<Word> classes) const;
+  [[nodiscard]] bool is_any(api::Functions names) const;
+  [[nodiscard]] bool has(Word word) const { return signature->has(word); }
+  [[nodiscard]] const api::Clause& clause(Word word) const { return signature->meaning[word]; }
   [[nodiscard]] bool is(const Call& other) const {
     return process == other.process && thread == other.thread && number == other.number;
   }
@@ -46,10 +55,14 @@ struct Call {
   [[nodiscard]] Value output(size_t position) const;
   // The output if there is one, else the input. Absent for -1.
   [[nodiscard]] Value at(int position) const;
-  [[nodiscard]] Value operator[](std::string_view parameter) const {
+  [[nodiscard]] Value operator[](api::Key parameter) const {
     return at(signature->declaration.index_of(parameter));
   }
-  // The object that it creates, retains, releases or describes.
+  // The operand's first factor.
+  [[nodiscard]] Value value_of(const api::Operand& operand) const;
+  // Its product, which saturates. A list counts as its sum.
+  [[nodiscard]] uint64_t number_of(const api::Operand& operand, uint64_t otherwise = 0) const;
+  // The object that it creates, retains, releases, describes or sets.
   [[nodiscard]] Value subject() const { return at(signature->subject); }
 
   // A group of what the recorder added: limits, logs, free memory.
@@ -57,5 +70,13 @@ struct Call {
   // A list of module and offset, in turn.
   [[nodiscard]] Value stack() const;
 };
+
+// These saturate, so that a size that wrapped around stays too large.
+inline uint64_t sum(uint64_t one, uint64_t other) {
+  return __builtin_add_overflow(one, other, &one) ? UINT64_MAX : one;
+}
+inline uint64_t times(uint64_t one, uint64_t other) {
+  return __builtin_mul_overflow(one, other, &one) ? UINT64_MAX : one;
+}
 
 }  // namespace gputrace::read

@@ -121,14 +121,11 @@ Ending ending_of(const Run& run, const Process& process) {
   for (const Process* launcher : run.launchers) {
     if (is_same_process(*launcher, process)) correct_by_wait_status(ending, *launcher);
   }
-  if (const Value then = process.fact("shared")["running_at_ns"]) {
-    ending.kind = Kind::kRunning;
-    ending.time_ns = then.number();
-  } else if (ending.kind == Kind::kUnknown && is_running(process)) {
-    ending.kind = Kind::kRunning;
-    ending.time_ns = static_cast<uint64_t>(
-        std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
-  }
+  const Value shared_at = process.fact("shared")["running_at_ns"];
+  if (!shared_at && (ending.kind != Kind::kUnknown || !is_running(process))) return ending;
+  ending = from_record(process, Kind::kRunning, process.fact("raised"));
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  ending.time_ns = shared_at ? shared_at.number() : static_cast<uint64_t>(now.count());
   return ending;
 }
 

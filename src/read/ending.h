@@ -15,7 +15,9 @@ struct Ending {
   bool replaced_by_exec = false;
   uint64_t time_ns = 0;  // Zero if unknown; now, for a running process.
   uint32_t thread = 0;   // Zero if unknown, or if that thread never made a call.
-  Value details;         // The assertion's text and place, or the signal's address and sender.
+  // The assertion's text and place, the signal's address and sender, or an exception: for a running
+  // process, its latest.
+  Value details;
   Value stack;
 
   [[nodiscard]] bool is_bad() const {
@@ -26,6 +28,8 @@ struct Ending {
   [[nodiscard]] bool is_own_doing() const;
   // It chose to stop: an exit with an error, an assertion or an abort.
   [[nodiscard]] bool gave_up() const;
+  // A crash, an assertion or an abort.
+  [[nodiscard]] bool crashed() const { return signal != 0 && is_own_doing(); }
 };
 
 // `process` may be a launcher, for the ending of the program that it started.

@@ -63,6 +63,20 @@ Value Process::fact(std::string_view topic) const {
   return facts(topic).empty() ? Value{} : facts(topic).back();
 }
 
+std::map<std::string_view, std::string_view> Process::variables() const {
+  std::map<std::string_view, std::string_view> set;
+  for (const Value& variable : facts("variable")) {
+    set[variable["name"].text()] = variable["value"].text();
+    if (variable["value"].is_null()) set.erase(variable["name"].text());
+  }
+  return set;
+}
+
+std::optional<std::string_view> Process::variable(std::string_view name) const {
+  const auto set = variables();
+  return set.contains(name) ? std::optional(set.at(name)) : std::nullopt;
+}
+
 std::vector<std::string_view> Process::command() const {
   std::vector<std::string_view> words;
   for (std::string_view rest = fact("process")["command"].text(); !rest.empty();) {

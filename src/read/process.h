@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "read/file_bytes.h"
 #include "read/records.h"
@@ -74,6 +75,10 @@ class Process {
   // Groups, in the order recorded; or the last one.
   [[nodiscard]] const std::vector<Value>& facts(std::string_view topic) const;
   [[nodiscard]] Value fact(std::string_view topic) const;
+
+  // Those that were set, each as last recorded: a program may change one before a driver reads it.
+  [[nodiscard]] std::map<std::string_view, std::string_view> variables() const;
+  [[nodiscard]] std::optional<std::string_view> variable(std::string_view name) const;
 
   [[nodiscard]] uint64_t pid() const { return fact("process")["pid"].number(); }
   [[nodiscard]] std::string_view host() const { return fact("process")["host"].text(); }

@@ -52,6 +52,10 @@ struct Value {
 
   [[nodiscard]] std::vector<Value> items() const;
   [[nodiscard]] std::vector<uint64_t> numbers() const;
+  // The same, but a single number gives a list of one.
+  [[nodiscard]] std::vector<uint64_t> handles() const {
+    return is_integer() ? std::vector{bits} : numbers();
+  }
   [[nodiscard]] Value item(size_t index) const;
 
   // A group's value for a key. A key may repeat.
