@@ -27,14 +27,17 @@ gtest_discover_tests(gputrace_tests DISCOVERY_MODE PRE_TEST)
 add_subdirectory(fuzz)
 
 # Each table against its vendor's header and library. 77 means that those are not installed.
-foreach(library opencl cudart cuda cudnn cublas cublaslt)
+foreach(library opencl cudart cuda cudnn cublas cublaslt cufft nvrtc)
   add_test(NAME api.${library} COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/api/check.py ${library})
   list(APPEND api_tests api.${library})
 endforeach()
+add_test(NAME api.cupti COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/api/check.py cupti --meaning)
+add_test(NAME api.meaning_checker COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/api/test_meaning.py)
 add_test(NAME api.checker COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/api/test_check.py)
 if(NOT GPUTRACE_NO_SKIPS)
   set_tests_properties(${api_tests} api.checker PROPERTIES SKIP_RETURN_CODE 77)
 endif()
+add_test(NAME lint.source_rules COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/lint/test_source_rules.py)
 
 file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(file ${e2e_tests})

@@ -4,6 +4,7 @@
 #include "format/sticky_statuses.h"
 #include "preload/hooks/cuda.h"
 #include "preload/hooks/library_version.h"
+#include "preload/hooks/nvrtc_programs.h"
 #include "preload/hooks/opencl.h"
 #include "preload/hooks/sync.h"
 #include "preload/hooks/vendor_text.h"
@@ -32,6 +33,8 @@ void run_own_hook(const Invocation& invocation, bool failed, format::Encoder& no
       return failed ? void() : opencl::note_new_kernels(invocation, notes);
     case Hook::kClLaunch:
       return failed ? opencl::note_refused_launch(invocation, notes) : void();
+    case Hook::kNvrtcCompile:
+      return failed ? nvrtc::note_failed_compile(invocation, notes) : void();
     case Hook::kCudaInit:
       if (failed) return;
       cuda::record_devices();

@@ -35,12 +35,14 @@ CUDNN = Fixture(
     typedef enum { CUDNN_MODE_A, CUDNN_MODE_B } cudnnMode_t;
     typedef struct cudnnContext *cudnnHandle_t;
     typedef struct cudnnTensor *cudnnTensor_t;
+    typedef int cudnnPlan_t;
     typedef struct { float x, y; } pair_t;
     typedef struct { int id; union { void *p; char c[12]; } u; size_t bytes; int more; } perf_t;
     cudnnStatus_t cudnnCreate(cudnnHandle_t *handle);
     cudnnStatus_t cudnnRun(cudnnHandle_t handle, cudnnMode_t mode, unsigned flags, int rows,
                            int cols, const int *dims, double alpha, pair_t pair, size_t size);
-    cudnnStatus_t cudnnFind(cudnnTensor_t tensor, int count, perf_t *results, const char *name);
+    cudnnStatus_t cudnnFind(cudnnTensor_t tensor, int count, perf_t *results,
+                            cudnnPlan_t plan, const char *name);
     }
     """,
     "libcudnn.so.9",
@@ -48,17 +50,20 @@ CUDNN = Fixture(
     "cudnnCreate cudnnRun cudnnFind cudnnUndeclared",
     {
         "api": """\
+library "cuDNN"  family(cuda) file(libcudnn) known_as(cudnn)
 release 8 libcudnn.so.8
 release 9 libcudnn.so.9
 cudnnCreate(handle: out cudnnHandle_t) -> cudnnStatus  creates(handle)
-cudnnRun(handle: cudnnHandle_t) -> cudnnStatus  in(..8)
+cudnnRun(handle: cudnnHandle_t) -> cudnnStatus  in(..8) launches
 cudnnRun(handle: cudnnHandle_t, mode: cudnnMode_t, flags: options, rows: i32, cols: i32, \
 dims: i32[rows], alpha: f64, pair: pair_t, size: usize) -> cudnnStatus  in(9..) launches
-cudnnFind(tensor: cudnnTensor_t, count: i32, results: out perf_t[count], name: str) -> cudnnStatus
+cudnnFind(tensor: cudnnTensor_t, count: i32, results: out perf_t[count], plan: cudnnPlan_t, \
+name: str) -> cudnnStatus
 """,
         "types": """\
 handle cudnnHandle_t
 handle cudnnTensor_t
+handle cudnnPlan_t: i32
 status cudnnStatus: i32  in(..8)
   CUDNN_STATUS_BAD_PARAM = 3 "an argument is wrong"
 status cudnnStatus: i32  in(9..)
@@ -94,6 +99,7 @@ DRIVER = Fixture(
     "cuFree cuFree_v2",
     {
         "api": """\
+library "the driver"  family(cuda) file(libcuda) known_as(cuda)
 cuFree(address: u32) -> i32  proc(cuFree, 2000)
 cuFree_v2(address: usize) -> i32  as(cuFree) proc(cuFree, 3020)
 """,
@@ -110,7 +116,11 @@ OPENCL = Fixture(
     "OPENCL_1.0",
     "clFlush",
     {
-        "api": "clFlush() -> i32  node(OPENCL_1.0)\nclFlushKHR() -> i32\n",
+        "api": """\
+library "OpenCL"  family(opencl) file(libOpenCL) known_as(opencl)
+clFlush() -> i32  node(OPENCL_1.0)
+clFlushKHR() -> i32
+""",
         "types": "",
         "skipped": "",
     },
@@ -162,7 +172,8 @@ class Signatures(LibraryTest):
 
     def test_passes_a_right_table_and_prints_the_coverage(self) -> None:
         summary = "libcudnn.so.9: 3 of 3 public functions have a line (100.0%); 0 mismatches\n"
-        self.assertEqual(self.check(), (0, summary))
+        meaning = "cudnn: the meaning of 4 lines has 0 mismatches\n"
+        self.assertEqual(self.check(), (0, meaning + summary))
 
     def test_catches_a_missing_parameter(self) -> None:
         self.assert_caught(", size: usize", "", "cudnnRun: has 8 parameters, not 9")
@@ -195,6 +206,9 @@ class Signatures(LibraryTest):
         self.assert_caught(
             "tensor: cudnnTensor_t", "tensor: cudnnHandle_t", "is not `cudnnTensor_t`"
         )
+
+    def test_catches_a_pointer_in_place_of_a_handle_that_is_an_int(self) -> None:
+        self.assert_caught("cudnnPlan_t: i32", "cudnnPlan_t", "plan: `cudnnPlan_t` does not fit")
 
     def test_catches_a_wrong_enum(self) -> None:
         self.assert_caught("mode: cudnnMode_t", "mode: cudnnStatus", "is not `cudnnMode_t`")
@@ -252,6 +266,13 @@ class Signatures(LibraryTest):
         status, output = run_tool("check.py", "cudnn", "--include", self.folder / "nowhere")
         self.assertIn("cudnn.h is not in", output)
         self.assertEqual(status, 77)
+
+    def test_fails_on_a_wrong_meaning_even_when_the_headers_are_absent(self) -> None:
+        self.check("creates(handle)", "makes(handle)")
+        places = ("--tables", self.folder, "--include", self.folder / "nowhere")
+        status, output = run_tool("check.py", "cudnn", *places)
+        self.assertIn("`makes` is not an annotation", output)
+        self.assertEqual(status, 1)
 
     def test_drafts_a_line(self) -> None:
         self.assertEqual(

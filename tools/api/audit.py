@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import check_constants
 import check_procs
-import check_references
 from c_types import Declarations
 from check_coverage import Coverage
 from check_signatures import SignatureCheck
@@ -55,7 +54,7 @@ class Audit:
             for problem in self._line_mismatches(line, signatures):
                 yield f"{line.symbol}: {problem}"
         for declared in types.values():
-            if declared.base and declared.library == self.table.name:
+            if declared.values and declared.library == self.table.name:
                 for problem in check_constants.mismatches(declared, self.header, newest):
                     yield f"{declared.name}: {problem}"
         if self.table.name == "cuda":
@@ -71,7 +70,6 @@ class Audit:
         return self.release == max(self.table.sonames, default=None)
 
     def _line_mismatches(self, line: Line, signatures: SignatureCheck) -> Iterator[str]:
-        yield from check_references.mismatches(line)
         if function := self.header.functions.get(line.symbol):
             try:
                 yield from signatures.mismatches(line, function)

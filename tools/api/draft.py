@@ -19,8 +19,8 @@ from libraries import LIBRARIES, Unavailable
 _KERNELS = {"CUfunction", "CUkernel", "cudaFunction_t", "cudaKernel_t"}
 
 
-def draft(function: CFunction, header: Declarations, known: set[str]) -> str:
-    """`known` holds the names of the tables' types."""
+def draft(function: CFunction, header: Declarations, known: dict[str, str]) -> str:
+    """`known` holds the kind of each of the tables' types."""
     parameters = ", ".join(
         f"{name or f'arg{index}'}: {_parameter(each, known)}"
         for index, (name, each) in enumerate(function.parameters)
@@ -31,12 +31,13 @@ def draft(function: CFunction, header: Declarations, known: set[str]) -> str:
     return line
 
 
-def _parameter(each: CType, known: set[str]) -> str:
+def _parameter(each: CType, known: dict[str, str]) -> str:
     value, target = _value(each, known), each.target
     if value != "ptr" or target is None:
         return value
     if target.kind == "record" and (name := _known_name(target, known)):
-        return f"{'in' if target.const else 'out'} {name}"
+        # Some handles are pointers to a struct that has no typedef for the pointer.
+        return name if known[name] == "handle" else f"{'in' if target.const else 'out'} {name}"
     if target.kind in ("integer", "float", "pointer") and not target.const and target.size > 1:
         # A void** is as often a list of inputs as it is an output.
         output = _value(target, known)
@@ -44,7 +45,7 @@ def _parameter(each: CType, known: set[str]) -> str:
     return "ptr"
 
 
-def _value(each: CType, known: set[str]) -> str:
+def _value(each: CType, known: dict[str, str]) -> str:
     if not _KERNELS.isdisjoint(each.names):
         return "kernel"
     if name := _known_name(each, known):
@@ -60,7 +61,7 @@ def _value(each: CType, known: set[str]) -> str:
     return ("i" if each.signed else "u") + ("size" if each.is_word else str(each.size * 8))
 
 
-def _known_name(each: CType, known: set[str]) -> str | None:
+def _known_name(each: CType, known: dict[str, str]) -> str | None:
     spellings = (spelling for name in each.names for spelling in (name, name.removesuffix("_t")))
     return next((spelling for spelling in spellings if spelling in known), None)
 
@@ -76,7 +77,7 @@ def main() -> int:
     library = LIBRARIES[arguments.name]
     try:
         header = headers.read(library, arguments.include or library.installed_headers())
-        known = {each.name for each in tables.load(library.name).types}
+        known = {each.name: each.kind for each in tables.load(library.name).types}
     except (Unavailable, OSError, ValueError) as error:
         sys.exit(f"{library.name}: {error}")
     for symbol in arguments.symbols:

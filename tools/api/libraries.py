@@ -89,5 +89,7 @@ LIBRARIES = {
         Library("cudnn", "libcudnn.so", "cudnn", (View(("cudnn.h",)),)),
         Library("cublas", "libcublas.so", "cublas(?!Lt)", _CUBLAS_VIEWS),
         Library("cublaslt", "libcublasLt.so", "cublasLt", (View(("cublasLt.h",)),)),
+        Library("cufft", "libcufft.so", "cufft", (View(("cufft.h", "cufftXt.h")),)),
+        Library("nvrtc", "libnvrtc.so", "nvrtc", (View(("nvrtc.h",)),)),
     )
 }

@@ -32,10 +32,8 @@ def lay_out(name: str, types: dict[str, TableType]) -> CType:
     if name not in types:
         raise ValueError(f"no type is called `{name}` in this release")
     declared = types[name]
-    if declared.kind == "handle":
-        return _ADDRESS
     if declared.kind != "struct":
-        return lay_out(declared.base, types)
+        return lay_out(declared.base or "ptr", types)
     fields: list[CField] = []
     end, align = 0, 1
     for field in declared.fields:

@@ -12,7 +12,9 @@ Release = tuple[int, int]
 _LINE = re.compile(r"(\w+)\((.*?)\) -> (\w+)(.*)")
 _PARAMETER = re.compile(r"(\w+): (?:(in|out|inout) )?(\w+)(?:\[(.+)\])?")
 _TYPE = re.compile(r"(handle|struct|enum|flags|status) (\w+)(?: \((.*?)\)|: (\w+))?(.*)")
-_VALUE = re.compile(r' +(\w+) = (-?\w+)(?: "(.*)")?(?: -> .+)?')
+_VALUE = re.compile(r' +(\w+) = (-?\w+)(?: "(.*)")?(?: -> \S+)?(.*)')
+_ANNOTATION = re.compile(r" +(\w+)(?:\(([^()]+)\))?")
+_ANNOTATIONS = re.compile(f"(?:{_ANNOTATION.pattern})*")
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,26 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Annotation:
+    name: str
+    arguments: tuple[str, ...]
+    keyed: tuple[tuple[str, str], ...]
+
+    def __str__(self) -> str:
+        parts = [*self.arguments, *(f"{key}={value}" for key, value in sorted(self.keyed))]
+        return f"{self.name}({', '.join(parts)})" if parts else self.name
+
+
+@dataclass(frozen=True)
 class Annotations:
-    all: tuple[tuple[str, tuple[str, ...]], ...]
+    all: tuple[Annotation, ...]
+
+    def has(self, *names: str) -> bool:
+        """Whether any of these is present."""
+        return any(annotation.name in names for annotation in self.all)
 
     def each(self, name: str) -> list[tuple[str, ...]]:
-        return [arguments for word, arguments in self.all if word == name]
+        return [annotation.arguments for annotation in self.all if annotation.name == name]
 
     def argument(self, name: str) -> str:
         return next((arguments[0] for arguments in self.each(name) if arguments), "")
@@ -61,6 +78,7 @@ class TableType:
     annotations: Annotations
     values: dict[str, int] = field(default_factory=dict)
     meanings: dict[str, str] = field(default_factory=dict)
+    value_annotations: dict[str, Annotations] = field(default_factory=dict)
 
     @property
     def header_name(self) -> str:
@@ -72,6 +90,8 @@ class Table:
     """One library's functions, with the types of all the libraries."""
 
     name: str
+    # Those of its `library` line.
+    annotations: Annotations
     sonames: dict[Release, str]
     lines: list[Line]
     skipped: dict[str, str]
@@ -79,6 +99,9 @@ class Table:
 
     def lines_for(self, release: Release | None) -> list[Line]:
         return [line for line in self.lines if line.annotations.hold_for(release)]
+
+    def own_types(self) -> list[TableType]:
+        return [each for each in self.types if each.library == self.name]
 
     def types_for(self, release: Release | None) -> dict[str, TableType]:
         """A range counts the releases of the type's own library; others get its last form."""
@@ -92,15 +115,29 @@ class Table:
 def load(name: str, folder: Path = FOLDER) -> Table:
     sonames: dict[Release, str] = {}
     lines: list[Line] = []
+    annotations = Annotations(())
     for text in _significant(folder / f"{name}.api"):
         if release := re.fullmatch(r"release (\S+) (\S+)", text):
             sonames[parse_release(release[1])] = release[2]
+        elif library := re.fullmatch(r'library "[^"]+"(.*)', text):
+            annotations = _parse_annotations(library[1])
         else:
             lines.append(parse_line(text))
-    entries = (text.partition(" ") for text in _significant(folder / f"{name}.skipped"))
+    reasons = folder / f"{name}.skipped"
+    entries = [text.partition(" ") for text in _significant(reasons)] if reasons.exists() else []
     skipped = {symbol: reason.strip() for symbol, _, reason in entries}
     types = [each for path in sorted(folder.glob("*.types")) for each in _parse_types(path)]
-    return Table(name, sonames, lines, skipped, types)
+    return Table(name, annotations, sonames, lines, skipped, types)
+
+
+def load_vocabulary() -> dict[tuple[str, str], Annotation]:
+    """Each annotation by its place and name, with the kind of each argument in its stead."""
+    entries = (text.partition(" ") for text in _significant(FOLDER / "vocabulary"))
+    return {
+        (place, annotation.name): annotation
+        for place, _, rest in entries
+        for annotation in _parse_annotations(" " + rest).all
+    }
 
 
 def parse_release(text: str) -> Release:
@@ -124,9 +161,10 @@ def _parse_types(path: Path) -> list[TableType]:
     types: list[TableType] = []
     for text in _significant(path):
         if text.startswith(" ") and types:
-            name, number, meaning = _match(_VALUE, text, "a value").groups("")
+            name, number, meaning, rest = _match(_VALUE, text, "a value").groups("")
             types[-1].values[name] = int(number, 0)
             types[-1].meanings[name] = meaning
+            types[-1].value_annotations[name] = _parse_annotations(rest)
         else:
             types.append(parse_type(text, path.stem))
     return types
@@ -142,8 +180,14 @@ def _parse_parameters(text: str) -> tuple[Parameter, ...]:
 
 
 def _parse_annotations(text: str) -> Annotations:
-    found = re.findall(r"(\w+)(?:\((.*?)\))?", text)
-    return Annotations(tuple((name, _split(arguments)) for name, arguments in found))
+    _match(_ANNOTATIONS, text, "annotations")
+    found = []
+    for name, inside in _ANNOTATION.findall(text):
+        parts = [part.partition("=") for part in _split(inside)]
+        arguments = tuple(word for word, sign, _ in parts if not sign)
+        keyed = tuple((key, value) for key, sign, value in parts if sign)
+        found.append(Annotation(name, arguments, keyed))
+    return Annotations(tuple(found))
 
 
 def _split(text: str) -> tuple[str, ...]:
