@@ -31,7 +31,7 @@ function(add_nvcc_example name)
   target_link_libraries(${name} PRIVATE CUDA::cudart)
 endfunction()
 
-# bundled_cudnn and closed_sdk go wrong only with old releases, so tests/programs/cases builds them.
+# bundled_cudnn and closed_sdk go wrong only with old releases, so tests/programs/forum_threads builds them.
 add_example(wanted_versions ${CMAKE_DL_LIBS})
 
 if(OpenCL_FOUND)

@@ -36,11 +36,12 @@ if(NOT GPUTRACE_NO_SKIPS)
   set_tests_properties(${api_tests} api.checker PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
-file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
+# e2e/output/test_diff.py is the test e2e.output.diff.
+file(GLOB_RECURSE e2e_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e/test_*.py)
 foreach(file ${e2e_tests})
-  cmake_path(GET file STEM name)
-  string(REGEX REPLACE "^test_" "e2e." test ${name})
-  add_test(NAME ${test} COMMAND Python3::Interpreter -B -m unittest -v ${name}
+  string(REGEX REPLACE "/test_(.*)\\.py$" ".\\1" test e2e/${file})
+  string(REPLACE / . test ${test})
+  add_test(NAME ${test} COMMAND Python3::Interpreter -B -m unittest -v ${file}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
   set_tests_properties(${test} PROPERTIES TIMEOUT 3600 ENVIRONMENT
     "GPUTRACE_BUILD=${PROJECT_BINARY_DIR};GPUTRACE_NO_SKIPS=$<$<BOOL:${GPUTRACE_NO_SKIPS}>:1>")

@@ -5,14 +5,14 @@ import shutil
 import unittest
 from pathlib import Path
 
-import test_endings as endings
-import test_footprint as footprint
-import test_loader_unchanged as loader
-import test_never_harm as harm
-import test_repeated_calls as repeats
-import test_true_stacks as stacks
-import test_ways_in as ways_in
-from harness import BUILD, EXAMPLES, PROGRAMS, TraceTest
+from loading import test_loader_unchanged as loader
+from loading import test_ways_in as ways_in
+from recording import test_endings as endings
+from recording import test_footprint as footprint
+from recording import test_never_harm as harm
+from recording import test_repeated_calls as repeats
+from recording import test_true_stacks as stacks
+from support.harness import BUILD, EXAMPLES, PROGRAMS, TraceTest
 
 QEMU = os.environ["GPUTRACE_QEMU"].split()
 IS_32_BIT = QEMU[0] == "qemu-arm"

@@ -5,8 +5,8 @@ import re
 import unittest
 from pathlib import Path
 
-from harness import SOURCE, TraceTest
-from installing import Installing
+from support.harness import SOURCE, TraceTest
+from support.installing import Installing
 
 DIST = SOURCE / "build-release" / "dist"
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"}

@@ -1,0 +1,1 @@
+"""Real mistakes get their culprit and their reason."""

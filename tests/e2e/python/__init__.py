@@ -1,0 +1,1 @@
+"""Python's frames, last words and notebooks."""

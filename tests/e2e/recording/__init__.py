@@ -1,0 +1,1 @@
+"""The recorder harms nothing and loses nothing."""

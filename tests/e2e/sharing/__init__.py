@@ -1,0 +1,1 @@
+"""Sending a trace to a stranger, and opening a stranger's."""
