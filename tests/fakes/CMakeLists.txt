@@ -137,4 +137,10 @@ add_fake_runtime(11.0.221 11.0)
 add_fake_runtime(12.4.127 12)
 add_fake_runtime(13.0.96 13)
 
+# What nvcc links by default.
+add_library(fake_cudart_static STATIC runtime/release.cpp $<TARGET_OBJECTS:fake_runtime>)
+set_target_properties(fake_cudart_static PROPERTIES OUTPUT_NAME cudart_static POSITION_INDEPENDENT_CODE ON
+                      ARCHIVE_OUTPUT_DIRECTORY ${output_dir}/runtime/13.0)
+target_compile_definitions(fake_cudart_static PRIVATE FAKE_RELEASE=13000)
+
 add_subdirectory(old_libraries)

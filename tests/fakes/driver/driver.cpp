@@ -14,6 +14,7 @@ namespace fake_cuda {
 namespace {
 
 std::atomic<pid_t> initialised_in;
+std::atomic<bool> launch_blocking;
 
 const char* setting(const char* name, const char* fallback) {
   const char* value = std::getenv(name);
@@ -51,6 +52,11 @@ CUresult initialise(unsigned flags) {
     return static_cast<CUresult>(status);
   }
   if (settings().devices <= 0) return CUDA_ERROR_NO_DEVICE;
+  if (initialised_in == 0) {
+    const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && !*visible) return CUDA_ERROR_NO_DEVICE;
+    launch_blocking = std::atoi(setting("CUDA_LAUNCH_BLOCKING", "0")) == 1;
+  }
   pid_t earlier = 0;
   const bool first = initialised_in.compare_exchange_strong(earlier, getpid());
   return first || earlier == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
@@ -70,6 +76,8 @@ const Settings& settings() {
   static const Settings& instance = *new Settings(read_settings());
   return instance;
 }
+
+bool launches_block() { return launch_blocking; }
 
 CUresult serve(const char* symbol, Needs needs, const std::function<CUresult()>& body) {
   log_call(symbol);

@@ -11,6 +11,8 @@
 //   FAKE_CUDA_HIDE_ADDRESSES=1      cuGetProcAddress gives addresses that are not the exported ones
 //   FAKE_CUDA_LOG=path              appends the symbol of every call received, one a line
 //
+// Of NVIDIA's own variables, cuInit reads CUDA_LAUNCH_BLOCKING=1 and an empty CUDA_VISIBLE_DEVICES.
+//
 // This file has the state that the functions share, and the steps that every call goes through.
 #pragma once
 
@@ -54,6 +56,9 @@ struct Settings {
   int compute_mode;
 };
 const Settings& settings();
+
+// Whether a launch reports its own kernel's fault.
+bool launches_block();
 
 // What a call needs before it can do anything. Each includes those before it.
 enum class Needs { kNothing, kInit, kContext };

@@ -1,6 +1,7 @@
 // The stand-in driver's modules and launches, following cuda.h. An image with ".entry NAME" in its
 // text, as PTX has, holds just those kernels; any other image holds every name. Launching a kernel
 // whose name contains "fault" succeeds, and then the context's later calls fail with 700.
+// Under CUDA_LAUNCH_BLOCKING the launch does too.
 #include <fstream>
 
 #include "driver.h"
@@ -114,7 +115,7 @@ CUresult launch(CUfunction function, const unsigned (&grid)[3], const unsigned (
   const bool faults = function->name.find("fault") != std::string::npos;
   if (faults) current_context()->sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
   report_work({Work::Kind::kKernel, 0, function->name.c_str(), !faults});
-  return CUDA_SUCCESS;
+  return launches_block() ? current_context()->sticky_error : CUDA_SUCCESS;
 }
 
 }  // namespace
