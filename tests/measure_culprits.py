@@ -2,7 +2,9 @@
 """Fails one OpenCL call at a time in real programs on PoCL, and counts how often it is blamed.
 
 The failing layer refuses a call that is drawn at random: first a function that the program uses,
-then one of its calls. Needs a build with the tests, and clpeak, ffmpeg and pyopencl.
+then one of its calls. A refused call that is missing from the trace is a miss, unless the layer saw
+that it was one of the recorder's own queries. Needs a build with the tests, and clpeak, ffmpeg and
+pyopencl; without them the exit status is 77.
 """
 
 import argparse
@@ -11,6 +13,7 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +22,9 @@ from pathlib import Path
 from typing import Any
 
 Call = dict[str, Any]
+
+LAYER = "fakes/libfailing_layer.so"
+PACKAGED = Path("/etc/OpenCL/vendors/pocl.icd"), Path("/usr/lib/python3/dist-packages/pyopencl")
 
 FFMPEG = """
 ffmpeg -nostdin -v error -init_hw_device opencl=cl:0.0 -filter_hw_device cl
@@ -71,8 +77,13 @@ class Trial:
     nth: int
     status: int
     showed: bool  # The exit status or the output changed.
+    recorded: bool  # The refused call is in the trace.
     right: dict[str, bool]  # For each way of choosing a culprit.
     blamed: str
+
+    @property
+    def blamed_another(self) -> bool:
+        return not self.right["gputrace"] and self.blamed != "nothing"
 
 
 def identity(call: Call | None) -> tuple[int, int] | None:
@@ -86,7 +97,12 @@ def kind(call: Call) -> tuple[str, int]:
 class Program:
     def __init__(self, name: str, command: list[str], build: Path) -> None:
         self.name, self.command, self.build = name, command, build
-        self.run({})  # To fill the caches.
+        self.play({})  # To fill the caches.
+        self.functions_at = collections.defaultdict(set)
+        with tempfile.NamedTemporaryFile("r") as log:
+            self.play({"SITE_LOG": log.name})
+            for function, site in map(str.split, log):
+                self.functions_at[site].add(function)
         with tempfile.NamedTemporaryFile("r") as log:
             self.healthy = self.run({"COUNT_LOG": log.name})
             counts = {function: int(count) for function, count in map(str.split, log)}
@@ -94,41 +110,53 @@ class Program:
             raise SystemExit(f"{name} fails, or is blamed, with no call refused")
         self.counts = {f: count for f, count in counts.items() if not f.startswith(NOT_FAILED)}
 
+    def play(self, settings: dict[str, str]) -> tuple[int, str]:
+        """Runs the program over the layer, and returns its exit status and output."""
+        env = os.environ | settings
+        env["OPENCL_LAYERS"] = str(self.build / LAYER)
+        env["PYOPENCL_NO_CACHE"] = "1"
+        # A refusal can send a program into an endless loop.
+        command = ["timeout", "--signal=KILL", "6" if "FAIL_NTH" in settings else "600"]
+        done = subprocess.run(
+            command + self.command, env=env, capture_output=True, text=True, check=False
+        )
+        return done.returncode, re.sub(r"[\d.]+ us", "", done.stdout)
+
     def view(self, *arguments: str) -> str:
         command = [str(self.build / "bin/gputrace"), *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     def run(self, settings: dict[str, str]) -> Run:
         with tempfile.TemporaryDirectory() as trace:
-            env = os.environ | settings
-            env["OPENCL_LAYERS"] = str(self.build / "fakes/libfailing_layer.so")
-            env["LD_PRELOAD"] = str(self.build / "lib/libgputrace.so")
-            env["GPUTRACE_OUTPUT"] = trace
-            env["PYOPENCL_NO_CACHE"] = "1"
-            # A refusal can send a program into an endless loop.
-            command = ["timeout", "--signal=KILL", "6" if "FAIL_NTH" in settings else "600"]
-            done = subprocess.run(
-                command + self.command, env=env, capture_output=True, text=True, check=False
-            )
+            library = str(self.build / "lib/libgputrace.so")
+            shown = self.play(settings | {"LD_PRELOAD": library, "GPUTRACE_OUTPUT": trace})
             lines = self.view("calls", trace, "--failed", "--format", "jsonl").splitlines()
             culprit = json.loads(self.view("report", trace, "--format", "json"))["culprit"]
-        untimed = re.sub(r"[\d.]+ us", "", done.stdout)
         failures = [call for call in map(json.loads, lines) if call["depth"] == 0]
-        return Run((done.returncode, untimed), failures, culprit)
+        return Run(shown, failures, culprit)
+
+    def is_recorders_query(self, function: str, site: str) -> bool:
+        """True if, untraced, the program calls only other functions from that site."""
+        return site in self.functions_at and function not in self.functions_at[site]
 
     def trial(self, function: str, nth: int, status: int) -> Trial | None:
-        """None if the call that was refused was one of the recorder's own questions."""
-        run = self.run(
-            {"FAIL_FUNCTION": function, "FAIL_NTH": str(nth), "FAIL_STATUS": str(status)}
-        )
-        refused = [call for call in run.failures if kind(call) == (function, status)]
-        if not refused:
+        """None if no call of the program's was refused."""
+        with tempfile.NamedTemporaryFile("r") as log:
+            refusal = {"FAIL_FUNCTION": function, "FAIL_NTH": str(nth), "FAIL_STATUS": str(status)}
+            run = self.run(refusal | {"FAIL_LOG": log.name})
+            sites = [line.split()[3] for line in log]
+        refused = next((call for call in run.failures if kind(call) == (function, status)), None)
+        if not refused and all(self.is_recorders_query(function, site) for site in sites):
             return None
-        choices = {"gputrace": run.culprit, "first": run.failures[0], "last": run.failures[-1]}
-        right = {way: identity(call) == identity(refused[0]) for way, call in choices.items()}
+        first, last = (run.failures[0], run.failures[-1]) if run.failures else (None, None)
+        choices = {"gputrace": run.culprit, "first": first, "last": last}
+        right = {
+            way: bool(refused) and identity(call) == identity(refused)
+            for way, call in choices.items()
+        }
         blamed = run.culprit["function"] if run.culprit else "nothing"
         showed = run.shown != self.healthy.shown
-        return Trial(self.name, function, nth, status, showed, right, blamed)
+        return Trial(self.name, function, nth, status, showed, bool(refused), right, blamed)
 
     def trials(self, count: int, chance: random.Random) -> list[Trial]:
         done: list[Trial] = []
@@ -146,7 +174,7 @@ class Program:
 
 def print_row(label: str, trials: list[Trial]) -> None:
     right = [sum(trial.right[way] for trial in trials) for way in ("gputrace", "first", "last")]
-    other = sum(not trial.right["gputrace"] and trial.blamed != "nothing" for trial in trials)
+    other = sum(trial.blamed_another for trial in trials)
     print("|", " | ".join(map(str, [label, len(trials), *right, other])), "|")
 
 
@@ -163,10 +191,20 @@ def print_results(trials: list[Trial]) -> None:
     for trial in trials:
         if not trial.right["gputrace"]:
             ending = "went wrong" if trial.showed else "as usual"
-            key = f"{ending}: {trial.program} {trial.function} blamed {trial.blamed}"
+            lost = "" if trial.recorded else ", missing from the trace,"
+            key = f"{ending}: {trial.program} {trial.function}{lost} blamed {trial.blamed}"
             misses[key].append(f"call {trial.nth} with {trial.status}")
     for key, calls in sorted(misses.items()):
         print(f"{key} ({', '.join(calls)})")
+
+
+def shortfall(trials: list[Trial], floor_percent: float) -> str | None:
+    if others := sum(trial.blamed_another for trial in trials):
+        return f"another call was blamed in {others} of the runs"
+    right = [trial.right["gputrace"] for trial in trials if trial.showed]
+    if not right or 100 * sum(right) < floor_percent * len(right):
+        return f"right in {sum(right)} of {len(right)} that went wrong: under {floor_percent:g}%"
+    return None
 
 
 def main() -> None:
@@ -174,6 +212,12 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--runs", type=int, default=55, help="for each program")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--floor",
+        type=float,
+        metavar="PERCENT",
+        help="fail if right in fewer of the runs that went wrong, or if another call is blamed",
+    )
     options = parser.parse_args()
     build = options.build.resolve()
     commands = {
@@ -182,11 +226,18 @@ def main() -> None:
         "ffmpeg": FFMPEG.split(),
         "pyopencl": ["/usr/bin/python3", "-c", PYOPENCL],
     }
+    missing = [command[0] for command in commands.values() if not shutil.which(command[0])]
+    missing += [str(path) for path in (build / LAYER, *PACKAGED) if not path.exists()]
+    if missing:
+        print(f"culprits ... skipped without {', '.join(missing)}")
+        sys.exit(77)
     chance = random.Random(options.seed)
     trials = []
     for name, command in commands.items():
         trials += Program(name, command, build).trials(options.runs, chance)
     print_results(trials)
+    if options.floor is not None:
+        sys.exit(shortfall(trials, options.floor))
 
 
 if __name__ == "__main__":

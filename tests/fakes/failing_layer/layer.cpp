@@ -5,17 +5,25 @@
 //   FAIL_STATUS=-5                the status to give (default -5); clSVMAlloc just returns null
 //   FAIL_KERNEL=name              only calls that create or are given this kernel
 //   FAIL_NTH=3                    only the third of the calls that match (default: all of them)
-//   FAIL_LOG=path                 appends "function nth status kernel" for each failed call
+//   FAIL_LOG=path                 appends "function nth status site kernel" for each failed call
 //   KERNEL_GROUP_LIMIT=32         as on a small GPU, no kernel may have more work-items in a group,
 //                                 whatever the device says; larger launches get -54
 //   COUNT_LOG=path                at exit, writes "function count" for each function called
+//   SITE_LOG=path                 at exit, writes "function site" for each call site of each
+//
+// A site is "module+offset" in the program, and is the same whether or not the program is traced.
 #include <CL/cl_layer.h>
+#include <dlfcn.h>
+#include <execinfo.h>
 
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
+#include <set>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <type_traits>
 
@@ -33,9 +41,39 @@ const char* const kFailFunction = setting("FAIL_FUNCTION", "");
 const char* const kFailKernel = setting("FAIL_KERNEL");
 const char* const kFailLog = setting("FAIL_LOG");
 const char* const kCountLog = setting("COUNT_LOG");
+const char* const kSiteLog = setting("SITE_LOG");
 const cl_int kFailStatus = std::atoi(setting("FAIL_STATUS", "-5"));
 const long kFailNth = std::atol(setting("FAIL_NTH", "0"));
 const size_t kGroupLimit = std::strtoul(setting("KERNEL_GROUP_LIMIT", "0"), nullptr, 10);
+
+// Never destroyed, because programs make calls from their exit handlers.
+std::set<std::string>& sites = *new std::set<std::string>;
+std::mutex sites_lock;
+
+// The innermost frame that is not this layer's, the loader's or the recorder's.
+std::string call_site() {
+  void* frames[32];
+  const int count = backtrace(frames, std::size(frames));
+  for (int i = 0; i < count; i++) {
+    Dl_info module;
+    if (!dladdr(frames[i], &module)) break;
+    const std::string_view path = module.dli_fname;
+    const std::string_view name = path.substr(path.rfind('/') + 1);
+    if (name.starts_with("libfailing_layer.") || name.starts_with("libOpenCL.") ||
+        name.starts_with("libgputrace.")) {
+      continue;
+    }
+    const auto offset = static_cast<char*>(frames[i]) - static_cast<char*>(module.dli_fbase);
+    return std::string(name) + '+' + std::to_string(offset);
+  }
+  return "unknown";
+}
+
+void note_site(const char* function) {
+  const std::string site = call_site();
+  const std::lock_guard lock(sites_lock);
+  sites.insert(function + (' ' + site));
+}
 
 std::string name_of(cl_kernel kernel) {
   size_t size_bytes = 0;
@@ -69,7 +107,7 @@ bool should_fail(const std::string& kernel) {
   const long nth = ++matches;
   if (kFailNth != 0 && nth != kFailNth) return false;
   if (FILE* log = kFailLog ? std::fopen(kFailLog, "ae") : nullptr) {
-    std::fprintf(log, "%s %ld %d %s\n", kFailFunction, nth, kFailStatus,
+    std::fprintf(log, "%s %ld %d %s %s\n", kFailFunction, nth, kFailStatus, call_site().c_str(),
                  kernel.empty() ? "-" : kernel.c_str());
     std::fclose(log);
   }
@@ -96,15 +134,18 @@ struct Interceptor;
 template <typename Result, typename... Args, Result (*cl_icd_dispatch::*Entry)(Args...)>
 struct Interceptor<Entry> {
   static inline std::atomic<long> calls;
+  static inline const char* function;
   static inline bool chosen;
 
   static Result call(Args... args) {
     ++calls;
+    if (kSiteLog) note_site(function);
     if (chosen && should_fail(kernel_of<Result>(args...))) return refuse<Result>(args...);
     return (driver.*Entry)(args...);
   }
 
   static void install(const char* name) {
+    function = name;
     chosen = std::strcmp(name, kFailFunction) == 0;
     if (driver.*Entry) layer.*Entry = call;
   }
@@ -139,6 +180,14 @@ cl_int limited_group_info(cl_kernel kernel, cl_device_id device, cl_kernel_work_
 #define CORE_FUNCTION(name) Interceptor<&cl_icd_dispatch::name>::write_count(log, #name);
 #include "core_functions.inc"
 #undef CORE_FUNCTION
+  std::fclose(log);
+}
+
+[[gnu::destructor]] void write_sites() {
+  FILE* log = kSiteLog ? std::fopen(kSiteLog, "we") : nullptr;
+  if (!log) return;
+  const std::lock_guard lock(sites_lock);
+  for (const std::string& site : sites) std::fprintf(log, "%s\n", site.c_str());
   std::fclose(log);
 }
 
