@@ -47,6 +47,20 @@ foreach(file ${e2e_tests})
     "GPUTRACE_BUILD=${PROJECT_BINARY_DIR};GPUTRACE_NO_SKIPS=$<$<BOOL:${GPUTRACE_NO_SKIPS}>:1>")
 endforeach()
 
+# The score: the corpus, and refusals drawn from one seed.
+if(CUDAToolkit_FOUND)
+  set(cuda_option --cuda ${CUDAToolkit_BIN_DIR}/..)
+endif()
+add_test(NAME cases COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/cases/run.py
+                            --build ${PROJECT_BINARY_DIR} --jobs 1 ${cuda_option})
+add_test(NAME culprits COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/measure_culprits.py
+                               --build ${PROJECT_BINARY_DIR} --seed 1 --runs 10 --floor 90)
+set_tests_properties(cases culprits PROPERTIES TIMEOUT 1800 ENVIRONMENT
+  "GPUTRACE_NO_SKIPS=$<$<BOOL:${GPUTRACE_NO_SKIPS}>:1>")
+if(NOT GPUTRACE_NO_SKIPS)
+  set_tests_properties(cases culprits PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
 # Only the ARM that differs most from this machine; `tests/emulated/run aarch64` is the other.
 add_test(NAME emulated.armhf COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/emulated/run armhf)
 set_tests_properties(emulated.armhf PROPERTIES TIMEOUT 900 ENVIRONMENT GPUTRACE_BUILD=${PROJECT_BINARY_DIR})
