@@ -39,15 +39,30 @@ if(NOT GPUTRACE_NO_SKIPS)
 endif()
 add_test(NAME lint.source_rules COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/lint/test_source_rules.py)
 
-file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
+# e2e/output/test_diff.py is the test e2e.output.diff.
+file(GLOB_RECURSE e2e_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e/test_*.py)
 foreach(file ${e2e_tests})
-  cmake_path(GET file STEM name)
-  string(REGEX REPLACE "^test_" "e2e." test ${name})
-  add_test(NAME ${test} COMMAND Python3::Interpreter -B -m unittest -v ${name}
+  string(REGEX REPLACE "/test_(.*)\\.py$" ".\\1" test e2e/${file})
+  string(REPLACE / . test ${test})
+  add_test(NAME ${test} COMMAND Python3::Interpreter -B -m unittest -v ${file}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
   set_tests_properties(${test} PROPERTIES TIMEOUT 3600 ENVIRONMENT
     "GPUTRACE_BUILD=${PROJECT_BINARY_DIR};GPUTRACE_NO_SKIPS=$<$<BOOL:${GPUTRACE_NO_SKIPS}>:1>")
 endforeach()
+
+# The score: the corpus, and refusals drawn from one seed.
+if(CUDAToolkit_FOUND)
+  set(cuda_option --cuda ${CUDAToolkit_BIN_DIR}/..)
+endif()
+add_test(NAME cases COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/cases/run.py
+                            --build ${PROJECT_BINARY_DIR} --jobs 1 ${cuda_option})
+add_test(NAME culprits COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/measure_culprits.py
+                               --build ${PROJECT_BINARY_DIR} --seed 1 --runs 10 --floor 90)
+set_tests_properties(cases culprits PROPERTIES TIMEOUT 1800 ENVIRONMENT
+  "GPUTRACE_NO_SKIPS=$<$<BOOL:${GPUTRACE_NO_SKIPS}>:1>")
+if(NOT GPUTRACE_NO_SKIPS)
+  set_tests_properties(cases culprits PROPERTIES SKIP_RETURN_CODE 77)
+endif()
 
 # Only the ARM that differs most from this machine; `tests/emulated/run aarch64` is the other.
 add_test(NAME emulated.armhf COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/emulated/run armhf)
