@@ -1,27 +1,24 @@
 #include "symbols/names.h"
 
-#include <cxxabi.h>
+#define HAVE_DECL_BASENAME 1  // Or libiberty declares one that clashes with glibc's.
+#include <libiberty/demangle.h>
 
 #include <algorithm>
 #include <csetjmp>
-#include <cstdlib>
-#include <memory>
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
-extern "C" int __gcclibcxx_demangle_callback(const char* name,
-                                             void (*write)(const char*, size_t, void*),
-                                             void* state);
 
 namespace gputrace::symbols {
 namespace {
 
-// A name may come from a stranger's trace. The demangler recurses; and as a part can refer twice to
-// the one before, ten more bytes can double the result.
-constexpr size_t kLongestMangled = 4096;
+// A name may come from a stranger's trace. libiberty's own limit would refuse real names over 1
+// KiB, so these replace it. It takes up to 64 bytes of stack for each pair of a template and a
+// reference.
+bool fits_on_stack(std::string_view name) {
+  const auto count = [&](char code) { return std::ranges::count(name, code); };
+  return name.size() <= 4096 && count('I') * (count('R') + count('O')) <= 65536;
+}
 
-#ifdef GPUTRACE_STOPPABLE_DEMANGLER
-
-// This entry point keeps everything on the stack, so jumping out of it leaks nothing.
+// Ten more mangled bytes can double the result. This entry point allocates nothing, so jumping out
+// of it leaks nothing.
 bool expand(const std::string& mangled, std::string& plain) {
   static constexpr size_t kLongestPlain = size_t{64} * 1024;
   struct State {
@@ -33,31 +30,16 @@ bool expand(const std::string& mangled, std::string& plain) {
     if (text.append(piece, size).size() > kLongestPlain) std::longjmp(too_long, 1);
   };
   if (setjmp(state.too_long) != 0) return false;
-  return __gcclibcxx_demangle_callback(mangled.c_str(), write, &state) == 0;
+  return cplus_demangle_v3_callback(mangled.c_str(), DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT, write,
+                                    &state) != 0;
 }
-
-#else
-
-bool expand(const std::string& mangled, std::string& plain) {
-  // Every reference ends in an underscore.
-  constexpr int kMostReferences = 24;
-  if (std::ranges::count(mangled, '_') > kMostReferences) return false;
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), &std::free);
-  if (text != nullptr) plain = text.get();
-  return text != nullptr;
-}
-
-#endif
 
 }  // namespace
 
 std::string demangle(std::string_view name) {
   std::string mangled(name);
   std::string plain;
-  return name.starts_with("_Z") && name.size() <= kLongestMangled && expand(mangled, plain)
-             ? plain
-             : mangled;
+  return name.starts_with("_Z") && fits_on_stack(name) && expand(mangled, plain) ? plain : mangled;
 }
 
 std::string without_signature(std::string_view demangled) {

@@ -23,7 +23,7 @@ endif()
 # A trace is one buffer, so only the library's assertions see a view of it being overrun.
 set(compile ${GPUTRACE_FUZZ_COMPILER} -std=c++20 -O0 -gline-tables-only -w -fsanitize=fuzzer-no-link,address,undefined
     -fno-sanitize=vptr -fno-sanitize-recover=all -fsanitize-coverage-allowlist=${CMAKE_CURRENT_SOURCE_DIR}/covered.txt
-    -D_GLIBCXX_ASSERTIONS -DFMT_SHARED -DGPUTRACE_STOPPABLE_DEMANGLER -I${PROJECT_SOURCE_DIR}/src -idirafter ${GPUTRACE_MUSTACHE_INCLUDE})
+    -D_GLIBCXX_ASSERTIONS -DFMT_SHARED -I${PROJECT_SOURCE_DIR}/src -idirafter ${GPUTRACE_MUSTACHE_INCLUDE})
 add_custom_command(
   OUTPUT libraries.pch
   COMMAND ${compile} -fpch-instantiate-templates -Xclang -fno-pch-timestamp -MD -MF libraries.d
@@ -63,7 +63,7 @@ function(add_fuzzer path own)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${GPUTRACE_FUZZ_COMPILER} -fsanitize=fuzzer,address,undefined -o ${output} "${inputs}"
-            ${GPUTRACE_DW_LIBRARY} ${GPUTRACE_ELF_LIBRARY} ${GPUTRACE_ZIP_LIBRARY}
+            ${GPUTRACE_DW_LIBRARY} ${GPUTRACE_ELF_LIBRARY} ${GPUTRACE_IBERTY_LIBRARY} ${GPUTRACE_ZIP_LIBRARY}
     DEPENDS ${inputs}
     COMMAND_EXPAND_LISTS VERBATIM)
   set(fuzzers ${fuzzers} ${output} PARENT_SCOPE)

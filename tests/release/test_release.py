@@ -96,7 +96,8 @@ class Tarballs(ReleaseTest):
 
     def test_what_is_bundled_has_its_licence(self):
         bundled = (
-            "elfutils fmtlib gcc-runtime libcli11 libkainjow-mustache libzip nlohmann-json3 zlib"
+            "elfutils fmtlib gcc-runtime libcli11 libiberty libkainjow-mustache libzip "
+            "nlohmann-json3 zlib"
         )
         for arch in ("x86_64", "aarch64"):
             notices = self.tree(arch) / "share/doc/gputrace/licenses"
