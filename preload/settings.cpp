@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "preload/byte_size.h"
+#include "format/byte_size.h"
 #include "record/system.h"
 
 namespace gputrace::preload {
@@ -110,7 +110,7 @@ uint64_t size_bound() {
   if (settings.bound != 0) return settings.bound;
   const uint64_t size = settings.max_size.empty()
                             ? kDefaultBound
-                            : parse_byte_size(settings.max_size.view()).value_or(0);
+                            : format::parse_byte_size(settings.max_size.view()).value_or(0);
   if (size < kSmallestBound) {
     record::warn({"GPUTRACE_MAX_SIZE=", settings.max_size.view(),
                   " is not a size of 1M or more, such as 16M or 1.5G. Using 256M."});

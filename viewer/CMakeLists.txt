@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(gputrace ${sources})
 target_include_directories(gputrace PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(gputrace PRIVATE GPUTRACE_VERSION="${PROJECT_VERSION}")

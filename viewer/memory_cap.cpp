@@ -9,8 +9,8 @@
 #include <new>
 #include <utility>
 
+#include "format/byte_size.h"
 #include "model/wording.h"
-#include "preload/byte_size.h"
 #include "read/input_error.h"
 
 namespace gputrace::viewer {
@@ -44,7 +44,7 @@ void release(void* memory) {
 void cap_memory() {
   const char* setting = std::getenv("GPUTRACE_VIEWER_MEMORY");
   const auto size =
-      setting == nullptr || *setting == '\0' ? kDefaultCapBytes : preload::parse_byte_size(setting);
+      setting == nullptr || *setting == '\0' ? kDefaultCapBytes : format::parse_byte_size(setting);
   if (!size)
     throw read::InputError(
         fmt::format("GPUTRACE_VIEWER_MEMORY={} is not a size. Give one such as 8G.", setting));

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-namespace gputrace::preload {
+namespace gputrace::format {
 
 // Reads a size as people type it: 16M, 16MB, 16 MiB, 1.5g. Every unit is a power of 1,024.
 constexpr std::optional<uint64_t> parse_byte_size(std::string_view text) {
@@ -49,4 +49,4 @@ constexpr std::optional<uint64_t> parse_byte_size(std::string_view text) {
   return (whole << unit_bits) + (millionths << unit_bits) / kMillion;
 }
 
-}  // namespace gputrace::preload
+}  // namespace gputrace::format

@@ -1,4 +1,4 @@
-#include "viewer/child_process.h"
+#include "viewer/run/child_process.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

@@ -9,7 +9,7 @@
 #include "model/libraries.h"
 #include "model/wording.h"
 #include "report/terminal.h"
-#include "viewer/doctor_output.h"
+#include "viewer/doctor/output.h"
 
 namespace gputrace::viewer {
 namespace {

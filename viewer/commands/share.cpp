@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "preload/byte_size.h"
+#include "format/byte_size.h"
 #include "read/input_error.h"
 #include "viewer/privacy_options.h"
 #include "viewer/trace_input.h"
@@ -27,7 +27,7 @@ struct Settings {
 
 uint64_t most_bytes(const Settings& settings) {
   if (settings.max_size.empty()) return kDefaultMostBytes;
-  if (const auto size = preload::parse_byte_size(settings.max_size)) return *size;
+  if (const auto size = format::parse_byte_size(settings.max_size)) return *size;
   throw read::InputError(
       fmt::format("--max-size {} is not a size. Give one such as 25M or 500K.", settings.max_size));
 }

@@ -1,4 +1,4 @@
-#include "viewer/launch_record.h"
+#include "viewer/run/launch_record.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -6,7 +6,7 @@
 #include "model/compatibility.h"
 #include "read/input_error.h"
 #include "viewer/command.h"
-#include "viewer/doctor_output.h"
+#include "viewer/doctor/output.h"
 
 namespace gputrace::viewer {
 namespace {

@@ -9,12 +9,12 @@
 #include "doctor/system.h"
 #include "read/input_error.h"
 #include "report/report.h"
-#include "viewer/child_process.h"
 #include "viewer/command.h"
 #include "viewer/installation.h"
-#include "viewer/launch_record.h"
-#include "viewer/program_check.h"
-#include "viewer/stderr_relay.h"
+#include "viewer/run/child_process.h"
+#include "viewer/run/launch_record.h"
+#include "viewer/run/program_check.h"
+#include "viewer/run/stderr_relay.h"
 #include "viewer/trace_input.h"
 
 namespace gputrace::viewer {

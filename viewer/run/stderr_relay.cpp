@@ -1,4 +1,4 @@
-#include "viewer/stderr_relay.h"
+#include "viewer/run/stderr_relay.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,8 +1,9 @@
+#include "report/json.h"
+
 #include <array>
 
 #include "model/compatibility.h"
-#include "report/json.h"
-#include "viewer/doctor_output.h"
+#include "viewer/doctor/output.h"
 
 namespace gputrace::viewer {
 namespace {

@@ -1,4 +1,4 @@
-#include "viewer/program_check.h"
+#include "viewer/run/program_check.h"
 
 #include <elf.h>
 #include <sys/stat.h>
