@@ -2,36 +2,19 @@
 
 #include <CLI/CLI.hpp>
 #include <filesystem>
-#include <map>
 #include <span>
 
 #include "format/layout.h"
 #include "symbols/sysroot.h"
-#include "viewer/command_help.h"
 #include "viewer/trace_input.h"
 
 namespace gputrace::viewer {
 namespace {
 
-struct Registered {
-  const char* name;
-  const char* summary;
-  const char* example;
-  Command::Define define;
-};
+std::vector<std::string>* program_words = nullptr;
 
-std::map<int, Registered>& commands() {
-  static std::map<int, Registered> by_position;
-  return by_position;
-}
-
-std::vector<std::string>*& passed_through() {
-  static std::vector<std::string>* words = nullptr;
-  return words;
-}
-
-// Takes the traced program's words out of the parser's sight, which would act on a --help among
-// them and take apart one in [brackets]. Returns how many words are left.
+// Hides the traced program's words from the parser, which would act on a --help among them and
+// split one in [brackets]. Returns how many words are left.
 int set_program_aside(CLI::App& app, std::span<char*> words) {
   size_t start = 2;
   const CLI::App* run =
@@ -44,43 +27,34 @@ int set_program_aside(CLI::App& app, std::span<char*> words) {
   start = std::min(start, words.size());
   const bool has_dashes = start < words.size() && std::string_view(words[start]) == "--";
   const std::span program = words.subspan(start + (has_dashes ? 1 : 0));
-  passed_through()->assign(program.begin(), program.end());
+  program_words->assign(program.begin(), program.end());
   return static_cast<int>(start);
-}
-
-OptionHelp describe(const CLI::Option& option) {
-  OptionHelp help;
-  for (const std::string& name : option.get_snames()) help.flags.push_back("-" + name);
-  for (const std::string& name : option.get_lnames()) help.flags.push_back("--" + name);
-  help.text = option.get_description();
-  help.is_required = option.get_required();
-  const std::string type = option.get_type_name();  // As in "TEXT:{text,json}".
-  if (const size_t open = type.find('{'); open != std::string::npos)
-    help.choices = CLI::detail::split(type.substr(open + 1, type.find('}') - open - 1), ',');
-  if (help.flags.empty()) {
-    help.value = option.get_name(true);
-  } else if (option.get_expected_min() > 0) {
-    help.value = type.starts_with("UINT") ? "NUMBER" : "VALUE";
-  }
-  return help;
 }
 
 }  // namespace
 
+OptionHelp& Options::record(const CLI::Option* option, const char* value) {
+  std::vector<std::string> flags;
+  for (const std::string& name : option->get_snames()) flags.push_back("-" + name);
+  for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  help_.push_back({flags, flags.empty() ? option->get_name() : value, option->get_description()});
+  return help_.back();
+}
+
 void Options::text(const std::string& names, std::string& value, const std::string& help,
                    bool required) {
-  app_.add_option(names, value, help)->required(required);
+  record(app_.add_option(names, value, help)->required(required)).is_required = required;
 }
 
 void Options::texts(const std::string& names, std::vector<std::string>& values,
                     const std::string& help) {
-  CLI::Option* option = app_.add_option(names, values, help);
-  if (names.starts_with('-')) option->allow_extra_args(false);
+  record(app_.add_option(names, values, help)->allow_extra_args(!names.starts_with('-')));
 }
 
 void Options::choice(const std::string& names, std::string& value,
                      const std::vector<std::string>& choices, const std::string& help) {
-  app_.add_option(names, value, help)->transform(CLI::IsMember(choices, CLI::ignore_case));
+  const CLI::IsMember is_choice(choices, CLI::ignore_case);
+  record(app_.add_option(names, value, help)->transform(is_choice)).choices = choices;
 }
 
 void Options::number(const std::string& names, uint64_t& value, const std::string& help) {
@@ -89,16 +63,17 @@ void Options::number(const std::string& names, uint64_t& value, const std::strin
                ? ""
                : word + " is not a whole number";
   };
-  app_.add_option(names, value, help)->check(check);
+  record(app_.add_option(names, value, help)->check(check), "NUMBER");
 }
 
 void Options::flag(const std::string& names, bool& value, const std::string& help) {
-  app_.add_flag(names, value, help);
+  record(app_.add_flag(names, value, help), "");
 }
 
 void Options::command_line(std::vector<std::string>& words) {
-  app_.add_option("PROGRAM", "The program and its arguments")->expected(0, 1)->type_name("...");
-  passed_through() = &words;
+  CLI::Option* option = app_.add_option("PROGRAM", "The program and its arguments");
+  record(option->expected(0, 1)->type_name("..."));
+  program_words = &words;
 }
 
 void Options::trace(std::string& path) {
@@ -111,29 +86,15 @@ void Options::sysroot() {
   const auto check = [](const std::string& folder) {
     return std::filesystem::is_directory(folder) ? "" : folder + " is not a folder";
   };
-  app_.add_option_function<std::string>(
-          "--sysroot", [](const std::string& folder) { symbols::set_sysroot(folder); },
-          "A folder with the traced machine's binaries, for a trace taken elsewhere")
-      ->check(check);
+  CLI::Option* option = app_.add_option_function<std::string>(
+      "--sysroot", symbols::set_sysroot,
+      "A folder with the traced machine's binaries, for a trace taken elsewhere");
+  record(option->check(check));
 }
 
-Command::Command(int position, const char* name, const char* summary, const char* example,
-                 Define define) {
-  commands().emplace(position, Registered{name, summary, example, define});
-}
-
-std::vector<CommandHelp> describe_commands() {
-  std::vector<CommandHelp> described;
-  for (const auto& [position, command] : commands()) {
-    CLI::App app;
-    app.set_help_flag();
-    Options options(app);
-    command.define(options);
-    described.push_back({command.name, command.summary, command.example, {}});
-    for (const CLI::Option* option : app.get_options())
-      described.back().options.push_back(describe(*option));
-  }
-  return described;
+std::map<int, Command::Definition>& Command::by_position() {
+  static std::map<int, Definition> commands;
+  return commands;
 }
 
 int run_command_line(int argc, char** argv) {
@@ -142,12 +103,11 @@ int run_command_line(int argc, char** argv) {
   app.set_version_flag("--version", "gputrace " GPUTRACE_VERSION " (trace format " +
                                         std::to_string(format::kVersion) + ")");
   app.require_subcommand(0, 1);
-  std::map<const CLI::App*, std::function<int()>> actions;
-  for (const auto& [position, command] : commands()) {
+  for (auto& [position, command] : Command::by_position()) {
     CLI::App* subcommand = app.add_subcommand(command.name, command.summary);
     subcommand->footer(std::string("Example:\n  ") + command.example);
-    Options options(*subcommand);
-    actions[subcommand] = command.define(options);
+    Options options(*subcommand, command.options);
+    command.declare(options);
   }
   // A traced program must inherit our signals as they were.
   if (argc < 2 || std::string_view(argv[1]) != "run") on_closed_pipe_exit_with(0);
@@ -161,7 +121,9 @@ int run_command_line(int argc, char** argv) {
     say(std::string(error.what()) + ". See gputrace " + command + "--help.");
     return kBadInput;
   }
-  if (!app.get_subcommands().empty()) return actions.at(app.get_subcommands().front())();
+  for (const auto& [position, command] : Command::by_position()) {
+    if (app.got_subcommand(command.name)) return command.run();
+  }
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;
 }

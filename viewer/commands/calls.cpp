@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <memory>
 #include <utility>
 
 #include "diagnose/diagnosis.h"
@@ -143,32 +142,32 @@ class Lister {
   uint64_t left_after_centre_ = 0;
 };
 
-std::function<int()> define(Options& options) {
-  const auto settings = std::make_shared<Settings>();
-  options.trace(settings->trace);
-  options.choice("--format", settings->format, {"text", "jsonl"},
+int run_calls(const Settings& settings) {
+  const read::Run run = open_trace(settings.trace);
+  Lister(settings, run).list();
+  return 0;
+}
+
+void declare(Options& options, Settings& settings) {
+  options.trace(settings.trace);
+  options.choice("--format", settings.format, {"text", "jsonl"},
                  "How to write them (default: text)");
-  options.texts("--function", settings->functions,
+  options.texts("--function", settings.functions,
                 "Only this function; may have * and ?, and may be repeated");
-  options.choice("--api", settings->api,
-                 {"opencl", "cudart", "cuda", "cudnn", "cublas", "cublaslt"},
+  options.choice("--api", settings.api, {"opencl", "cudart", "cuda", "cudnn", "cublas", "cublaslt"},
                  "Only this API; cuda is the driver's");
-  options.number("--thread", settings->thread, "Only this thread; they are numbered from 1");
-  options.number("--pid", settings->pid, "Only this process");
-  options.flag("--failed", settings->failed, "Only calls that failed or never returned");
-  options.text("--around", settings->around,
+  options.number("--thread", settings.thread, "Only this thread; they are numbered from 1");
+  options.number("--pid", settings.pid, "Only this process");
+  options.flag("--failed", settings.failed, "Only calls that failed or never returned");
+  options.text("--around", settings.around,
                "Only the calls around one: NUMBER, THREAD:NUMBER or culprit");
-  options.number("--context", settings->context, "How many on each side of --around (default: 10)");
-  options.flag("--stacks", settings->stacks, "Show each call's whole stack");
-  return [settings] {
-    const read::Run run = open_trace(settings->trace);
-    Lister(*settings, run).list();
-    return 0;
-  };
+  options.number("--context", settings.context, "How many on each side of --around (default: 10)");
+  options.flag("--stacks", settings.stacks, "Show each call's whole stack");
 }
 
 const Command kCommand(30, "calls", "List the calls in time order",
-                       "gputrace calls gputrace-4242-1234567 --around culprit --context 5", define);
+                       "gputrace calls gputrace-4242-1234567 --around culprit --context 5", declare,
+                       run_calls);
 
 }  // namespace
 }  // namespace gputrace::viewer

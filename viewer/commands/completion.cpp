@@ -2,7 +2,6 @@
 #include <fmt/ranges.h>
 
 #include "viewer/command.h"
-#include "viewer/command_help.h"
 
 namespace gputrace::viewer {
 namespace {
@@ -21,7 +20,7 @@ constexpr const char* kScript = R"bash(_gputrace() {{
 complete -o default -F _gputrace gputrace
 )bash";
 
-std::string cases_for(const CommandHelp& command) {
+std::string cases_for(const Command::Definition& command) {
   std::string cases;
   std::string flags;
   for (const OptionHelp& option : command.options) {
@@ -38,18 +37,16 @@ std::string cases_for(const CommandHelp& command) {
 int print_completion() {
   std::vector<std::string> names;
   std::string cases;
-  for (const CommandHelp& command : describe_commands()) {
-    names.push_back(command.name);
+  for (const auto& [position, command] : Command::by_position()) {
+    names.emplace_back(command.name);
     cases += cases_for(command);
   }
   fmt::print(kScript, fmt::join(names, " "), cases);
   return 0;
 }
 
-std::function<int()> define(Options& /*options*/) { return print_completion; }
-
 const Command kCommand(91, "completion", "Print the script that completes these commands in bash",
-                       "source <(gputrace completion)", define);
+                       "source <(gputrace completion)", print_completion);
 
 }  // namespace
 }  // namespace gputrace::viewer

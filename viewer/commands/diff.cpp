@@ -1,4 +1,3 @@
-#include <memory>
 
 #include "report/diff/comparison.h"
 #include "viewer/command.h"
@@ -28,18 +27,16 @@ int run_diff(const Settings& settings) {
   return settings.check && !comparison.is_same() ? 1 : 0;
 }
 
-std::function<int()> define(Options& options) {
-  const auto settings = std::make_shared<Settings>();
-  options.text("GOOD", settings->good, "The trace of a run that worked", true);
-  options.text("BAD", settings->bad, "The trace of a run that did not", true);
-  options.choice("--format", settings->format, {"text", "json"}, "How to write it (default: text)");
-  options.flag("--check", settings->check, "Exit with 1 if the runs differ");
+void declare(Options& options, Settings& settings) {
+  options.text("GOOD", settings.good, "The trace of a run that worked", true);
+  options.text("BAD", settings.bad, "The trace of a run that did not", true);
+  options.choice("--format", settings.format, {"text", "json"}, "How to write it (default: text)");
+  options.flag("--check", settings.check, "Exit with 1 if the runs differ");
   options.sysroot();
-  return [settings] { return run_diff(*settings); };
 }
 
 const Command kCommand(42, "diff", "Compare two runs: their environments, then their calls",
-                       "gputrace diff yesterday today", define);
+                       "gputrace diff yesterday today", declare, run_diff);
 
 }  // namespace
 }  // namespace gputrace::viewer

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "model/compatibility.h"
 #include "read/input_error.h"
@@ -45,24 +44,22 @@ int run_doctor(const Settings& settings) {
   return settings.check && examination.found_fault() ? 1 : 0;
 }
 
-std::function<int()> define(Options& options) {
-  const auto settings = std::make_shared<Settings>();
-  options.texts("FILE", settings->files,
+void declare(Options& options, Settings& settings) {
+  options.texts("FILE", settings.files,
                 "Programs, libraries, objects, fatbins or PTX to examine; none is run");
   options.texts(
-      "--gpu", settings->gpus,
+      "--gpu", settings.gpus,
       "Judge the files for this compute capability, such as 8.6, and not for the GPUs here");
-  options.choice("--format", settings->format, {"text", "json"}, "How to write it (default: text)");
-  options.number("--timeout", settings->timeout_seconds,
+  options.choice("--format", settings.format, {"text", "json"}, "How to write it (default: text)");
+  options.number("--timeout", settings.timeout_seconds,
                  "Seconds to wait for a driver (default: 10)");
-  options.flag("--check", settings->check,
+  options.flag("--check", settings.check,
                "Exit 1 if a file cannot run; with no file, if the machine has a problem");
-  return [settings] { return run_doctor(*settings); };
 }
 
 const Command kCommand(75, "doctor",
                        "Say whether this machine and these binaries fit together, with no trace",
-                       "gputrace doctor --gpu 8.6 ./program", define);
+                       "gputrace doctor --gpu 8.6 ./program", declare, run_doctor);
 
 }  // namespace
 }  // namespace gputrace::viewer

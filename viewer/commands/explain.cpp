@@ -1,10 +1,7 @@
 #include <fmt/format.h>
-#include <strings.h>
-
-#include <algorithm>
-#include <memory>
 
 #include "diagnose/rule.h"
+#include "model/wording.h"
 #include "read/input_error.h"
 #include "report/terminal.h"
 #include "viewer/command.h"
@@ -12,11 +9,8 @@
 namespace gputrace::viewer {
 namespace {
 
+using model::lower_case;
 using report::Style;
-
-bool same_ignoring_case(const std::string& one, std::string_view other) {
-  return strcasecmp(one.c_str(), std::string(other).c_str()) == 0;
-}
 
 std::string release_name(int release) { return fmt::format("{}.{}", release / 100, release % 100); }
 
@@ -32,7 +26,7 @@ bool explain_status(const std::string& wanted, report::Terminal& out) {
   bool found = false;
   for (const api::Type* type : api::built_in_catalog().types_of_kind(api::Type::Kind::kStatus)) {
     for (const api::Enumerator& status : type->enumerators) {
-      if (!same_ignoring_case(wanted, status.name) && wanted != std::to_string(status.value) &&
+      if (lower_case(wanted) != lower_case(status.name) && wanted != std::to_string(status.value) &&
           wanted != diagnose::status_rule_id(status.name))
         continue;
       out.paragraph(
@@ -48,7 +42,7 @@ int explain(const std::string& wanted) {
   report::Terminal out(stdout);
   bool found = false;
   for (const diagnose::Rule& rule : diagnose::all_rules()) {
-    if (!wanted.empty() && !same_ignoring_case(wanted, rule.id)) continue;
+    if (!wanted.empty() && lower_case(wanted) != rule.id) continue;
     out.paragraph(std::string(rule.id) + ":", Style::kBold, rule.explanation);
     found = true;
   }
@@ -64,15 +58,13 @@ int explain(const std::string& wanted) {
   return 0;
 }
 
-std::function<int()> define(Options& options) {
-  const auto wanted = std::make_shared<std::string>();
-  options.text("RULE_OR_STATUS", *wanted,
+void declare(Options& options, std::string& wanted) {
+  options.text("RULE_OR_STATUS", wanted,
                "A rule's id, or a status's name or number (default: every rule)");
-  return [wanted] { return explain(*wanted); };
 }
 
 const Command kCommand(80, "explain", "Say what a rule or a status means", "gputrace explain -54",
-                       define);
+                       declare, explain);
 
 }  // namespace
 }  // namespace gputrace::viewer

@@ -2,7 +2,6 @@
 #include <fmt/ranges.h>
 
 #include "viewer/command.h"
-#include "viewer/command_help.h"
 #include "viewer/settings_table.h"
 
 namespace gputrace::viewer {
@@ -53,7 +52,7 @@ std::string usage_of(const OptionHelp& option) {
                      option.flags.empty() || value.empty() ? "" : " ", roff(value));
 }
 
-void print_command(const CommandHelp& command) {
+void print_command(const Command::Definition& command) {
   std::string arguments;
   for (const OptionHelp& option : command.options) {
     if (option.flags.empty())
@@ -67,7 +66,7 @@ void print_command(const CommandHelp& command) {
 
 int print_manual() {
   fmt::print(kOpening, GPUTRACE_VERSION, kPurpose);
-  for (const CommandHelp& command : describe_commands()) print_command(command);
+  for (const auto& [position, command] : Command::by_position()) print_command(command);
   fmt::print(".SH ENVIRONMENT\n");
   for (const Setting& setting : kSettings)
     fmt::print(".TP\n.B {}\n{}\nDefault: {}.\n", setting.name, roff(setting.meaning),
@@ -76,9 +75,8 @@ int print_manual() {
   return 0;
 }
 
-std::function<int()> define(Options& /*options*/) { return print_manual; }
-
-const Command kCommand(92, "manual", "Print the man page", "gputrace manual | man -l -", define);
+const Command kCommand(92, "manual", "Print the man page", "gputrace manual | man -l -",
+                       print_manual);
 
 }  // namespace
 }  // namespace gputrace::viewer

@@ -6,15 +6,13 @@
 namespace gputrace::viewer {
 namespace {
 
-std::function<int()> define(Options& /*options*/) {
-  return [] {
-    std::puts(preloadable_path().c_str());
-    return 0;
-  };
+int print_path() {
+  std::puts(preloadable_path().c_str());
+  return 0;
 }
 
 const Command kCommand(90, "path", "Print the library's path, for LD_PRELOAD",
-                       "LD_PRELOAD=$(gputrace path) ./program", define);
+                       "LD_PRELOAD=$(gputrace path) ./program", print_path);
 
 }  // namespace
 }  // namespace gputrace::viewer

@@ -1,4 +1,3 @@
-#include <memory>
 
 #include "viewer/privacy_options.h"
 #include "viewer/trace_input.h"
@@ -40,22 +39,20 @@ int run_report(const Settings& settings) {
   return write_report(settings, {run, diagnosis, symbols, settings.all}, diagnosis);
 }
 
-std::function<int()> define(Options& options) {
-  const auto settings = std::make_shared<Settings>();
-  options.trace(settings->trace);
+void declare(Options& options, Settings& settings) {
+  options.trace(settings.trace);
   std::vector<std::string> formats;
   for (const auto& [name, format] : report::formats()) formats.push_back(name);
-  options.choice("--format", settings->format, formats,
+  options.choice("--format", settings.format, formats,
                  "How to write it (default: text); markdown and html are redacted");
-  options.flag("--all", settings->all,
+  options.flag("--all", settings.all,
                "Also show harmless failures, every finding and whole stacks");
-  options.flag("--check", settings->check, "Exit with 1 if there is a GPU fault");
-  settings->privacy.declare(options);
-  return [settings] { return run_report(*settings); };
+  options.flag("--check", settings.check, "Exit with 1 if there is a GPU fault");
+  settings.privacy.declare(options);
 }
 
 const Command kCommand(20, "report", "Name the call to blame, say why, and say what to do",
-                       "gputrace report gputrace-4242-1234567 --format json", define);
+                       "gputrace report gputrace-4242-1234567 --format json", declare, run_report);
 
 }  // namespace
 }  // namespace gputrace::viewer

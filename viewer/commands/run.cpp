@@ -4,8 +4,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <memory>
-
 #include "doctor/system.h"
 #include "read/input_error.h"
 #include "report/report.h"
@@ -121,21 +119,19 @@ int run_program(const Settings& settings) {
   return end_as(status);
 }
 
-std::function<int()> define(Options& options) {
-  const auto settings = std::make_shared<Settings>();
-  options.text("-o,--output", settings->output, "The trace's folder (default: a new one here)");
-  options.flag("--sync", settings->sync,
+void declare(Options& options, Settings& settings) {
+  options.text("-o,--output", settings.output, "The trace's folder (default: a new one here)");
+  options.flag("--sync", settings.sync,
                "Wait after each launch, so that a kernel's fault names its own launch (slow)");
-  options.flag("--keep-stderr", settings->keeps_stderr,
+  options.flag("--keep-stderr", settings.keeps_stderr,
                "Also keep the last 8 KiB of stderr, where device asserts print");
-  options.flag("--quiet", settings->is_quiet, "Print no report");
-  options.command_line(settings->command);
-  return [settings] { return run_program(*settings); };
+  options.flag("--quiet", settings.is_quiet, "Print no report");
+  options.command_line(settings.command);
 }
 
 const Command kCommand(
     10, "run", "Trace a program, report any GPU fault on stderr, and exit as the program did",
-    "gputrace run -o trace -- ./darknet detect dog.jpg", define);
+    "gputrace run -o trace -- ./darknet detect dog.jpg", declare, run_program);
 
 }  // namespace
 }  // namespace gputrace::viewer

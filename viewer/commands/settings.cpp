@@ -17,10 +17,8 @@ int print_settings() {
   return 0;
 }
 
-std::function<int()> define(Options& /*options*/) { return print_settings; }
-
 const Command kCommand(89, "settings", "List the environment variables", "gputrace settings",
-                       define);
+                       print_settings);
 
 }  // namespace
 }  // namespace gputrace::viewer

@@ -120,20 +120,18 @@ int run_share(const Settings& settings) {
   return 0;
 }
 
-std::function<int()> define(Options& options) {
-  const auto settings = std::make_shared<Settings>();
-  options.trace(settings->trace);
-  options.text("-o,--output", settings->output, "The zip to write (default: gputrace-report.zip)");
-  options.flag("--force", settings->force, "Replace it if it exists");
-  options.text("--max-size", settings->max_size,
+void declare(Options& options, Settings& settings) {
+  options.trace(settings.trace);
+  options.text("-o,--output", settings.output, "The zip to write (default: gputrace-report.zip)");
+  options.flag("--force", settings.force, "Replace it if it exists");
+  options.text("--max-size", settings.max_size,
                "Trim calls until it is this small, such as 25M (default: under 8 MB)");
-  settings->privacy.declare(options);
-  return [settings] { return run_share(*settings); };
+  settings.privacy.declare(options);
 }
 
 const Command kCommand(25, "share",
                        "Write a redacted zip to attach to a post, and print the text to paste",
-                       "gputrace share gputrace-4242-1234567 -o report.zip", define);
+                       "gputrace share gputrace-4242-1234567 -o report.zip", declare, run_share);
 
 }  // namespace
 }  // namespace gputrace::viewer
