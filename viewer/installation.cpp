@@ -29,7 +29,7 @@ fs::path preloadable_path() {
   fs::path library = preload_path();
   if (library.string().find_first_of(" :") == std::string::npos) return library;
 
-  // The link stays, since a daemon may start programs long after we are gone.
+  // The link stays, since a daemon may start programs long after the viewer exits.
   const fs::path folder =
       fmt::format("/tmp/gputrace-link-{}-{:x}", geteuid(), fs::hash_value(library));
   mkdir(folder.c_str(), 0700);

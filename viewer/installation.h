@@ -4,7 +4,7 @@
 
 namespace gputrace::viewer {
 
-// libgputrace.so, found from this program's own place so that an installation can be moved. Throws
+// libgputrace.so, found from this program's own path so that an installation can be moved. Throws
 // read::InputError if it is not there.
 std::filesystem::path preload_path();
 

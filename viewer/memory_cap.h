@@ -5,7 +5,7 @@
 namespace gputrace::viewer {
 
 // From now on, `new` throws std::bad_alloc past 2 GiB or GPUTRACE_VIEWER_MEMORY. A small trace can
-// refer to one long text endlessly, and that must end in a refusal, not in a machine that swaps.
+// refer to one long text endlessly, and that must end in an error, not in swapping.
 // Throws read::InputError if the variable is not a size.
 void cap_memory();
 

@@ -10,12 +10,12 @@ class PrivacyOptions {
  public:
   void declare(Options& options);
 
-  [[nodiscard]] bool asks_to_hide() const { return !also_hidden_.empty(); }
+  [[nodiscard]] bool has_redactions() const { return !redactions_.empty(); }
   // Throws read::InputError.
   [[nodiscard]] share::PrivacySettings settings() const;
 
  private:
-  std::vector<std::string> also_hidden_;
+  std::vector<std::string> redactions_;
   bool keeps_source_ = false;
   bool no_redaction_ = false;
 };

@@ -15,7 +15,7 @@ read::Run open_trace(const std::string& path);
 // One line on stderr, after "gputrace: ".
 void say(const std::string& message);
 
-// From now on, when whoever reads the output has seen enough, the viewer just exits with `status`.
+// From now on, SIGPIPE exits quietly with `status`.
 void on_closed_pipe_exit_with(int status);
 // Throws if stdout could not take what was written, unless it is a closed pipe.
 void flush_output();

@@ -21,9 +21,7 @@ std::string_view build_id_of(Dwfl_Module* module) {
   const unsigned char* bytes = nullptr;
   GElf_Addr unused = 0;
   const int size = dwfl_module_build_id(module, &bytes, &unused);
-  return size <= 0
-             ? std::string_view()
-             : std::string_view(reinterpret_cast<const char*>(bytes), static_cast<size_t>(size));
+  return {reinterpret_cast<const char*>(bytes), static_cast<size_t>(std::max(size, 0))};
 }
 
 bool has_build_id(int descriptor, std::string_view wanted) {

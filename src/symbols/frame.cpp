@@ -11,8 +11,6 @@
 namespace gputrace::symbols {
 namespace {
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 bool is_system_header(std::string_view file) {
   constexpr std::array<std::string_view, 4> kParts = {"/include/crt/", "/include/cuda_",
                                                       "/include/CL/", "/include/c++/"};
@@ -58,8 +56,8 @@ const Frame* users_frame(const Frames& frames) {
     if (is_stub || is_static_runtime(frame) || is_system_module(frame.module) ||
         is_system_header(frame.file))
       continue;
-    if (has_python && author_of(frame) != Author::kUser) {
-      if (frame.is_python && (installed == nullptr || author_of(frame) < author_of(*installed)))
+    if (has_python && origin_of(frame) != Origin::kUser) {
+      if (frame.is_python && (installed == nullptr || origin_of(frame) < origin_of(*installed)))
         installed = &frame;
       continue;
     }
@@ -77,11 +75,11 @@ std::string describe_place(const Frame& frame, std::string_view folder) {
   std::string_view file = frame.file;
   if (folder.size() > 1 && file.starts_with(folder) && file.substr(folder.size()).starts_with('/'))
     file.remove_prefix(folder.size() + 1);
-  std::string place = frame.module.empty()
-                          ? fmt::format("{:#x}", frame.offset)
-                          : fmt::format("{}+{:#x}", base_name(frame.module), frame.offset);
-  if (!file.empty()) place = fmt::format("{}:{}", file, frame.line);
-  return frame.function.empty() ? place : place + " in " + frame.function;
+  std::string location = frame.module.empty()
+                             ? fmt::format("{:#x}", frame.offset)
+                             : fmt::format("{}+{:#x}", base_name(frame.module), frame.offset);
+  if (!file.empty()) location = fmt::format("{}:{}", file, frame.line);
+  return frame.function.empty() ? location : location + " in " + frame.function;
 }
 
 }  // namespace gputrace::symbols

@@ -16,16 +16,23 @@ struct Frame {
   bool inlined = false;
   bool is_python = false;  // It then has no module or offset.
   bool is_interpreter = false;
-  size_t folded = 0;  // If it stands for this many, in the packages that `function` lists.
+  size_t folded = 0;  // How many frames it replaces; `function` then lists their packages.
 };
+
+// Longer names and paths from a trace are cut.
+inline constexpr size_t kLongestName = 4096;
 
 // Innermost first.
 using Frames = std::vector<Frame>;
 
-// libc and its like, or a GPU library.
+inline std::string_view base_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+// libc, another system runtime, or a GPU library.
 bool is_system_module(std::string_view path);
 
-// The frame that a reader would call their own: past libc, GPU libraries, system headers and the
+// The call site: the innermost frame past libc, GPU libraries, system headers and the
 // stubs that nvcc writes; and past Python and its installed packages. Null only if there are no
 // frames.
 const Frame* users_frame(const Frames& frames);

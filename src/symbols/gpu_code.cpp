@@ -52,10 +52,10 @@ void add_entries(std::string_view entries, std::set<GpuTarget>& targets) {
 
 // Removes the digits that follow `directive`, and all before them.
 uint32_t take_number_after(std::string_view& text, std::string_view directive) {
-  const size_t place = text.find(directive);
+  const size_t start = text.find(directive);
   uint32_t number = 0;
-  if (place == std::string_view::npos) return number;
-  text.remove_prefix(place + directive.size());
+  if (start == std::string_view::npos) return number;
+  text.remove_prefix(start + directive.size());
   text.remove_prefix(
       static_cast<size_t>(std::from_chars(text.begin(), text.end(), number).ptr - text.begin()));
   return number;

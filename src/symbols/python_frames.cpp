@@ -11,10 +11,7 @@
 namespace gputrace::symbols {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-constexpr size_t kLongestName = 4096;
-
-// They stand between a program and the GPU, or around the program.
+// GPU frameworks and notebook hosts: their frames are a worse call site than any other package's.
 constexpr std::array<std::string_view, 24> kFrameworks = {
     "IPython",  "cffi",      "chainer", "cuda",     "cupy",      "cupy_backends",
     "cv2",      "ipykernel", "jax",     "jaxlib",   "keras",     "mxnet",
@@ -23,11 +20,11 @@ constexpr std::array<std::string_view, 24> kFrameworks = {
 
 std::string_view path_of(const Frame& frame) { return frame.is_python ? frame.file : frame.module; }
 
-// Empty unless the file is in one that is installed.
+// Empty unless the file is in an installed package.
 std::string_view package_of(std::string_view path) {
   for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
     const size_t at = path.rfind(folder);
-    if (at == kNowhere) continue;
+    if (at == std::string_view::npos) continue;
     path.remove_prefix(at + folder.size());
     if (path.substr(0, path.find('/')).ends_with(".egg")) path.remove_prefix(path.find('/') + 1);
     return path.substr(0, path.find_first_of("/."));
@@ -36,16 +33,17 @@ std::string_view package_of(std::string_view path) {
 }
 
 bool is_in_standard_library(std::string_view path) {
-  return path.find("/lib/python3.") != kNowhere || path.find("/lib64/python3.") != kNowhere;
+  return path.find("/lib/python3.") != std::string_view::npos ||
+         path.find("/lib64/python3.") != std::string_view::npos;
 }
 
 // Code with no file has a name in angle brackets, whether it was typed in or generated.
-Author author_of_fileless(std::string_view name) {
+Origin origin_of_fileless(std::string_view name) {
   for (const std::string_view typed : {"<stdin", "<console", "<ipython-input", "<python-input"}) {
-    if (name.starts_with(typed)) return Author::kUser;
+    if (name.starts_with(typed)) return Origin::kUser;
   }
-  if (name == "<string>") return Author::kPackage;  // Either: python -c, or exec.
-  return name.starts_with("<frozen ") ? Author::kPython : Author::kFramework;
+  if (name == "<string>") return Origin::kPackage;  // Either: python -c, or exec.
+  return name.starts_with("<frozen ") ? Origin::kPython : Origin::kFramework;
 }
 
 // A program may have the interpreter linked in, beside code of its own.
@@ -76,7 +74,7 @@ Frame python_frame(const read::Value& recorded) {
   return frame;
 }
 
-// Nothing, if the run is the interpreter's alone.
+// Appends one frame that summarizes `run`, unless it has only the interpreter's frames.
 void append_folded(std::span<const Frame> run, Frames& frames) {
   std::vector<std::string_view> packages;
   for (const Frame& frame : run) {
@@ -84,9 +82,9 @@ void append_folded(std::span<const Frame> run, Frames& frames) {
     if (!package.empty() && std::ranges::count(packages, package) == 0) packages.push_back(package);
   }
   if (packages.empty()) return;
-  Frame& stand_in = frames.emplace_back();
-  stand_in.folded = run.size();
-  stand_in.function = fmt::format("{}", fmt::join(packages, ", "));
+  Frame& summary = frames.emplace_back();
+  summary.folded = run.size();
+  summary.function = fmt::format("{}", fmt::join(packages, ", "));
 }
 
 }  // namespace
@@ -95,7 +93,8 @@ Frames with_python_frames(const read::Process& process, Frames native,
                           std::span<const read::Value> recorded) {
   mark_interpreter(process, native);
   size_t loops_left = static_cast<size_t>(std::ranges::count_if(native, runs_bytecode));
-  // Without the loop's frames there is less to go by; and a traceback's frames have long returned.
+  // With no eval loop on the stack, Python frames go at the interpreter, and a traceback's go
+  // first.
   auto fallback = native.end();
   if (loops_left == 0) {
     fallback = std::ranges::any_of(recorded, is_entry)
@@ -118,19 +117,19 @@ Frames with_python_frames(const read::Process& process, Frames native,
   return frames;
 }
 
-Author author_of(const Frame& frame) {
+Origin origin_of(const Frame& frame) {
   const std::string_view path = path_of(frame);
-  if (frame.is_interpreter || frame.folded != 0) return Author::kPython;
-  if (frame.is_python && path.starts_with('<')) return author_of_fileless(path);
+  if (frame.is_interpreter || frame.folded != 0) return Origin::kPython;
+  if (frame.is_python && path.starts_with('<')) return origin_of_fileless(path);
   if (const std::string_view package = package_of(path); !package.empty())
-    return std::ranges::count(kFrameworks, package) != 0 ? Author::kFramework : Author::kPackage;
-  if (is_in_standard_library(path)) return Author::kPython;
+    return std::ranges::count(kFrameworks, package) != 0 ? Origin::kFramework : Origin::kPackage;
+  if (is_in_standard_library(path)) return Origin::kPython;
   const std::string_view folder = path.substr(0, path.rfind('/') + 1);
   const bool only_starts_a_package = frame.is_python && frame.function == "<module>" &&
                                      folder.ends_with("/bin/") && !path.ends_with(".py");
   // Cython's frames, in a traceback, have the paths of the package's source tree.
   const bool is_cython = frame.is_python && path.ends_with(".pyx");
-  return only_starts_a_package || is_cython ? Author::kPackage : Author::kUser;
+  return only_starts_a_package || is_cython ? Origin::kPackage : Origin::kUser;
 }
 
 Frames fold_python_machinery(Frames frames) {
@@ -143,13 +142,12 @@ Frames fold_python_machinery(Frames frames) {
   size_t run_start = 0;
   for (size_t index = 0; index < frames.size(); ++index) {
     const Frame& frame = frames[index];
-    const std::string_view name =
-        std::string_view(frame.module).substr(frame.module.rfind('/') + 1);
+    const std::string_view name = base_name(frame.module);
     // Between the program's lines lie ffi trampolines, and outside them the start-up code.
-    const bool says_something =
+    const bool is_informative =
         index < past_python ? !is_system_module(frame.module) || format::is_gpu_library(name)
                             : !frame.file.empty() && !is_system_module(frame.module);
-    if (index != 0 && &frame != own && (author_of(frame) != Author::kUser || !says_something))
+    if (index != 0 && &frame != own && (origin_of(frame) != Origin::kUser || !is_informative))
       continue;
     append_folded(std::span(frames).subspan(run_start, index - run_start), kept);
     kept.push_back(frame);

@@ -13,10 +13,10 @@ namespace gputrace::symbols {
 Frames with_python_frames(const read::Process& process, Frames native,
                           std::span<const read::Value> recorded);
 
-enum class Author { kUser, kPackage, kFramework, kPython };
+enum class Origin { kUser, kPackage, kFramework, kPython };
 
 // Goes by where the frame's file or module is installed.
-Author author_of(const Frame& frame);
+Origin origin_of(const Frame& frame);
 
 // Drops the interpreter's frames, and puts one in place of each run of installed code. A stack with
 // no Python in it is left as it is.

@@ -10,7 +10,6 @@ namespace gputrace::symbols {
 namespace {
 
 constexpr size_t kMostInlinedFrames = 64;
-constexpr size_t kLongestName = 4096;
 
 bool was_written_after(const std::string& path, uint64_t time_ns) {
   struct stat status{};
@@ -25,7 +24,7 @@ bool was_written_after(const std::string& path, uint64_t time_ns) {
 Symbolizer::Symbolizer() = default;
 Symbolizer::~Symbolizer() = default;
 
-void Symbolizer::adopt_stored_answers(const read::Process& process) {
+void Symbolizer::load_stored_symbols(const read::Process& process) {
   for (const auto& [id, module] : process.modules()) stored_[&module];
   for (const read::Value& fact : process.facts("shared_frame")) {
     const read::Module* module = process.module(fact["module"].number());
@@ -54,35 +53,36 @@ void Symbolizer::adopt_stored_answers(const read::Process& process) {
   }
 }
 
-Symbolizer::Known& Symbolizer::known(const read::Process& process, const read::Module& module) {
+Symbolizer::ModuleSymbols& Symbolizer::symbols_of(const read::Process& process,
+                                                  const read::Module& module) {
   if (process.is_shared()) {
-    if (!stored_.contains(&module)) adopt_stored_answers(process);
-    Known& stored = stored_[&module];
+    if (!stored_.contains(&module)) load_stored_symbols(process);
+    ModuleSymbols& stored = stored_[&module];
     if (stored.was_rebuilt) rebuilt_.emplace(module.path);
     return stored;
   }
   const std::string path(module.path);
   const auto [entry, is_new] = binaries_.try_emplace({path, std::string(module.build_id)});
   if (!is_new) return entry->second;
-  bool found_another = false;
+  bool is_different_build = false;
   for (const std::filesystem::path& copy : local_copies(path)) {
     auto binary = std::make_unique<Binary>(copy);
     if (!binary->is_open()) continue;
     // Without a build id, the file's date is all there is to go by, and copying changes that.
-    found_another = binary->build_id() != module.build_id ||
-                    (module.build_id.empty() && copy == path &&
-                     was_written_after(path, process.last_record_ns()));
-    if (found_another) continue;
+    is_different_build = binary->build_id() != module.build_id ||
+                         (module.build_id.empty() && copy == path &&
+                          was_written_after(path, process.last_record_ns()));
+    if (is_different_build) continue;
     entry->second.binary = std::move(binary);
     break;
   }
-  if (found_another) rebuilt_.insert(path);
+  if (is_different_build) rebuilt_.insert(path);
   return entry->second;
 }
 
 const Frames& Symbolizer::frames_at(const read::Process& process, const read::Module& module,
                                     uint64_t offset) {
-  Known& file = known(process, module);
+  ModuleSymbols& file = symbols_of(process, module);
   Frames& here = file.frames[offset];
   if (here.empty()) {
     // One byte back is inside the call; the return address itself may be on the next line.
@@ -124,7 +124,7 @@ std::set<GpuTarget> Symbolizer::gpu_targets(const read::Process& process,
   std::set<GpuTarget>& targets = gpu_targets_[&module];
   for (const std::filesystem::path& copy : local_copies(module.path)) {
     std::set<GpuTarget> found = gpu_targets_of_file(copy);
-    const Binary* binary = found.empty() ? nullptr : known(process, module).binary.get();
+    const Binary* binary = found.empty() ? nullptr : symbols_of(process, module).binary.get();
     if (binary != nullptr && binary->path() == copy) return targets = std::move(found);
   }
   return targets;
@@ -132,7 +132,7 @@ std::set<GpuTarget> Symbolizer::gpu_targets(const read::Process& process,
 
 std::set<GpuTarget> Symbolizer::known_gpu_targets(const read::Process& process,
                                                   const read::Module& module) {
-  if (process.is_shared() && !stored_.contains(&module)) adopt_stored_answers(process);
+  if (process.is_shared() && !stored_.contains(&module)) load_stored_symbols(process);
   const auto found = gpu_targets_.find(&module);
   return found == gpu_targets_.end() ? std::set<GpuTarget>() : found->second;
 }

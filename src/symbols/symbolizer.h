@@ -14,7 +14,7 @@ namespace gputrace::symbols {
 class Binary;
 
 // Turns recorded stacks into functions and lines, using the binaries on this machine if they are
-// the ones that ran. A shared trace carries its own answers, and no file is opened for it.
+// the ones that ran. A shared trace carries its own symbols, and no file is opened for it.
 class Symbolizer {
  public:
   Symbolizer();
@@ -29,31 +29,31 @@ class Symbolizer {
   const Frames& frames_at(const read::Process& process, const read::Module& module,
                           uint64_t offset);
 
-  // The user's own frame, described; empty if there is no stack.
+  // The call site: the user's own frame, described; empty if there is no stack.
   std::string place(const read::Process& process, const read::Value& stack);
   std::string place(const read::Call& call) { return place(*call.process, call.stack()); }
 
   // The CUDA code in a module; none if its file is gone or has changed.
   std::set<GpuTarget> gpu_targets(const read::Process& process, const read::Module& module);
 
-  // The same, if it has been asked for already; a vendor's library can take seconds to search.
+  // The same, but only from the cache; a vendor's library can take seconds to search.
   std::set<GpuTarget> known_gpu_targets(const read::Process& process, const read::Module& module);
 
   // The paths of binaries that were needed and have changed since the run.
   [[nodiscard]] const std::set<std::string>& rebuilt() const { return rebuilt_; }
 
  private:
-  struct Known {
+  struct ModuleSymbols {
     std::unique_ptr<Binary> binary;
     std::map<uint64_t, Frames> frames;
     bool was_rebuilt = false;  // Only for a shared trace.
   };
 
-  Known& known(const read::Process& process, const read::Module& module);
-  void adopt_stored_answers(const read::Process& process);
+  ModuleSymbols& symbols_of(const read::Process& process, const read::Module& module);
+  void load_stored_symbols(const read::Process& process);
 
-  std::map<std::pair<std::string, std::string>, Known> binaries_;  // By path and build id.
-  std::map<const read::Module*, Known> stored_;
+  std::map<std::pair<std::string, std::string>, ModuleSymbols> binaries_;  // By path and build id.
+  std::map<const read::Module*, ModuleSymbols> stored_;
   std::map<const read::Module*, std::set<GpuTarget>> gpu_targets_;
   std::set<std::string> rebuilt_;
 };

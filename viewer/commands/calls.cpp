@@ -67,14 +67,14 @@ Centre find_centre(const Settings& settings, const read::Run& run, symbols::Symb
 }
 
 bool is_wanted(const Settings& settings, const Call& call) {
-  const auto names_it = [&](const std::string& pattern) {
+  const auto matches = [&](const std::string& pattern) {
     return fnmatch(pattern.c_str(), call.name().c_str(), FNM_CASEFOLD) == 0 ||
            fnmatch(pattern.c_str(), call.signature->declaration.symbol.c_str(), FNM_CASEFOLD) == 0;
   };
   return (!settings.failed || call.failed() || call.state == Call::State::kNeverReturned) &&
          (settings.thread == 0 || call.thread == settings.thread) &&
          (settings.api.empty() || call.signature->api == settings.api) &&
-         (settings.functions.empty() || std::ranges::any_of(settings.functions, names_it));
+         (settings.functions.empty() || std::ranges::any_of(settings.functions, matches));
 }
 
 class Lister {

@@ -27,8 +27,8 @@ int run_report(const Settings& settings) {
   const read::Run run = open_trace(settings.trace);
   const bool is_public =
       report::formats().at(settings.format)->audience == report::Format::Audience::kPublic;
-  // Whoever asks to hide something means to show the rest, in whatever format.
-  if ((is_public && privacy.redacts) || settings.privacy.asks_to_hide()) {
+  // --redact applies to every format.
+  if ((is_public && privacy.redacts) || settings.privacy.has_redactions()) {
     share::Publisher publisher(run, privacy);
     const auto copy = publisher.copy(share::kMostPublicCalls);
     warn_if_diagnosis_differs(*copy);

@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 using doctor::variable;
 
-// As a shell has them.
+// The exit statuses that a shell uses.
 constexpr int kCannotExecute = 126;
 constexpr int kNotFound = 127;
 
@@ -84,8 +84,8 @@ int run_program(const Settings& settings) {
                     fs::exists(name) ? " in PATH. Did you mean ./" + name : ""));
     return kNotFound;
   }
-  if (const std::string obstacle = obstacle_to_preloading(*program); !obstacle.empty())
-    say(fmt::format("warning: {} cannot be traced: {}.", name, obstacle));
+  if (const std::string reason = why_preload_fails(*program); !reason.empty())
+    say(fmt::format("warning: {} cannot be traced: {}.", name, reason));
 
   const std::string folder = choose_folder(settings);
   const std::string run_name = new_run_name();
@@ -116,7 +116,7 @@ int run_program(const Settings& settings) {
     record.ended(status);
     if (!settings.is_quiet) print_report(folder, run_name);
   }
-  return end_as(status);
+  return exit_like_child(status);
 }
 
 void declare(Options& options, Settings& settings) {

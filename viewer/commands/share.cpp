@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -36,7 +35,7 @@ uint64_t most_bytes(const Settings& settings) {
   throw read::InputError(fmt::format("cannot write {}: {}.", settings.output, reason));
 }
 
-// Before the work, which can be long.
+// Called first, since making the zip can take long.
 void check_output(const Settings& settings) {
   if (settings.output.empty() || settings.output == "-")
     throw read::InputError(
@@ -54,45 +53,36 @@ void check_output(const Settings& settings) {
 void write_output(const Settings& settings, std::string_view bytes) {
   const char* path = settings.output.c_str();
   if (settings.force) unlink(path);
-  const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  int error = descriptor < 0 ? errno : 0;
-  while (error == 0 && !bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0) error = errno;
-    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
-  }
-  if (descriptor >= 0 && close(descriptor) != 0 && error == 0) error = errno;
-  if (error == 0) return;
-  if (descriptor >= 0) unlink(path);
-  refuse_output(settings, std::generic_category().message(error) + ". Give -o another place");
+  std::FILE* file = std::fopen(path, "wxe");
+  const bool wrote =
+      file != nullptr && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+  if (file != nullptr && std::fclose(file) == 0 && wrote) return;
+  const int error = errno;
+  if (file != nullptr) unlink(path);
+  refuse_output(settings, std::generic_category().message(error) + ". Give -o another path");
 }
 
 // Kinds and counts only: this line gets pasted too.
 std::string describe(const share::Removed& removed) {
-  constexpr std::array kThings = {"text given to --redact",
-                                  "password or token",
-                                  "UUID or serial number",
-                                  "home folder",
-                                  "user name",
-                                  "host name",
-                                  "line of kernel source"};
-  constexpr std::array kPlurals = {"texts given to --redact",
-                                   "passwords or tokens",
-                                   "UUIDs or serial numbers",
-                                   "home folders",
-                                   "user names",
-                                   "host names",
-                                   "lines of kernel source"};
+  constexpr auto kNames = std::to_array<std::pair<const char*, const char*>>({
+      {"text given to --redact", "texts given to --redact"},
+      {"password or token", "passwords or tokens"},
+      {"UUID or serial number", "UUIDs or serial numbers"},
+      {"home folder", "home folders"},
+      {"user name", "user names"},
+      {"host name", "host names"},
+      {"line of kernel source", "lines of kernel source"},
+  });
   std::vector<std::string> parts;
   for (const auto& [kind, count] : removed) {
-    parts.push_back(fmt::format("{} {}", model::grouped(count),
-                                (count == 1 ? kThings : kPlurals).at(static_cast<size_t>(kind))));
+    const auto& [singular, plural] = kNames.at(static_cast<size_t>(kind));
+    parts.push_back(fmt::format("{} {}", model::grouped(count), count == 1 ? singular : plural));
   }
   return parts.empty() ? "nothing" : model::listed(parts);
 }
 
 int run_share(const Settings& settings) {
-  // The zip is the point, so neither a closed pipe nor `ulimit -f` may end this halfway.
+  // Neither a closed pipe nor `ulimit -f` may leave half a zip.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   const share::PrivacySettings privacy = settings.privacy.settings();
@@ -108,7 +98,7 @@ int run_share(const Settings& settings) {
                   model::rounded_bytes(bundle.zip.size()),
                   model::counted(run.call_count(), "call")));
   say("removed " + describe(bundle.copy->removed) + ".");
-  if (settings.privacy.asks_to_hide() && !bundle.copy->removed.contains(share::Private::kAsked))
+  if (settings.privacy.has_redactions() && !bundle.copy->removed.contains(share::Private::kAsked))
     say("warning: no text given to --redact was found by itself.");
   if (run.trimmed_calls() != 0)
     say(fmt::format("trimmed {} to fit; --max-size allows more.",

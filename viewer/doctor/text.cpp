@@ -23,7 +23,7 @@ using Words = std::vector<std::string>;
 
 constexpr size_t kLabelWidth = 10;
 
-std::string capability_words(int capability) {
+std::string describe_capability(int capability) {
   const model::Architecture* known = model::architecture_of(capability);
   return fmt::format("compute capability {} ({})", model::capability_text(capability),
                      known == nullptr ? "unknown to this gputrace" : known->name);
@@ -33,7 +33,7 @@ std::string describe_cuda_device(const Device& device) {
   return fmt::format(
       "{}, {}, {}, {}; blocks of up to {} threads ({} x {} x {}), grids of up to {} x {} x {}, {} "
       "of shared memory and {} registers a block{}",
-      device.name, capability_words(device.capability()), rounded_bytes(device["memory_bytes"]),
+      device.name, describe_capability(device.capability()), rounded_bytes(device["memory_bytes"]),
       model::counted(device["multiprocessors"], "multiprocessor"),
       grouped(device["max_threads_per_block"]), device["max_block_x"], device["max_block_y"],
       device["max_block_z"], device["max_grid_x"], device["max_grid_y"], device["max_grid_z"],
@@ -69,7 +69,7 @@ class Writer {
     write_copies(examination.copies);
     if (!examination.problems.empty()) out_.end_line();
     write_problems(examination.problems);
-    // Last, where a terminal leaves them in sight.
+    // Last, so that they do not scroll off the screen.
     for (const doctor::ExaminedFile& file : examination.files) write_file(file);
   }
 
@@ -144,11 +144,11 @@ class Writer {
   void write_libraries(std::string_view label, const doctor::Dependencies& libraries) {
     for (const doctor::Dependency& library : libraries) {
       if (!is_worth_listing(library)) continue;
-      const std::string place =
+      const std::string location =
           library.path.empty()
               ? "not found"
               : doctor::real_path(library.path) + (library.would_load() ? "" : " (refused)");
-      line(std::exchange(label, ""), fmt::format("{} => {}", library.name, place));
+      line(std::exchange(label, ""), fmt::format("{} => {}", library.name, location));
     }
   }
 
@@ -189,7 +189,7 @@ class Writer {
     line("verdict:",
          fmt::format("{} {}{}: {}", kOpenings.at(index),
                      judgement.gpu.name.empty() ? "" : judgement.gpu.name + ", ",
-                     capability_words(judgement.gpu.capability), judgement.why),
+                     describe_capability(judgement.gpu.capability), judgement.why),
          kStyles.at(index));
     if (!judgement.help.empty()) line("help:", judgement.help, Style::kHelp);
   }

@@ -11,7 +11,7 @@
 
 namespace gputrace::viewer {
 
-ChildProcess::ChildProcess(std::vector<std::string> command, int its_stderr) {
+ChildProcess::ChildProcess(std::vector<std::string> command, int stderr_descriptor) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
@@ -30,7 +30,7 @@ ChildProcess::ChildProcess(std::vector<std::string> command, int its_stderr) {
   if (pid_ == 0) {
     std::signal(SIGCHLD, original_action);
     sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
-    dup2(its_stderr, STDERR_FILENO);
+    dup2(stderr_descriptor, STDERR_FILENO);
     execvp(words.front(), words.data());
     const int error = errno;
     _exit(write(failure[1], &error, sizeof error) > 0 ? 0 : 1);
@@ -59,7 +59,7 @@ int ChildProcess::wait() {
   return status;
 }
 
-int end_as(int wait_status) {
+int exit_like_child(int wait_status) {
   if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
   const int signal = WTERMSIG(wait_status);
   std::fflush(nullptr);

@@ -9,12 +9,12 @@
 
 namespace gputrace::viewer {
 
-// A program that runs as if we were not there: it keeps our descriptors and signal settings, and
-// gets the signals that are sent to us.
+// A child that inherits our descriptors and signal settings. Signals sent to us are forwarded to
+// it.
 class ChildProcess {
  public:
   // Throws std::system_error if it cannot be started.
-  explicit ChildProcess(std::vector<std::string> command, int its_stderr = STDERR_FILENO);
+  explicit ChildProcess(std::vector<std::string> command, int stderr_descriptor = STDERR_FILENO);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   // Returns the wait status.
@@ -27,6 +27,6 @@ class ChildProcess {
 };
 
 // Returns the exit status; or, if the child died of a signal, dies of the same one.
-int end_as(int wait_status);
+int exit_like_child(int wait_status);
 
 }  // namespace gputrace::viewer

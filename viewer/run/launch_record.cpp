@@ -91,7 +91,7 @@ void LaunchRecord::started(pid_t child) {
   write();
 }
 
-// As the recorder would have written it, had it been let in.
+// The loader refused the program before the recorder could run, so write the same facts here.
 void LaunchRecord::refused(const doctor::Refusal& refusal) {
   const auto add = [&](std::string_view topic, auto fill) {
     if (records_.size() < format::kChunkBytes / 2) records_ += fact(topic, fill);

@@ -39,7 +39,7 @@ std::optional<fs::path> find_program(const std::string& word) {
   return std::nullopt;
 }
 
-std::string obstacle_to_preloading(const fs::path& program) {
+std::string why_preload_fails(const fs::path& program) {
   const auto target = doctor::read_elf(program);
   const auto library = doctor::read_elf(preload_path());
   if (!target || !library) return {};

@@ -9,7 +9,7 @@ namespace gputrace::viewer {
 // The file that a shell would run for this word.
 std::optional<std::filesystem::path> find_program(const std::string& word);
 
-// Why the preload cannot enter the program; empty if it can.
-std::string obstacle_to_preloading(const std::filesystem::path& program);
+// Why LD_PRELOAD cannot work on the program; empty if it can.
+std::string why_preload_fails(const std::filesystem::path& program);
 
 }  // namespace gputrace::viewer

@@ -19,7 +19,7 @@
 namespace gputrace::viewer {
 namespace {
 
-// False once nobody reads any more.
+// False on EPIPE.
 bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());
@@ -35,7 +35,7 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
-// Whoever waits for one of ours to close must not wait for the relay.
+// An inherited pipe left open here would keep its reader from seeing the end.
 void close_all_but(std::initializer_list<int> wanted) {
   std::vector<int> open = {STDIN_FILENO, STDOUT_FILENO};
   std::error_code error;
@@ -46,8 +46,8 @@ void close_all_but(std::initializer_list<int> wanted) {
   }
 }
 
-// A program has most to say just after a signal to its whole group.
-pid_t fork_deaf_to_signals() {
+// The relay must outlive a signal to the process group, which the program may report on stderr.
+pid_t fork_with_signals_blocked() {
   sigset_t all;
   sigset_t original;
   sigfillset(&all);
@@ -66,15 +66,15 @@ class Relay {
       std::array<pollfd, 2> ready = {{{source_, POLLIN, 0}, {control_, POLLIN, 0}}};
       poll(ready.data(), ready.size(), -1);
       if (ready[1].revents != 0) {
-        hand_over();
+        send_tail();
       } else if (ready[0].revents != 0) {
-        pass_on_some();
+        forward_some();
       }
     }
   }
 
  private:
-  int pass_on_some() {
+  int forward_some() {
     std::array<char, 65536> buffer{};
     const auto size = static_cast<int>(read(source_, buffer.data(), buffer.size()));
     const std::string_view bytes(buffer.data(), static_cast<size_t>(std::max(size, 0)));
@@ -85,10 +85,10 @@ class Relay {
     return size;
   }
 
-  void hand_over() {
+  void send_tail() {
     int waiting = 0;
     ioctl(source_, FIONREAD, &waiting);
-    while (waiting > 0 && source_ >= 0) waiting -= pass_on_some();
+    while (waiting > 0 && source_ >= 0) waiting -= forward_some();
     write_all(control_, tail_);
     close(std::exchange(control_, -1));
   }
@@ -106,7 +106,7 @@ StderrRelay::StderrRelay() {
   if (pipe2(pipe.data(), O_CLOEXEC) != 0 ||
       socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control.data()) != 0)
     throw std::system_error(errno, std::generic_category());
-  const pid_t relay = fork_deaf_to_signals();
+  const pid_t relay = fork_with_signals_blocked();
   if (relay < 0) throw std::system_error(errno, std::generic_category());
   if (relay == 0) {
     close(pipe[1]);

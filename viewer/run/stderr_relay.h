@@ -4,8 +4,8 @@
 
 namespace gputrace::viewer {
 
-// Passes on a program's stderr, and keeps its end. That is done by a process of its own, so that
-// a daemon which the program leaves behind can still write once we are gone.
+// Forwards a program's stderr and keeps its tail. A separate process does that, so that a daemon
+// which the program leaves behind can still write after the viewer exits.
 class StderrRelay {
  public:
   // Throws std::system_error.
@@ -16,7 +16,7 @@ class StderrRelay {
 
   // To become the program's stderr.
   [[nodiscard]] int descriptor() const { return input_; }
-  // Waits until all that was written so far has been passed on, and returns the last 8 KiB.
+  // Waits until all that was written so far has been forwarded, and returns the last 8 KiB.
   std::string finish();
 
  private:

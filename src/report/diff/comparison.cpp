@@ -11,7 +11,7 @@
 namespace gputrace::report::diff {
 namespace {
 
-using Kind = Parting::Kind;
+using Kind = FirstDifference::Kind;
 
 constexpr size_t kLongestValue = 300;
 
@@ -20,7 +20,7 @@ bool is_shared(const Report& report) {
 }
 
 // Source and other long texts are cut down to the first line that differs.
-Difference difference_between(const Trait& good, const Trait& bad) {
+Difference difference_between(const Argument& good, const Argument& bad) {
   const auto same =
       static_cast<size_t>(std::ranges::mismatch(good.text, bad.text).in1 - good.text.begin());
   const std::string_view before = std::string_view(good.text).substr(0, same);
@@ -37,7 +37,7 @@ Difference difference_between(const Trait& good, const Trait& bad) {
           excerpt(good.text), excerpt(bad.text)};
 }
 
-std::string describe_parting(const Comparison& diff) {
+std::string describe_first_difference(const Comparison& diff) {
   const read::Call* good = diff.good_call ? &diff.good_call->seen.call : nullptr;
   const read::Call* bad = diff.bad_call ? &diff.bad_call->seen.call : nullptr;
   if (bad == nullptr)
@@ -46,7 +46,7 @@ std::string describe_parting(const Comparison& diff) {
   if (good == nullptr) {
     return fmt::format("the bad run makes a call of {} that the good run never makes", bad->name());
   }
-  switch (*diff.parting) {
+  switch (*diff.first_difference) {
     case Kind::kOutcome:
       return fmt::format("{} is given the same arguments, and ends differently", bad->name());
     case Kind::kArguments:
@@ -112,7 +112,7 @@ Json run_json(const Report& report) {
 }  // namespace
 
 Comparison::Comparison(const Report& good_run, const Report& bad_run)
-    : good(good_run), bad(bad_run), environment(compare_surroundings(good, bad)) {
+    : good(good_run), bad(bad_run), environment(environment_diff(good, bad)) {
   const auto how = [](const read::Ending& ending) {
     return std::tuple(ending.kind, ending.status, ending.signal);
   };
@@ -120,17 +120,18 @@ Comparison::Comparison(const Report& good_run, const Report& bad_run)
   const bool includes_source = !is_shared(good) && !is_shared(bad);
   const Sequences good_calls(good.run, includes_source);
   const Sequences bad_calls(bad.run, includes_source);
-  if (const std::optional<Parting> found = find_parting(good_calls, bad_calls, endings_differ)) {
-    parting = found->kind;
+  if (const std::optional<FirstDifference> found =
+          find_first_difference(good_calls, bad_calls, endings_differ)) {
+    first_difference = found->kind;
     if (found->good) good_call = call_at(good.run, found->good->position, includes_source);
     if (found->bad) bad_call = call_at(bad.run, found->bad->position, includes_source);
   }
-  for (size_t index = 0; parting == Kind::kArguments && index < good_call->essence.size();
-       ++index) {
-    const Trait& trait = good_call->essence[index];
-    const auto other = std::ranges::find(bad_call->essence, trait.name, &Trait::name);
-    if (other != bad_call->essence.end() && other->text != trait.text)
-      arguments.push_back(difference_between(trait, *other));
+  for (size_t index = 0;
+       first_difference == Kind::kArguments && index < good_call->arguments.size(); ++index) {
+    const Argument& argument = good_call->arguments[index];
+    const auto other = std::ranges::find(bad_call->arguments, argument.name, &Argument::name);
+    if (other != bad_call->arguments.end() && other->text != argument.text)
+      arguments.push_back(difference_between(argument, *other));
   }
 
   if (!includes_source)
@@ -140,7 +141,7 @@ Comparison::Comparison(const Report& good_run, const Report& bad_run)
         "one run took more OpenCL programs from a cache, so builds that succeeded were not "
         "compared");
   for (const auto& [name, calls] : {std::pair{"good", &good_calls}, {"bad", &bad_calls}}) {
-    if (!calls->is_whole)
+    if (!calls->is_complete)
       notes.push_back(fmt::format(
           "the {} trace lacks some calls, so from there on only failures were compared", name));
   }
@@ -158,8 +159,8 @@ void Comparison::write_text(std::FILE* stream) const {
     for (const EnvironmentDifference& each : environment)
       write_difference(out, fmt::format("{} {}", each.topic, each.name), each);
     out.end_line();
-    out.paragraph(parting ? "first call that differs:" : "calls:", Style::kBold,
-                  parting ? describe_parting(*this) : "the same");
+    out.paragraph(first_difference ? "first call that differs:" : "calls:", Style::kBold,
+                  first_difference ? describe_first_difference(*this) : "the same");
     write_call(out, true, good, good_call);
     write_call(out, false, bad, bad_call);
     for (const Difference& each : arguments) write_difference(out, "argument " + each.name, each);
@@ -183,9 +184,9 @@ void Comparison::write_json(std::FILE* stream) const {
                {"notes", notes}};
   for (const EnvironmentDifference& each : environment)
     json["environment"].emplace_back(Json{{"topic", each.topic}}).update(difference_json(each));
-  if (parting) {
-    json["parting"] = {{"kind", kKinds.at(static_cast<size_t>(*parting))},
-                       {"message", describe_parting(*this)},
+  if (first_difference) {
+    json["parting"] = {{"kind", kKinds.at(static_cast<size_t>(*first_difference))},
+                       {"message", describe_first_difference(*this)},
                        {"good", call_json(good, good_call)},
                        {"bad", call_json(bad, bad_call)},
                        {"arguments", Json::array()}};

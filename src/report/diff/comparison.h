@@ -1,7 +1,7 @@
 #pragma once
 
-#include "report/diff/parting.h"
-#include "report/diff/surroundings.h"
+#include "report/diff/environment_diff.h"
+#include "report/diff/first_difference.h"
 
 namespace gputrace::report::diff {
 
@@ -12,14 +12,16 @@ struct Comparison {
   const Report& good;
   const Report& bad;
   std::vector<EnvironmentDifference> environment;
-  std::optional<Parting::Kind> parting;
+  std::optional<FirstDifference::Kind> first_difference;
   std::optional<FoundCall> good_call;
   std::optional<FoundCall> bad_call;
   std::vector<Difference> arguments;
   bool endings_differ = false;
   std::vector<std::string> notes;  // What could not be compared.
 
-  [[nodiscard]] bool is_same() const { return environment.empty() && !parting && !endings_differ; }
+  [[nodiscard]] bool is_same() const {
+    return environment.empty() && !first_difference && !endings_differ;
+  }
 
   void write_text(std::FILE* stream) const;
   void write_json(std::FILE* stream) const;

@@ -12,8 +12,8 @@ namespace {
 
 using read::Call;
 
-// Other values may be asked without end, such as addresses.
-constexpr size_t kMostQuestions = 100'000;
+// A program may probe any number of different values, such as addresses.
+constexpr size_t kMostProbes = 100'000;
 
 template <typename Visit>
 void replay(const read::Run& run, const Visit& visit) {
@@ -36,13 +36,14 @@ bool ran_out_of_memory(const Call& call) {
 Token token_of(const Call& call, const model::Model& model, bool includes_source) {
   constexpr std::hash<std::string> kHash;
   std::string text = call.name();
-  for (const Trait& trait : essence_of(call, model, includes_source)) text += '\0' + trait.text;
+  for (const Argument& argument : normalized_arguments(call, model, includes_source))
+    text += '\0' + argument.text;
   return {kHash(text),
           0,
           static_cast<uint32_t>(kHash(call.name())),
           call.status,
           call.state,
-          weight_of(call),
+          category_of(call),
           ran_out_of_memory(call)};
 }
 
@@ -62,34 +63,33 @@ Sequences::Sequences(const read::Run& run, bool includes_source) {
     const auto [entry, is_new] = progress.try_emplace({call.process, call.thread}, threads.size());
     Sequence& thread = is_new ? threads.emplace_back() : threads[entry->second.index];
     if (call.number != ++entry->second.last_number || call.state == Call::State::kReturnLost)
-      thread.is_cut = true;
+      thread.is_truncated = true;
     // An exit catches other threads wherever they happen to be.
     if (call.state == Call::State::kNeverReturned && exited[call.process])
       call.state = Call::State::kReturned;
-    if (weight_of(call) == Weight::kNone || call.state == Call::State::kReturnLost ||
-        (thread.is_cut && call.succeeded()))
+    if (category_of(call) == Category::kIgnored || call.state == Call::State::kReturnLost ||
+        (thread.is_truncated && call.succeeded()))
       return;
     Token token = token_of(call, model, includes_source);
     token.position = position;
     const bool is_new_failure = !call.succeeded() && ++failure_counts[failure_kind(token)] == 1;
-    if (token.weight == Weight::kQuestion || thread.is_cut) {
-      if (is_new_failure) stray_failures.push_back(token);
-      if (first_by_request.size() < kMostQuestions)
-        first_by_request.try_emplace(token.request, token);
+    if (token.category == Category::kProbe || thread.is_truncated) {
+      if (is_new_failure) unaligned_failures.push_back(token);
+      if (first_by_request.size() < kMostProbes) first_by_request.try_emplace(token.request, token);
       return;
     }
     if (call.name() == "clCreateProgramWithBinary") ++programs_from_binaries;
-    if (token.weight != Weight::kWait || thread.tokens.empty() ||
+    if (token.category != Category::kWait || thread.tokens.empty() ||
         thread.tokens.back().key() != token.key())
       thread.tokens.push_back(token);
   });
 
-  is_whole = run.lost_calls() == 0;
+  is_complete = run.lost_calls() == 0;
   for (const auto& [thread, reached] : progress) {
-    bool& is_cut = threads[reached.index].is_cut;
-    is_cut =
-        is_cut || thread.first->is_incomplete() || (thread.first->header().unrecorded_calls != 0);
-    is_whole = is_whole && !is_cut;
+    bool& is_truncated = threads[reached.index].is_truncated;
+    is_truncated = is_truncated || thread.first->is_incomplete() ||
+                   (thread.first->header().unrecorded_calls != 0);
+    is_complete = is_complete && !is_truncated;
   }
 }
 
@@ -97,7 +97,7 @@ FoundCall call_at(const read::Run& run, uint64_t position, bool includes_source)
   FoundCall found;
   replay(run, [&](const Call& call, const model::Model& model, uint64_t here) {
     if (here == position)
-      found = {model.in_context(call), essence_of(call, model, includes_source)};
+      found = {model.in_context(call), normalized_arguments(call, model, includes_source)};
   });
   return found;
 }

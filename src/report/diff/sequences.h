@@ -4,18 +4,18 @@
 #include <unordered_map>
 
 #include "read/run.h"
-#include "report/diff/essence.h"
+#include "report/diff/normalize.h"
 
 namespace gputrace::report::diff {
 
-// A call, boiled down to a few words so that millions fit in memory.
+// A call, reduced to a few words so that millions fit in memory.
 struct Token {
-  uint64_t request = 0;   // A hash of its function and essence.
+  uint64_t request = 0;   // A hash of its function and normalized arguments.
   uint64_t position = 0;  // Among all of its run's calls, as call_at counts them.
   uint32_t function = 0;
   int32_t status = 0;
   read::Call::State state = read::Call::State::kReturned;
-  Weight weight = Weight::kWork;
+  Category category = Category::kWork;
   bool ran_out_of_memory = false;
 
   // Equal for two calls that do not differ.
@@ -27,7 +27,7 @@ struct Token {
 
 struct Sequence {
   std::vector<Token> tokens;
-  bool is_cut = false;  // The thread went on, but the trace lacks what came next.
+  bool is_truncated = false;  // The thread went on, but the trace lacks what came next.
 };
 
 // The calls of a run that are worth comparing.
@@ -35,11 +35,11 @@ struct Sequences {
   Sequences(const read::Run& run, bool includes_source);
 
   std::vector<Sequence> threads;  // Of all its processes.
-  bool is_whole = true;
+  bool is_complete = true;
   uint64_t programs_from_binaries = 0;
-  // The first of each kind: refused questions, and failures beyond a cut.
-  std::vector<Token> stray_failures;
-  std::unordered_map<uint64_t, Token> first_by_request;   // Of questions.
+  // The first of each kind: failed probes, and failures after a gap.
+  std::vector<Token> unaligned_failures;
+  std::unordered_map<uint64_t, Token> first_by_request;   // Of probes.
   std::unordered_map<uint64_t, uint64_t> failure_counts;  // By failure_kind.
 };
 
@@ -49,7 +49,7 @@ inline uint64_t failure_kind(const Token& token) {
 
 struct FoundCall {
   model::CallInContext seen;
-  std::vector<Trait> essence;
+  std::vector<Argument> arguments;
 };
 
 FoundCall call_at(const read::Run& run, uint64_t position, bool includes_source);

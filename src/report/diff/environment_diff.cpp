@@ -1,4 +1,4 @@
-#include "report/diff/surroundings.h"
+#include "report/diff/environment_diff.h"
 
 #include <fmt/format.h>
 
@@ -18,7 +18,7 @@ enum Topic : uint8_t { kLibrary, kDriver, kDevice, kVariable, kSystem, kProgram 
 constexpr std::array<std::string_view, 6> kTopics = {"library",  "driver", "device",
                                                      "variable", "system", "program"};
 
-// A thing may have a value in each process, and the order of processes is chance.
+// A fact may have a value in each process, and the order of processes is arbitrary.
 using Facts = std::map<std::pair<Topic, std::string>, Texts>;
 
 std::string plain_text(const model::Decoded& value) {
@@ -104,7 +104,7 @@ void add_variables(const read::Process& process, Facts& facts) {
   }
 }
 
-// Workers are given ports and descriptors that change, so the first process speaks for them all.
+// Workers are given ports and descriptors that change, so only the first process is compared.
 void add_program(const Report& report, Facts& facts) {
   const read::Run& run = report.run;
   if (run.processes.size() != 1 && run.launchers.empty()) return;
@@ -149,7 +149,7 @@ std::optional<std::string> describe(const Texts& own, const Texts& other) {
 
 }  // namespace
 
-std::vector<EnvironmentDifference> compare_surroundings(const Report& good, const Report& bad) {
+std::vector<EnvironmentDifference> environment_diff(const Report& good, const Report& bad) {
   Facts good_facts = facts_of(good);
   Facts bad_facts = facts_of(bad);
   for (const auto& [key, texts] : bad_facts) good_facts[key];

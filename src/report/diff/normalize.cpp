@@ -1,4 +1,4 @@
-#include "report/diff/essence.h"
+#include "report/diff/normalize.h"
 
 #include <fmt/format.h>
 
@@ -32,7 +32,7 @@ std::string without_paths(std::string_view text) {
   return rest;
 }
 
-void blur(Decoded& value) {
+void mask_varying_parts(Decoded& value) {
   const bool is_address = value.kind == Decoded::Kind::kWord &&
                           (value.text.starts_with("0x") || value.text.starts_with('&'));
   if (is_address) value.text = kAddress;
@@ -43,7 +43,7 @@ void blur(Decoded& value) {
     if (value.kind == Decoded::Kind::kRecord && part.kind == Decoded::Kind::kUnsigned &&
         looks_like_address(part.bits))
       part.bits = 0;
-    blur(part);
+    mask_varying_parts(part);
   }
 }
 
@@ -75,7 +75,7 @@ std::string describe_bytes(const Call& call, const read::Value& value,
 bool is_event(const api::Type* type) { return type != nullptr && type->name == "cl_event"; }
 
 // Programs drop the events that have already finished from a wait list.
-bool is_incidental(const api::Parameter& parameter, const api::Type* type) {
+bool varies_between_runs(const api::Parameter& parameter, const api::Type* type) {
   return parameter.direction == api::Direction::kOut ||
          parameter.direction == api::Direction::kInOut || is_event(type) ||
          parameter.name.starts_with("num_events") || parameter.name == "lengths";
@@ -83,14 +83,15 @@ bool is_incidental(const api::Parameter& parameter, const api::Type* type) {
 
 }  // namespace
 
-std::vector<Trait> essence_of(const Call& call, const model::Model& model, bool includes_source) {
+std::vector<Argument> normalized_arguments(const Call& call, const model::Model& model,
+                                           bool includes_source) {
   const read::Signature& signature = *call.signature;
   const model::CallInContext seen = model.in_context(call);
   std::vector<Decoded> arguments = seen.arguments();
-  std::vector<Trait> traits;
+  std::vector<Argument> normalized;
   for (size_t position = 0; position < arguments.size(); ++position) {
     const api::Parameter& parameter = signature.declaration.parameters[position];
-    if (is_incidental(parameter, signature.types[position])) continue;
+    if (varies_between_runs(parameter, signature.types[position])) continue;
     Decoded& argument = arguments[position];
     const read::Value value = call.input(position);
     const bool is_word = argument.kind == Decoded::Kind::kWord;
@@ -111,37 +112,37 @@ std::vector<Trait> essence_of(const Call& call, const model::Model& model, bool 
                 signature.subject == static_cast<int>(position))) {
       text = kAddress;
     } else {
-      blur(argument);
+      mask_varying_parts(argument);
       text = model::to_text(argument, kWhole);
     }
-    traits.push_back({parameter.name, std::move(text)});
+    normalized.push_back({parameter.name, std::move(text)});
   }
-  return traits;
+  return normalized;
 }
 
-Weight weight_of(const Call& call) {
+Category category_of(const Call& call) {
   const read::Signature& signature = *call.signature;
-  if (call.depth > 0) return Weight::kNone;
+  if (call.depth > 0) return Category::kIgnored;
   if (call.failed() && (!diagnose::routine_reason(call).empty() ||
                         call.status_name() == "CL_PROFILING_INFO_NOT_AVAILABLE"))
-    return Weight::kNone;
-  if (signature.role == Role::kAsks) return Weight::kQuestion;
-  if (!call.succeeded()) return Weight::kWork;
+    return Category::kIgnored;
+  if (signature.role == Role::kAsks) return Category::kProbe;
+  if (!call.succeeded()) return Category::kWork;
 
   constexpr std::array<std::string_view, 5> kAroundPolls = {
       "clFlush", "cudaSetDevice", "cuCtxSetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent"};
-  if (std::ranges::count(kAroundPolls, signature.name) != 0) return Weight::kNone;
-  if (signature.role == Role::kWaits) return Weight::kWait;
+  if (std::ranges::count(kAroundPolls, signature.name) != 0) return Category::kIgnored;
+  if (signature.role == Role::kWaits) return Category::kWait;
   const api::Type* subject =
       signature.subject < 0 ? nullptr : signature.types[static_cast<size_t>(signature.subject)];
-  if (subject != nullptr && subject->name == "cl_program") return Weight::kProgram;
+  if (subject != nullptr && subject->name == "cl_program") return Category::kProgram;
   if (signature.effect == Effect::kRetains || signature.effect == Effect::kReleases) {
     // Wrappers retain and release whatever a query hands them, in each turn of a polling loop.
     const bool is_handed_out =
         subject != nullptr && signature.is_opencl() && subject->name != "cl_mem";
-    return is_handed_out ? Weight::kNone : Weight::kCleanUp;
+    return is_handed_out ? Category::kIgnored : Category::kCleanUp;
   }
-  return Weight::kWork;
+  return Category::kWork;
 }
 
 }  // namespace gputrace::report::diff

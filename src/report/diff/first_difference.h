@@ -5,11 +5,11 @@
 namespace gputrace::report::diff {
 
 // Where two runs first differ in a way that matters.
-struct Parting {
+struct FirstDifference {
   enum class Kind {
     kOutcome,    // The same request ended differently.
-    kArguments,  // The same function was asked something else.
-    kFunction,   // Each went its own way.
+    kArguments,  // The same function got other arguments.
+    kFunction,   // They call different functions.
     kMissing,    // The bad run lacks the good one's call.
     kExtra,      // The good run lacks the bad one's call.
   };
@@ -20,7 +20,7 @@ struct Parting {
   std::optional<Token> bad;
 };
 
-std::optional<Parting> find_parting(const Sequences& good, const Sequences& bad,
-                                    bool endings_differ);
+std::optional<FirstDifference> find_first_difference(const Sequences& good, const Sequences& bad,
+                                                     bool endings_differ);
 
 }  // namespace gputrace::report::diff

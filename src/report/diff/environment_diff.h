@@ -15,6 +15,6 @@ struct EnvironmentDifference : Difference {
   std::string_view topic;  // library, driver, device, variable, system or program.
 };
 
-std::vector<EnvironmentDifference> compare_surroundings(const Report& good, const Report& bad);
+std::vector<EnvironmentDifference> environment_diff(const Report& good, const Report& bad);
 
 }  // namespace gputrace::report::diff
