@@ -95,6 +95,15 @@ class Limits(MadeUpTrace):
         self.assertIn("f(A<int, int>, A<A<int, int>, A<int, int> >)", listed)
         self.assertIn(name(36), listed)
 
+    def test_a_long_name_is_demangled_unless_it_would_overflow_the_stack(self):
+        long = "_Z4gemmI" + "".join(f"N7cutlass4TileILi{n}EEE" for n in range(150)) + "Evv"
+        too_deep = "_Z1fIiEv" + "RT_" * 680 + ("N1A" + "IE" * 330 + "E") * 3
+        launch = signature("cudaLaunchKernel(func: kernel) -> cudaError")
+        self.write([launch], [thread() + call([1, long]) + call([2, too_deep])])
+        listed = self.view("calls", "--format", "jsonl").stdout
+        self.assertIn("cutlass::Tile<149> >()", listed)
+        self.assertIn(too_deep, listed)
+
 
 class Paths(MadeUpTrace):
     def opened_by_every_command(self, paths):
