@@ -4,17 +4,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <memory>
-
 #include "doctor/system.h"
 #include "read/input_error.h"
 #include "report/report.h"
-#include "viewer/child_process.h"
 #include "viewer/command.h"
 #include "viewer/installation.h"
-#include "viewer/launch_record.h"
-#include "viewer/program_check.h"
-#include "viewer/stderr_relay.h"
+#include "viewer/run/child_process.h"
+#include "viewer/run/launch_record.h"
+#include "viewer/run/program_check.h"
+#include "viewer/run/stderr_relay.h"
 #include "viewer/trace_input.h"
 
 namespace gputrace::viewer {
@@ -23,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 using doctor::variable;
 
-// As a shell has them.
+// The exit statuses that a shell uses.
 constexpr int kCannotExecute = 126;
 constexpr int kNotFound = 127;
 
@@ -86,8 +84,8 @@ int run_program(const Settings& settings) {
                     fs::exists(name) ? " in PATH. Did you mean ./" + name : ""));
     return kNotFound;
   }
-  if (const std::string obstacle = obstacle_to_preloading(*program); !obstacle.empty())
-    say(fmt::format("warning: {} cannot be traced: {}.", name, obstacle));
+  if (const std::string reason = why_preload_fails(*program); !reason.empty())
+    say(fmt::format("warning: {} cannot be traced: {}.", name, reason));
 
   const std::string folder = choose_folder(settings);
   const std::string run_name = new_run_name();
@@ -118,24 +116,22 @@ int run_program(const Settings& settings) {
     record.ended(status);
     if (!settings.is_quiet) print_report(folder, run_name);
   }
-  return end_as(status);
+  return exit_like_child(status);
 }
 
-std::function<int()> define(Options& options) {
-  const auto settings = std::make_shared<Settings>();
-  options.text("-o,--output", settings->output, "The trace's folder (default: a new one here)");
-  options.flag("--sync", settings->sync,
+void declare(Options& options, Settings& settings) {
+  options.text("-o,--output", settings.output, "The trace's folder (default: a new one here)");
+  options.flag("--sync", settings.sync,
                "Wait after each launch, so that a kernel's fault names its own launch (slow)");
-  options.flag("--keep-stderr", settings->keeps_stderr,
+  options.flag("--keep-stderr", settings.keeps_stderr,
                "Also keep the last 8 KiB of stderr, where device asserts print");
-  options.flag("--quiet", settings->is_quiet, "Print no report");
-  options.command_line(settings->command);
-  return [settings] { return run_program(*settings); };
+  options.flag("--quiet", settings.is_quiet, "Print no report");
+  options.command_line(settings.command);
 }
 
 const Command kCommand(
     10, "run", "Trace a program, report any GPU fault on stderr, and exit as the program did",
-    "gputrace run -o trace -- ./darknet detect dog.jpg", define);
+    "gputrace run -o trace -- ./darknet detect dog.jpg", declare, run_program);
 
 }  // namespace
 }  // namespace gputrace::viewer
