@@ -43,6 +43,7 @@ struct Library {
   std::string title;
   Annotations annotations;
   std::vector<Release> releases;
+  std::vector<std::string> statuses;
   // Unparsed, since a viewer needs only the few that a trace uses.
   std::vector<std::string_view> function_lines;
 };

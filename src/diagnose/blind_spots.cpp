@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+
 
 #include "model/libraries.h"
 #include "model/wording.h"
@@ -35,24 +35,6 @@ void add_library_gaps(const read::Process& process, Sentences& sentences) {
         fmt::format("{} is a version that this gputrace does not know, so its calls were passed "
                     "through unrecorded.",
                     library.module->soname));
-  }
-  // The runtime, linked into a program, shows itself only by loading the driver and asking for its
-  // private tables.
-  const bool has_shared_runtime = std::ranges::any_of(libraries, [](const model::Library& library) {
-    return library.stem.starts_with("libcudart");
-  });
-  const bool asked_for_tables =
-      std::ranges::count(process.signatures(), "cuGetExportTable", &read::Signature::name) != 0;
-  const bool has_runtime_calls =
-      std::ranges::any_of(process.signatures(), [](const read::Signature& signature) {
-        return signature.api != "cuda" && !signature.is_opencl();
-      });
-  if (!has_shared_runtime && !has_runtime_calls &&
-      (asked_for_tables || std::ranges::count(model::failed_loads(process), "libcuda.so.1",
-                                              &model::FailedLoad::name) != 0)) {
-    sentences.emplace_back(
-        "If the program has the CUDA runtime linked in, as nvcc does by default, its cuda* calls "
-        "were not seen, only the driver calls that they made.");
   }
   Sentences unwrapped;
   for (const read::Value& fact : process.facts("unwrapped"))
@@ -93,10 +75,11 @@ Sentences blind_spots(const read::Run& run) {
   for (const read::Process* process : run.processes) {
     add_library_gaps(*process, sentences);
     add_python_gap(*process, sentences);
+    for (const Rule& rule : all_rules()) {
+      if (rule.not_seen != nullptr) std::ranges::move(rule.not_seen(*process), std::back_inserter(sentences));
+    }
   }
-  std::set<std::string> seen;
-  std::erase_if(sentences,
-                [&](const std::string& sentence) { return !seen.insert(sentence).second; });
+  model::drop_repeats(sentences);
   return sentences;
 }
 

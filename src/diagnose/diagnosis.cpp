@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+
 
 #include "diagnose/blind_spots.h"
-#include "diagnose/culprit.h"
+#include "diagnose/verdict.h"
 #include "diagnose/kept_stderr.h"
 #include "diagnose/untraced_caller.h"
 #include "diagnose/vendor_text.h"
@@ -74,24 +74,26 @@ std::string Finding::message() const {
 Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols) {
   Diagnosis diagnosis;
   bool tried_to_load = false;
+  const std::string_view last_line = last_line_of_stderr(run);
   for (const read::Process* process : run.processes) {
     diagnosis.endings.push_back(read::ending_of(run, *process));
-    judge_process(*process, diagnosis.endings.back(), symbols, diagnosis);
+    judge_process(*process, diagnosis.endings.back(), last_line, symbols, diagnosis);
     tried_to_load = tried_to_load || !model::failed_loads(*process).empty();
   }
   // A program that the loader refused to start has no trace of its own.
   for (const read::Process* launcher : run.launchers) {
     if (launcher->fact("refusal") && diagnosis.findings.empty())
-      judge_process(*launcher, read::ending_of(run, *launcher), symbols, diagnosis);
+      judge_process(*launcher, read::ending_of(run, *launcher), last_line, symbols, diagnosis);
   }
   order_by_process(diagnosis.findings);
   for (Finding& finding : diagnosis.findings) {
     quote_vendors(finding);
     name_untraced_caller(finding, symbols);
   }
-  std::set<std::string> seen;
-  std::erase_if(diagnosis.notes,
-                [&](const std::string& note) { return !seen.insert(note).second; });
+  if (!diagnosis.did_work && diagnosis.findings.empty() && !diagnosis.why_unused.empty())
+    diagnosis.leads.insert(diagnosis.leads.begin(), diagnosis.why_unused.front());
+  model::drop_repeats(diagnosis.leads);
+  model::drop_repeats(diagnosis.notes);
   diagnosis.ending = main_ending(run, diagnosis);
   quote_stderr(run, diagnosis);
   diagnosis.not_seen = blind_spots(run);

@@ -23,7 +23,7 @@ struct Finding {
   std::vector<model::CallInContext> suspects;
   bool led_to_ending = false;
 
-  // "cudaMalloc returned cudaErrorMemoryAllocation (2)"; empty without a culprit.
+  // "FUNCTION returned STATUS (2)"; empty without a culprit.
   [[nodiscard]] std::string headline() const;
   // The headline, the reason and the repeats together.
   [[nodiscard]] std::string message() const;
@@ -45,6 +45,9 @@ struct Diagnosis {
   uint64_t nested_failures = 0;       // Inside calls that succeeded.
   read::Ending ending;                // Of the process that matters most.
   std::vector<read::Ending> endings;  // Of every process, in the run's order.
+  std::vector<std::string> leads;     // No fault, but worth telling unasked.
+  std::vector<std::string> why_unused;  // These become leads if no process did any GPU work.
+  bool did_work = false;
   std::vector<std::string> notes;     // Worth knowing, though no fault.
   std::vector<std::string> not_seen;  // What the trace cannot speak for.
 

@@ -1,39 +1,41 @@
 #pragma once
 
-#include <deque>
-
-#include "diagnose/redo.h"
+#include "diagnose/recovery.h"
 #include "diagnose/rule.h"
 
 namespace gputrace::diagnose {
 
+struct Incident;
+
+// How a later call tripped over an earlier failure.
+struct Link {
+  Incident* cause = nullptr;
+  std::string how = {};  // "its buffer was the null that the failure left"
+  bool is_proved = true;
+};
+
 // Failures that are alike: one function, status, stack and kernel.
 struct Incident {
-  model::CallInContext first;  // The first that was not redone; or, if all were, the latest such.
-  read::Call latest;
-  Attempt attempt;  // The latest again, with what it was working on.
+  model::CallInContext first;  // The first that was not put right; or, if all were, the latest such.
+  Attempt attempt;             // The latest.
   uint64_t count = 0;
-  uint64_t open_count = 0;              // Those since the last redo.
-  std::optional<read::Call> redone_by;  // The latest redo, if there ever was one.
-  // What the redo looked like, if the program did other things first and then repeated itself.
-  enum class Round { kNone, kAfterOtherCalls, kFromTheTop } next_round = Round::kNone;
-  bool is_a_trial = false;  // The same place had done this work in other ways.
-  bool place_had_succeeded = false;
+  uint64_t open_count = 0;  // Those since the last retry.
   std::string_view routine;  // Why it is no error at all.
   Explained explained;
-  Incident* cause = nullptr;  // An earlier incident that this one is a symptom of.
-  std::string link;           // How it follows from that.
   std::vector<read::Call> inner_failures;
-  uint64_t work_before = 0;
-  uint64_t answers_before = 0;
+  Link link;  // To an earlier incident that this one is a symptom of.
+
+  Recovery recovery = Recovery::kDisproved;  // Of the latest.
+  std::string_view doubt;                    // Why that is unknown.
+  std::optional<read::Call> retry;           // The latest, if there ever was one.
   bool saw_other_attempts = false;
+  bool is_a_trial = false;  // The same call site had done this work in other ways.
+  bool site_had_succeeded = false;
 
-  [[nodiscard]] bool is_open() const { return open_count > 0 && routine.empty(); }
-
+  [[nodiscard]] const model::Operation& latest() const { return attempt.call; }
+  [[nodiscard]] bool is_open() const { return recovery <= Recovery::kUnlikely && routine.empty(); }
   [[nodiscard]] const Incident& root() const {
-    const Incident* root = this;
-    while (root->cause != nullptr) root = root->cause;
-    return *root;
+    return link.cause == nullptr ? *this : link.cause->root();
   }
 };
 

@@ -35,6 +35,11 @@ read::Value kept_stderr(const read::Run& run) {
   return {};
 }
 
+std::string_view last_line_of_stderr(const read::Run& run) {
+  const std::vector<std::string_view> lines = lines_of(kept_stderr(run).text());
+  return lines.empty() ? std::string_view() : lines.back();
+}
+
 void quote_stderr(const read::Run& run, Diagnosis& diagnosis) {
   std::vector<std::string_view> lines = lines_of(kept_stderr(run).text());
   // Every thread prints the same one, and the first that was kept may have lost its start.

@@ -2,44 +2,47 @@
 
 #include <deque>
 
-#include "model/model.h"
+#include "model/objects.h"
 
-// Whether a program put a failure right, by trying again or another way.
+// Whether a program put a failure right, by trying again or another way. Names are compared only for
+// equality, so renaming a kernel changes nothing.
 namespace gputrace::diagnose {
+
+// The middle two are both unknown, and nothing that rests on them is confirmed.
+enum class Recovery { kDisproved, kUnlikely, kLikely, kProved };
 
 // A call with what it was working on, which its handles may no longer say later.
 struct Attempt {
-  read::Call call;
-  std::string_view kernel;
-  std::optional<read::Call> program;  // The creation of the OpenCL program built or launched.
+  model::Operation call;
+  std::optional<read::Call> program;  // The creation of the program that is built or launched.
+  std::vector<uint64_t> pointers;     // Among a kernel's arguments, in order.
 
-  static Attempt of(const read::Call& call, const model::Model& model);
+  static Attempt of(const model::Operation& call, const model::Objects& objects);
 };
 
-// Calls that can put right a failure have the same family: any allocation for an allocation, say.
-std::string family_of(const read::Signature& signature);
+// Calls that can put right a failure have the same purpose: any allocation for an allocation, say.
+std::string purpose_of(const read::Signature& signature);
 
-// What came between a failure and a success of the same family.
+// What the failure's thread did before a success of the same purpose.
 struct Interval {
   bool other_work = false;      // A launch or a copy succeeded.
-  bool other_attempts = false;  // Another call of the family succeeded.
+  bool other_attempts = false;  // Another call of that purpose succeeded.
+  bool made_room = false;       // It released something.
+  bool went_round = false;      // It came back to a call site that it had passed before the failure.
 };
 
-// Whether `success` did what `failure` set out to do, or replaced it.
-bool redoes(const Attempt& success, const Attempt& failure, Interval interval);
+// What `success` shows about `failure`.
+Recovery recovery_by(const Attempt& success, const Attempt& failure, Interval interval);
 
-// Whether it is the very same request from the same place: a retry, or the next round of a loop.
-bool repeats(const Attempt& success, const Attempt& failure);
-
-// The latest launches and builds that succeeded, to tell a tuner's trials from needed work.
+// One thread's latest launches and builds that succeeded, to tell a tuner's trials from needed work.
 class Trials {
  public:
-  void add(const read::Call& success, const model::Model& model);
-  // Whether the same place has already done this work in other configurations.
+  void add(const model::Operation& success, const model::Objects& objects);
+  // Whether the same call site has already done this work in other configurations.
   [[nodiscard]] bool has_others_like(const Attempt& failure) const;
 
  private:
-  std::deque<Attempt> recent_;
+  std::deque<std::tuple<read::Call, std::string_view, std::optional<read::Call>>> recent_;
 };
 
 }  // namespace gputrace::diagnose

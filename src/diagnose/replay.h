@@ -1,8 +1,5 @@
 #pragma once
 
-#include <map>
-
-#include "diagnose/harmless.h"
 #include "diagnose/incident.h"
 
 namespace gputrace::diagnose {
@@ -10,11 +7,24 @@ namespace gputrace::diagnose {
 // An outermost call that never returned.
 struct Unreturned {
   model::CallInContext call;
-  uint64_t earlier_returns = 0;  // From the same place.
+  uint64_t longest_ns = 0;  // Of the earlier calls from its call site.
   std::optional<Explained> explained;
-  Incident* cause = nullptr;
-  std::string link;
+  Link link;
   std::vector<read::Call> inner_failures;
+};
+
+// When one thread last did each thing with success. No thread's verdict depends on another's.
+struct ThreadHistory {
+  uint64_t progress_ns = 0;
+  uint64_t work_ns = 0;
+  uint64_t release_ns = 0;
+  uint64_t revisit_ns = 0;  // Of a call site that it had passed before its latest failure.
+  uint64_t failure_ns = 0;
+  uint64_t first_gap_ns = UINT64_MAX;  // The first call after missing ones; and the last.
+  uint64_t last_gap_ns = 0;
+  uint64_t next_number = 1;
+  Incident* failing = nullptr;  // While it is inside a call that failed.
+  Trials trials;
 };
 
 // Goes through one process's calls once, gathering its failures, what became of each, and how they
@@ -26,42 +36,42 @@ class Replay {
   model::Model model;
   Incidents incidents;
   std::vector<Unreturned> unreturned;
+  std::unordered_map<uint32_t, ThreadHistory> threads;
   std::optional<read::Call> last_call;
-  std::map<uint32_t, uint64_t> last_progress;  // Each thread's last call that was progress.
-  uint64_t last_progress_ns = 0;
-  uint64_t work_done = 0;        // Launches and copies that succeeded.
-  uint64_t answers = 0;          // Questions that succeeded.
   uint64_t nested_failures = 0;  // Inside calls that succeeded.
+  bool did_work = false;         // A launch or a copy succeeded.
 
  private:
-  using Site = std::tuple<size_t, int32_t, uint32_t, std::string_view>;
-
-  struct SignatureState {
-    size_t family = 0;
+  using Key = std::tuple<size_t, int32_t, uint32_t, std::string_view>;
+  struct Purpose {
+    size_t index = 0;
     bool is_progress = false;
   };
+  struct CallSite {
+    uint64_t first_ns = 0;
+    uint64_t longest_ns = 0;
+  };
 
-  void take(const read::Call& call);
-  void take_nested_failure(const read::Call& call);
-  void take_success(const read::Call& call);
-  void close_incident(Incident& incident, const Attempt& redo);
-  void reopen_lost_rounds();
-  void reopen_if_null_is_passed(const read::Call& setter);
-  void take_failure(const read::Call& call);
-  void take_unreturned(const read::Call& call);
-  void open_incident(Incident& incident, const read::Call& call);
+  [[nodiscard]] Case case_of(const model::Operation& call) const { return {call, model, ending_, symbols_}; }
+  [[nodiscard]] CallSite site_of(const read::Call& call) const {
+    return call.stack_id < sites_.size() ? sites_[call.stack_id] : CallSite{};
+  }
+  void take(const model::Operation& call, ThreadHistory& thread);
+  void take_nested_failure(const read::Call& call, const ThreadHistory& thread);
+  void take_success(const model::Operation& call, ThreadHistory& thread);
+  bool settle(Incident& incident, const Attempt& success);
+  void take_failure(const model::Operation& call, ThreadHistory& thread);
+  void open_incident(Incident& incident, const ThreadHistory& thread);
+  void take_unreturned(const model::Operation& call);
+  void doubt_across_gaps();
 
   const read::Ending& ending_;
   symbols::Symbolizer& symbols_;
-  std::vector<SignatureState> signatures_;
-  std::vector<std::vector<Incident*>> open_by_family_;
-  std::map<Site, Incident*> sites_;
-  std::vector<uint32_t> returns_by_stack_;
-  // For a thread inside a call that did not succeed: that call's number, and where its evidence
-  // goes.
-  std::map<uint32_t, std::pair<uint64_t, Incident*>> failing_;
-  Trials trials_;
-  Incident* doubtful_buffer_ = nullptr;  // It failed, and the next was made somewhere else.
+  std::vector<Purpose> purposes_;  // By signature.
+  std::vector<std::vector<Incident*>> watched_;  // By purpose.
+  std::map<Key, Incident*> by_key_;
+  std::vector<CallSite> sites_;           // By stack.
+  Incident* doubtful_buffer_ = nullptr;  // It failed, and the next one may have been its retry.
 };
 
 }  // namespace gputrace::diagnose

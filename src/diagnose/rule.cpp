@@ -9,58 +9,81 @@
 namespace gputrace::diagnose {
 namespace {
 
-struct Registry {
-  std::vector<Rule> rules;
-  std::vector<std::pair<Priority, std::string_view>>
-      order;  // Of each rule: its set's priority and first id.
-};
-
-Registry& registry() {
-  static Registry instance;
-  return instance;
+// Each with the first id of its set.
+std::vector<std::pair<std::string_view, Rule>>& registry() {
+  static std::vector<std::pair<std::string_view, Rule>> rules;
+  return rules;
 }
 
 template <class Check, class Subject>
-std::optional<Explained> first_answer(Check Rule::* check, const Subject& subject) {
+std::optional<Explained> first_answer(Check Rule::* check, const Subject& subject, api::Family family = {}) {
   for (const Rule& rule : all_rules()) {
-    if (rule.*check == nullptr) continue;
+    if (rule.*check == nullptr || (family != api::Family{} && rule.family != api::Family{} && rule.family != family)) continue;
     if (Verdict reason = (rule.*check)(subject))
-      return Explained{std::string(rule.id), std::move(*reason)};
+      return Explained{std::string(rule.id), std::move(*reason), rule.priority};
   }
   return std::nullopt;
 }
 
+template <class Fits>
+const read::Call* first_failure(const Case& c, Fits fits) {
+  if (fits(c.call)) return &c.call;
+  const auto inner = std::ranges::find_if(c.inner_failures, fits);
+  return inner == c.inner_failures.end() ? nullptr : &*inner;
+}
+
 }  // namespace
 
-RuleSet::RuleSet(Priority priority, std::initializer_list<Rule> rules) {
-  // Ordered by name within a priority, so that the order of linking never changes a diagnosis.
-  Registry& all = registry();
-  const std::pair key(priority, rules.begin()->id);
-  const auto place = std::ranges::upper_bound(all.order, key);
-  all.rules.insert(all.rules.begin() + (place - all.order.begin()), rules);
-  all.order.insert(place, rules.size(), key);
+RuleSet::RuleSet(api::Family family, Priority priority, std::initializer_list<Rule> rules) {
+  for (Rule rule : rules) {
+    rule.family = family;
+    rule.priority = priority;
+    registry().emplace_back(rules.begin()->id, rule);
+  }
 }
 
-std::span<const Rule> all_rules() { return registry().rules; }
-
-bool Case::is_any(std::initializer_list<std::string_view> functions) const {
-  return std::ranges::count(functions, call.name()) != 0;
+std::span<const Rule> all_rules() {
+  static const std::vector<Rule> kSorted = [] {
+    // By name within a priority, so that the order of linking never changes a diagnosis.
+    std::ranges::stable_sort(registry(), {}, [](const auto& entry) { return std::pair(entry.second.priority, entry.first); });
+    std::vector<Rule> rules;
+    for (const auto& [set, rule] : registry()) rules.push_back(rule);
+    return rules;
+  }();
+  return kSorted;
 }
 
-bool Case::status_is(std::initializer_list<std::string_view> names) const {
-  return std::ranges::count(names, call.status_name()) != 0;
+Reason wrong(api::Key parameter, std::string label, std::string why, std::string help) {
+  return {.why = std::move(why), .help = std::move(help), .marked = parameter, .label = std::move(label)};
 }
 
-std::string Case::kernel() const {
-  const std::string_view symbol = model.kernel_symbol(call);
-  return symbol.empty()
-             ? "the kernel"
-             : "kernel " + model::quoted(symbols::without_signature(symbols::demangle(symbol)));
+Reason likely(Reason reason) {
+  reason.confidence = Confidence::kLikely;
+  return reason;
 }
 
-std::string Case::describe(const read::Call& other) const {
-  const std::string place = symbols.place(other);
-  return place.empty() ? other.name() : other.name() + " at " + place;
+std::string describe(const read::Call& call, symbols::Symbolizer& symbols) {
+  const std::string place = symbols.place(call);
+  return place.empty() ? call.name() : call.name() + " at " + place;
+}
+
+std::string describe_kernel(std::string_view symbol) {
+  return symbol.empty() ? "the kernel" : "kernel " + model::quoted(symbols::without_signature(symbols::demangle(symbol)));
+}
+
+const read::Call* Case::failure_with(api::Statuses names) const {
+  return first_failure(*this, [&](const read::Call& each) { return each.status_is(names); });
+}
+
+const read::Call* Case::failure_with(Word status_class) const {
+  return first_failure(*this, [&](const read::Call& each) { return each.status_has({status_class}); });
+}
+
+std::string Case::arguments() const {
+  std::vector<std::string> texts;
+  for (const model::Decoded& argument : model.in_context(call).arguments())
+    texts.push_back(argument.name + " = " + model::to_text(argument));
+  return model::listed(texts, 12);
 }
 
 std::string status_text(const read::Call& call) {
@@ -86,29 +109,27 @@ std::string status_rule_id(std::string_view status_name) {
 }
 
 Explained explain_failure(const Case& failure) {
-  if (auto explained = first_answer(&Rule::failed, failure)) return std::move(*explained);
-  const std::string_view meaning = failure.call.signature->status_meaning(failure.call.status);
-  std::vector<std::string> arguments;
-  for (const model::Decoded& argument : failure.model.in_context(failure.call).arguments()) {
-    arguments.push_back(argument.name + " = " + model::to_text(argument));
-  }
+  if (auto explained = first_answer(&Rule::failed, failure, failure.call.family())) return std::move(*explained);
+  const api::Enumerator* status = failure.call.known_status();
+  const std::string_view meaning = status == nullptr ? std::string_view() : status->meaning;
+  const std::string arguments = failure.arguments();
   return {
       status_rule_id(failure.call.status_name()),
       {.why = fmt::format("{}. The trace does not show more{}{}",
                           meaning.empty() ? "gputrace does not know what this status means"
                                           : fmt::format("this status means that {}", meaning),
-                          arguments.empty() ? "" : "; the call had ", model::listed(arguments, 12)),
+                          arguments.empty() ? "" : "; the call had ", arguments),
        .help = fmt::format("compare the arguments with the manual's list of errors for {}",
-                           failure.call.name())}};
+                           failure.call.name())},
+ Priority::kLastResort, true};
 }
 
 std::optional<Explained> explain_unreturned(const Case& unreturned) {
-  std::optional<Explained> explained = first_answer(&Rule::never_returned, unreturned);
-  if (!explained || explained->rule != "died-inside-call" ||
-      !unreturned.call.signature->is_opencl())
+  std::optional<Explained> explained = first_answer(&Rule::never_returned, unreturned, unreturned.call.family());
+  if (!explained || explained->rule != "died-inside-call" )
     return explained;
-  // An argument that one OpenCL driver refuses crashes another.
-  const std::optional<Explained> refusal = first_answer(&Rule::failed, unreturned);
+  // An argument that one driver refuses crashes another.
+  const std::optional<Explained> refusal = first_answer(&Rule::failed, unreturned, unreturned.call.family());
   return refusal && refusal->reason.confidence == Confidence::kConfirmed ? refusal : explained;
 }
 

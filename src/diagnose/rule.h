@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 
+#include "diagnose/ties.h"
 #include "model/model.h"
 #include "model/wording.h"
 #include "read/ending.h"
@@ -17,19 +18,32 @@ struct Reason {
   Confidence confidence = Confidence::kConfirmed;
   std::string why = {};  // Whole by itself: it holds the values, names and limits that it rests on.
   std::string help = {};                     // The next step.
-  std::string_view marked = {};              // The parameter to underline,
+  api::Key marked = {};              // The parameter to underline,
   std::string label = {};                    // and what to write under it.
-  std::vector<std::string_view> shown = {};  // The parameters worth showing; all, if empty.
+  std::vector<api::Key> shown = {};  // The parameters worth showing; all, if empty.
   std::vector<std::string> excerpt = {};     // Lines to quote, such as a compiler's.
   std::optional<read::Call> blames = {};     // If the call that failed is only the messenger.
   std::vector<read::Call> suspects = {};     // If one of several calls is to blame.
   bool is_always_a_fault = false;            // Even if no work was lost and the program went on.
+  bool is_a_mistake = false;  // No program does this to see what is there.
   bool is_only_a_messenger = false;  // The call that failed is no culprit, even if none is known.
 };
 
+inline Confidence confirmed_if(bool is_proved) {
+  return is_proved ? Confidence::kConfirmed : Confidence::kLikely;
+}
+// A confirmed reason that underlines one parameter.
+Reason wrong(api::Key parameter, std::string label, std::string why, std::string help);
+Reason likely(Reason reason);
+
+// A function and its call site: "NAME at main.c:40 in close".
+std::string describe(const read::Call& call, symbols::Symbolizer& symbols);
+// "kernel "xgemm"", or "the kernel" if its name is not known.
+std::string describe_kernel(std::string_view symbol);
+
 // What a rule may look at. The model is as it stood just before the call.
 struct Case {
-  const read::Call& call;
+  const model::Operation& call;
   const model::Model& model;
   const read::Ending& ending;
   symbols::Symbolizer& symbols;
@@ -37,15 +51,20 @@ struct Case {
   std::span<const read::Call> inner_failures = {};
 
   [[nodiscard]] const read::Process& process() const { return model.process(); }
-  [[nodiscard]] read::Value operator[](std::string_view parameter) const { return call[parameter]; }
-  [[nodiscard]] bool is(std::string_view function) const { return call.name() == function; }
-  [[nodiscard]] bool is_any(std::initializer_list<std::string_view> functions) const;
-  [[nodiscard]] bool status_is(std::initializer_list<std::string_view> names) const;
-
-  // "kernel "xgemm"", or "the kernel" if its name is not known.
-  [[nodiscard]] std::string kernel() const;
-  // "clReleaseMemObject at main.c:40 in close"
-  [[nodiscard]] std::string describe(const read::Call& other) const;
+  [[nodiscard]] read::Value operator[](api::Key parameter) const { return call[parameter]; }
+  [[nodiscard]] bool is(api::FunctionName function) const { return call.is_any({function}); }
+  [[nodiscard]] bool is_any(api::Functions functions) const { return call.is_any(functions); }
+  [[nodiscard]] bool status_is(api::Statuses names) const { return call.status_is(names); }
+  // The call, or else one inside it, that failed so; null if there is none.
+  [[nodiscard]] const read::Call* failure_with(api::Statuses names) const;
+  [[nodiscard]] const read::Call* failure_with(Word status_class) const;
+  [[nodiscard]] bool died_inside() const { return !call.failed() && ending.thread == call.thread && ending.is_own_doing(); }
+  // For a reason that rests on what the trace does not have.
+  [[nodiscard]] Confidence if_nothing_was_missed() const { return confirmed_if(model.saw_everything()); }
+  [[nodiscard]] std::string kernel() const { return describe_kernel(call.kernel); }
+  [[nodiscard]] std::string describe(const read::Call& other) const { return diagnose::describe(other, symbols); }
+  // "a = 1 and b = 2"
+  [[nodiscard]] std::string arguments() const;
 };
 
 // What a rule about a whole process may look at. The model is as it stood at the end.
@@ -53,13 +72,17 @@ struct Outcome {
   const model::Model& model;
   const read::Ending& ending;
   symbols::Symbolizer& symbols;
+  const Ties& ties;
   const read::Call* last_call;  // Null if there was none.
-  uint64_t last_progress_ns;    // Of the last success that was more than a question or a clean-up.
+  uint64_t last_progress_ns;    // Of the last success that was more than a query or a clean-up.
 
   [[nodiscard]] const read::Process& process() const { return model.process(); }
 };
 
 using Verdict = std::optional<Reason>;
+
+// Rules are tried in this order, and within one file from top to bottom. The first to answer wins.
+enum class Priority { kLateErrors, kInstallation, kHandles, kArguments, kResources, kLastResort };
 
 // A rule explains a call that failed, one that never returned, or a process in which no call is to
 // blame.
@@ -69,14 +92,21 @@ struct Rule {
   Verdict (*failed)(const Case&) = nullptr;
   Verdict (*never_returned)(const Case&) = nullptr;
   Verdict (*ended)(const Outcome&) = nullptr;
+  // For a process with no finding: why it did no GPU work, and anything else worth knowing.
+  Verdict (*unused)(const Outcome&) = nullptr;
+  std::vector<std::string> (*notes)(const Outcome&) = nullptr;
+  // What may have happened in any process without the trace showing it.
+  std::vector<std::string> (*not_seen)(const read::Process&) = nullptr;
+  api::Family family = {};  // These two are its set's.
+  Priority priority = {};
 };
 
-// Rules are tried in this order, and within one file from top to bottom. The first to answer wins.
-enum class Priority { kLateErrors, kInstallation, kHandles, kArguments, kResources, kLastResort };
 
-// One of these at namespace scope adds a file's rules to the program.
+
+// One of these at namespace scope adds a file's rules to the program. They see only the calls of
+// their family; with none, every call.
 struct RuleSet {
-  RuleSet(Priority priority, std::initializer_list<Rule> rules);
+  RuleSet(api::Family family, Priority priority, std::initializer_list<Rule> rules);
 };
 
 std::span<const Rule> all_rules();
@@ -84,6 +114,8 @@ std::span<const Rule> all_rules();
 struct Explained {
   std::string rule;
   Reason reason;
+  Priority priority = Priority::kLastResort;
+  bool is_only_the_status = false;
 };
 
 // A call that no rule explains still gets its status's name and meaning.
@@ -91,7 +123,7 @@ Explained explain_failure(const Case& failure);
 std::optional<Explained> explain_unreturned(const Case& unreturned);
 std::optional<Explained> explain_outcome(const Outcome& outcome);
 
-// "CL_INVALID_VALUE (-30)"
+// Its name and number: "NAME (-30)".
 std::string status_text(const read::Call& call);
 std::string status_text(std::string_view status_type, int64_t code);
 // The id for a status that no rule explained: "status-cl-invalid-value".

@@ -1,95 +1,142 @@
-#include "diagnose/last_words.h"
-
-#include <fmt/format.h>
+#include "diagnose/ties.h"
 
 #include <algorithm>
-#include <array>
 
-#include "diagnose/rule.h"
-#include "model/libraries.h"
+#include "diagnose/thresholds.h"
 
 namespace gputrace::diagnose {
 namespace {
 
-constexpr uint64_t kSecondNs = 1'000'000'000;
+using symbols::Frame;
+using symbols::Frames;
 
-// `assert(0)` and `assert(err == CL_SUCCESS)` may be about a GPU call; `assert(file != NULL)` is
-// not.
-bool may_concern_gpu(std::string_view assertion) {
-  constexpr std::array<std::string_view, 16> kWords = {
-      "err", "stat", "ret", "res",      "rc",    "success", "cl_", "clget",
-      "cu",  "gpu",  "dev", "platform", "count", "false",   "num", "found"};
-  const std::string text = model::lower_case(assertion);
-  const auto starts_a_word = [&](std::string_view word) {
-    for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) {
-      if (at == 0 || std::islower(static_cast<unsigned char>(assertion[at - 1])) == 0 ||
-          std::isupper(static_cast<unsigned char>(assertion[at])) != 0)
-        return true;
-    }
-    return false;
-  };
-  return text.size() <= 6 || std::ranges::any_of(kWords, starts_a_word);
+bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != std::string_view::npos; });
+}
+
+bool is_foreign_call(const Frame& frame) { return has_any(frame.module, {"/_ctypes.", "/_cffi_backend.", "/libffi"}); }
+
+// The function that chose to make a call. From Python, a thin binding makes no choices.
+Frames::const_iterator caller_in(const Frames& frames) {
+  const auto python = std::ranges::find_if(frames, &Frame::is_python);
+  const auto native = frames.begin() + static_cast<ptrdiff_t>(symbols::first_caller(frames));
+  if (python == frames.end() || python <= native) return std::min(python, native);
+  const auto depth = std::count_if(native, python, [](const Frame& frame) {
+    return !frame.inlined && !frame.is_interpreter && !is_foreign_call(frame);
+  });
+  return std::cmp_less_equal(depth, kMostBindingFrames) && (depth == 0 || !symbols::base_name(native->module).starts_with("lib"))
+             ? python
+             : native;
+}
+
+bool is_same_line(const Frame* one, const Frame* other) {
+  return one != nullptr && other != nullptr && one->file == other->file && one->line == other->line &&
+         (!one->file.empty() || (one->module == other->module && one->offset == other->offset));
+}
+
+bool is_near(const Frame& call, const Frame& check) {
+  return check.line >= call.line && check.line - call.line <= kMostLinesToCheck;
+}
+
+// Past the outermost function there is only libc, and the stub that starts the program.
+bool is_only_start_up(Frames::const_iterator first, Frames::const_iterator last) {
+  return first != last && std::all_of(first, last - 1, [](const Frame& frame) {
+           return symbols::is_system_module(frame.module);
+         });
 }
 
 }  // namespace
 
-bool may_have_died_of(const read::Call& failure, const read::Ending& ending) {
-  if (!ending.gave_up() || ending.time_ns > failure.end_ns + kSecondNs) return false;
-  return ending.kind != read::Ending::Kind::kAssertion ||
-         may_concern_gpu(ending.details["text"].text());
+const Frame* caller_on(const Frames& call, const Frames& later) {
+  const auto caller = caller_in(call);
+  if (caller == call.end()) return nullptr;
+  Frames outer(caller, call.end());
+  std::vector<const Frame*> others;
+  for (const Frame& frame : later) {
+    if (frame.is_python || !caller->is_python) others.push_back(&frame);
+  }
+  // A traceback has only the Python frames, and starts at the handler.
+  if (caller->is_python) {
+    const auto same = std::ranges::find_if(others, [&](const Frame* frame) {
+      return frame->file == caller->file && frame->function == caller->function;
+    });
+    return same == others.end() ? nullptr : *same;
+  }
+  if (others.size() < outer.size()) return nullptr;
+  const auto own = others.end() - static_cast<ptrdiff_t>(outer.size());
+  const bool is_same = (*own)->module == caller->module && (*own)->function == caller->function &&
+                       std::equal(own + 1, others.end(), outer.begin() + 1, [](const Frame* one, const Frame& other) {
+                         return is_same_line(one, &other);
+                       });
+  return is_same ? *own : nullptr;
 }
 
-bool looks_stuck(const read::Call& call, uint64_t earlier_returns, const read::Ending& ending) {
-  if (ending.replaced_by_exec) return false;
-  const uint64_t waited_ns = ending.time_ns > call.start_ns ? ending.time_ns - call.start_ns : 0;
-  if (ending.kind == read::Ending::Kind::kRunning) return waited_ns > 60 * kSecondNs;
-  const bool is_routine = earlier_returns >= 3;
-  // A program's own watchdog gives up from another thread.
-  if (ending.is_own_doing()) return ending.gave_up() && waited_ns > 5 * kSecondNs && !is_routine;
-  const bool had_just_begun = ending.time_ns != 0 && waited_ns < kSecondNs / 10;
-  return waited_ns > 5 * kSecondNs || (!is_routine && !had_just_begun);
+bool was_raised(const Frames& call) {
+  const auto caller = caller_in(call);
+  return caller != call.end() && caller->is_python && std::none_of(call.begin(), caller, is_foreign_call);
+}
+
+bool is_in_test(const Frames& call) {
+  return std::ranges::any_of(call, [](const Frame& frame) {
+    return frame.is_python ? has_any(frame.file, {"/unittest/case.py", "/_pytest/", "/doctest.py"})
+                           : std::ranges::any_of(std::array{"testing::Test::Run", "Catch::", "doctest::", "boost::unit_test::"},
+                                                 [&](const char* name) { return frame.function.starts_with(name); });
+  });
+}
+
+Ties::Ties(const read::Ending& ending, std::string_view last_line, symbols::Symbolizer& symbols)
+    : ending_(ending), symbols_(symbols), exception_(Exception::of(ending)), words_(ending, last_line) {
+  if (has_trouble()) frames_ = symbols.frames(*ending.process, ending.stack);
+}
+
+bool Ties::has_trouble() const { return exception_ || (ending_.is_bad() && ending_.is_own_doing()); }
+
+bool Ties::was_ended_by_caller(const read::Value& stack) const {
+  if (!exception_ && !ending_.gave_up()) return false;
+  const Frames call = symbols_.frames(*ending_.process, stack);
+  const auto caller = caller_in(call);
+  if (caller == call.end()) return false;
+  // The outermost function returned the exit status.
+  if (ending_.kind == read::Ending::Kind::kExit && !exception_ && is_only_start_up(caller + 1, call.end()) &&
+      is_only_start_up(frames_.begin(), frames_.end()))
+    return true;
+  const Frame* check = caller_on(call, frames_);
+  if (exception_ && exception_->language == "python") {
+    // An exception with a reason of its own is about that. These are what a check raises by hand, or
+    // meets in an empty list of devices.
+    const std::string& type = exception_->type;
+    if (type == "AssertionError" && is_same_line(symbols::users_frame(call), symbols::users_frame(frames_))) return true;
+    return check != nullptr && is_near(*caller, *check) &&
+           (exception_->text.empty() || exception_->text == "list index out of range" || type == "Exception" ||
+            type == "RuntimeError" || type == "SystemExit");
+  }
+  if (check == nullptr || (exception_ && has_any(exception_->type, {"filesystem_error", "ios_base::failure", "__ios_failure"})))
+    return false;
+  // An assertion with a condition may be about anything, unless it stands right after the call.
+  const std::string_view condition = ending_.details["text"].text();
+  const bool is_constant = condition.starts_with('0') || condition.starts_with("false") || condition.starts_with("!\"");
+  return ending_.kind != read::Ending::Kind::kAssertion || is_constant || is_near(*caller, *check);
+}
+
+Tie Ties::of(const read::Call& failure) const {
+  if (!has_trouble()) return Tie::kNone;
+  const bool names_call = words_.names_call(failure);
+  if (names_call || words_.names_subject(failure)) {
+    const Frames call = symbols_.frames(failure);
+    const Frame* line = symbols::users_frame(call);
+    if (line != nullptr && line->is_python && is_same_line(line, symbols::users_frame(frames_))) return Tie::kRaisedThere;
+    return names_call ? Tie::kNamesCall : Tie::kNamesSubject;
+  }
+  const bool is_same_thread = ending_.thread == failure.thread;
+  return is_same_thread && was_ended_by_caller(failure.stack()) ? Tie::kSameFunction : Tie::kNone;
 }
 
 std::string module_that_ended(const read::Ending& ending, symbols::Symbolizer& symbols) {
-  constexpr std::array<std::string_view, 6> kRuntime = {"libc.",     "libc-",    "libpthread",
-                                                        "libstdc++", "libgcc_s", "libgputrace"};
-  for (const symbols::Frame& frame : symbols.frames(*ending.process, ending.stack)) {
-    const std::string_view name = model::base_name(frame.module);
-    if (!name.empty() &&
-        std::ranges::none_of(kRuntime, [&](auto prefix) { return name.starts_with(prefix); }))
-      return std::string(name);
+  for (const Frame& frame : symbols.frames(*ending.process, ending.stack)) {
+    const std::string_view name = symbols::base_name(frame.module);
+    if (!name.empty() && !symbols::is_language_runtime(name)) return std::string(name);
   }
   return {};
-}
-
-bool was_ended_by_library(const read::Ending& ending, symbols::Symbolizer& symbols) {
-  if (ending.kind != read::Ending::Kind::kExit) return false;
-  const std::string module = module_that_ended(ending, symbols);
-  // An interpreter is the program, even when it lives in a library.
-  return module.find(".so") != std::string::npos && !module.starts_with("libpython") &&
-         !module.starts_with("libjvm") && !module.starts_with("libR.");
-}
-
-std::string describe_last_call(const read::Call& call, const read::Ending& ending,
-                               symbols::Symbolizer& symbols) {
-  const std::string place = symbols.place(call);
-  const std::string what = call.name() + (place.empty() ? "" : " at " + place);
-  const uint64_t then_ns = std::max(call.start_ns, call.end_ns);
-  const std::string gap = model::duration(ending.time_ns > then_ns ? ending.time_ns - then_ns : 0);
-  const bool is_running = ending.kind == read::Ending::Kind::kRunning;
-  if (is_running && call.state == read::Call::State::kNeverReturned)
-    return fmt::format("Thread {} has been inside {} for {}.", call.thread, what, gap);
-  return fmt::format("The last GPU call was {}, which {}{}.{}", what,
-                     call.succeeded() ? "succeeded"
-                     : call.failed()  ? "returned " + status_text(call)
-                                      : "had not returned",
-                     ending.time_ns == 0 || call.state != read::Call::State::kReturned
-                         ? ""
-                         : fmt::format(" {} {}", gap, is_running ? "ago" : "before the ending"),
-                     was_ended_by_library(ending, symbols)
-                         ? fmt::format(" It was {}, not the program, that called exit.",
-                                       module_that_ended(ending, symbols))
-                         : "");
 }
 
 }  // namespace gputrace::diagnose

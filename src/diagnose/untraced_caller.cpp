@@ -10,9 +10,11 @@
 namespace gputrace::diagnose {
 namespace {
 
-bool is_traced(std::string_view stem) {
-  return stem == "libcuda" || stem == "libOpenCL" || stem.starts_with("libcudart") ||
-         stem.starts_with("libcudnn") || stem.starts_with("libcublas");
+// The frames of a traced library, and of CUPTI as it announces a call, are not the caller's.
+bool is_traced(const symbols::Frame& frame) {
+  return std::ranges::any_of(api::built_in_catalog().libraries(), [&](const api::Library& library) {
+    return model::stem_of(frame.module).starts_with(library.annotations.argument("file"));
+  });
 }
 
 // An interpreter's extensions are not named lib*, and libffi only passes on what a script asked.
@@ -28,8 +30,7 @@ void name_untraced_caller(Finding& finding, symbols::Symbolizer& symbols) {
   if (!finding.culprit) return;
   const read::Call& call = finding.culprit->call;
   const symbols::Frames frames = symbols.frames(call);
-  const auto caller = std::ranges::find_if(
-      frames, [](const symbols::Frame& frame) { return !is_traced(model::stem_of(frame.module)); });
+  const auto caller = std::ranges::find_if_not(frames, is_traced);
   if (caller == frames.end()) return;
   const model::LibraryCopies copies = model::loaded_copies(*call.process);
   if (const auto copy = std::ranges::find(copies, caller->module, &model::LibraryCopy::path);

@@ -22,7 +22,7 @@ void add_lines(std::string_view speaker, std::string_view text, std::vector<std:
 
 void add_notes(const read::Call& call, std::vector<std::string>& lines) {
   for (const read::Value& text : call.notes().all("vendor_text"))
-    add_lines(call.signature->api == "cudnn" ? "cuDNN" : "the driver", text.text(), lines);
+    add_lines(api::is(call.signature->library, Word::kLayered) ? call.signature->library->title : "the driver", text.text(), lines);
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ void quote_vendors(Finding& finding) {
   if (was_reported_later && !finding.consequences.empty())
     add_notes(finding.consequences.front().call, lines);
   // An OpenCL driver may speak from a thread of its own, while the call or its work is under way.
-  if (finding.culprit && finding.culprit->call.signature->is_opencl()) {
+  if (finding.culprit) {
     const read::Call& call = finding.culprit->call;
     for (const read::Value& notice : call.process->facts("opencl_notice")) {
       const uint64_t time_ns = call.process->time_ns(notice["ticks"].number());

@@ -54,7 +54,7 @@ class Model {
 
   // Whether every earlier call is known, so that what was not seen did not happen.
   [[nodiscard]] bool saw_everything() const {
-    return process_->lost_calls() == 0 && !process_->is_incomplete() && objects_.is_complete();
+    return !process_->has_gaps() && objects_.is_complete();
   }
   [[nodiscard]] CallInContext in_context(const read::Call& call) const;
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <set>
 
 namespace gputrace::model {
 
@@ -62,6 +63,11 @@ std::string quoted(std::string_view text, size_t most) {
 
 std::string joined(std::span<const std::string> items, std::string_view separator) {
   return fmt::to_string(fmt::join(items, separator));
+}
+
+void drop_repeats(std::vector<std::string>& items) {
+  std::set<std::string> seen;
+  std::erase_if(items, [&](const std::string& item) { return !seen.insert(item).second; });
 }
 
 std::string lower_case(std::string_view text) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Numbers and lists as every part of the viewer writes them.
 namespace gputrace::model {
@@ -17,6 +18,8 @@ std::string braced(std::span<const uint64_t> numbers);        // {32, 32}
 std::string listed(std::span<const std::string> items, size_t most = 8);  // a, b and c
 std::string quoted(std::string_view text, size_t most = 200);             // "xgemm"
 std::string joined(std::span<const std::string> items, std::string_view separator = ", ");
+// Keeps the first of each.
+void drop_repeats(std::vector<std::string>& items);
 // Of ASCII letters, whatever the locale.
 std::string lower_case(std::string_view text);
 

@@ -102,6 +102,7 @@ class Process {
   [[nodiscard]] bool is_shared() const { return facts_.contains("shared"); }
   // Left out to make it small. Unlike lost calls, they are known not to bear on the diagnosis.
   [[nodiscard]] uint64_t trimmed_calls() const { return fact("shared")["trimmed_calls"].number(); }
+  [[nodiscard]] bool has_gaps() const { return lost_calls_ != 0 || is_incomplete(); }
   // The file is cut or damaged, so the absence of a record proves nothing.
   [[nodiscard]] bool is_incomplete() const { return !warnings_.empty(); }
 

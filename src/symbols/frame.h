@@ -29,12 +29,16 @@ inline std::string_view base_name(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
 }
 
-// libc, another system runtime, or a GPU library.
+// libc, or another part of the C and C++ runtimes.
+bool is_language_runtime(std::string_view path);
+// That, or a GPU library.
 bool is_system_module(std::string_view path);
 
-// The call site: the innermost frame past libc, GPU libraries, system headers and the
-// stubs that nvcc writes; and past Python and its installed packages. Null only if there are no
-// frames.
+// The index of the innermost frame past libc, GPU libraries, system headers and the stubs that nvcc
+// writes; the size if there is none.
+size_t first_caller(const Frames& frames);
+// The call site: the innermost frame past those, and past Python and its installed packages. One
+// with a source line is preferred. Null only if there are no frames.
 const Frame* users_frame(const Frames& frames);
 
 // "src/gemm.c:88 in run_gemm", or as much as is known: "libsdk.so+0x1a2b". A file under `folder` is

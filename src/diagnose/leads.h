@@ -1,0 +1,14 @@
+#pragma once
+
+#include "diagnose/diagnosis.h"
+#include "diagnose/replay.h"
+
+// What is worth saying about a process in which nothing is blamed.
+namespace gputrace::diagnose {
+
+// The call, its call site, why it failed, and what would change that.
+std::string describe_failure(const Incident& incident, symbols::Symbolizer& symbols);
+
+void add_leads(const Replay& replay, const Outcome& outcome, Diagnosis& diagnosis);
+
+}  // namespace gputrace::diagnose

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// Every number that a verdict turns on. Only the first is a time: how soon a program ends depends on
+// the machine, and is no evidence.
+namespace gputrace::diagnose {
+
+// A wait is a hang once it has lasted this long, and this many times its longest so far. Builds and
+// large kernels take tens of seconds, and people press Ctrl-C sooner.
+inline constexpr uint64_t kShortestHangNs = 60'000'000'000;
+inline constexpr uint64_t kHangFactor = 10;
+
+// A check follows its call, with perhaps an `if` and a message between.
+inline constexpr int kMostLinesToCheck = 3;
+// A binding reaches the API through its dispatcher and a wrapper or two. A library that makes its
+// own decisions, such as OpenCV, is deeper.
+inline constexpr size_t kMostBindingFrames = 5;
+// A query's answer is used at once, or after another object has been made.
+inline constexpr uint64_t kMostCallsToUse = 4;
+
+// A kernel that stands in for another reads and writes the same buffers. With only one, the two may
+// as well be steps of a pipeline.
+inline constexpr size_t kFewestSharedBuffers = 2;
+// A retry may pad its range to whole groups, but a range this many times larger is other work.
+inline constexpr uint64_t kMostPadding = 4;
+// A call site is a tuner's once it has run this many other configurations, among its latest few.
+inline constexpr size_t kFewestTrials = 2;
+inline constexpr size_t kMostRecentTrials = 32;
+
+// The rest bound time and memory. Reaching one can make a finding less sure, never more.
+
+// Past this many kinds of failure, new ones are told apart only by function and status; and then
+// only by function, as a damaged trace can give every call its own status.
+inline constexpr size_t kMostIncidents = 2'000;
+inline constexpr size_t kMostWithOwnStatus = 2'500;
+// Of one purpose, the failures whose retry is looked for.
+inline constexpr size_t kMostWatched = 64;
+inline constexpr size_t kMostInnerFailures = 4;
+inline constexpr size_t kMostUnreturned = 256;
+inline constexpr uint32_t kMostCallSites = 1U << 20U;
+// Explaining takes far longer than reading, and a retry loop would ask for it millions of times.
+inline constexpr uint64_t kAlwaysExplained = 64;
+inline constexpr size_t kMostLeads = 4;
+
+}  // namespace gputrace::diagnose
