@@ -47,12 +47,18 @@ enum class Tag : uint8_t {
   kStack,      // id, list of module and offset, or of null and a Python frame
   kText,       // id, bytes; a long text continues in further records
   kFact,       // topic, pairs
-  kKept,       // thread, system id, number, start ticks, end ticks, entry bytes, return bytes
+  kKept,       // thread, system id, number, start ticks, end ticks, entry bytes, return bytes,
+               // and 1 if this copy is kept only because it followed a failure
   kActivity,   // kind, start, duration, device, stream, bytes, thread, call, outermost call, name
   kActivityDropped,  // the count so far
 };
 enum class ActivityKind : uint8_t { kKernel, kCopy, kSet };
 inline constexpr size_t kRecordHeaderBytes = 3;
+
+// After a failure that is not a probe's, the thread's first success at each of this many call sites
+// is kept, if its number is at most this far past the failure's.
+inline constexpr size_t kSitesKeptAfterFailure = 24;
+inline constexpr uint64_t kCallsWatchedAfterFailure = 4096;
 
 // A failure's first note may be the id of a stack that replaces its entry's: one with Python
 // frames.

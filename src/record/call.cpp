@@ -141,19 +141,13 @@ void lend_places(Call& call) {
                                      std::span<const uint8_t> returned) {
   const FunctionInfo& function = *call.function;
   if (call.depth != 0 || returned.empty()) return;
-  const FinishedCall finished{
-      function,   *call.log, call.number,       call.start_ticks,         call.log->last_ticks,
-      call.entry, returned,  *call.entry_chunk, call.entry_chunk_sequence};
-  AwaitedRedo& awaited = call.log->awaited_redo(function);
-  if (status != 0) {
-    const uint32_t site = keep_failure(finished, status, call.site_hash);
-    if (site != 0) awaited = {&function, site};
-    return;
-  }
-  if (awaited.function == &function) {
-    keep_redo(finished, awaited.site);
-    awaited = {};
-  }
+  const FinishedCall finished{function,          *call.log,
+                              call.number,       call.site_hash,
+                              call.start_ticks,  call.log->last_ticks,
+                              call.entry,        returned,
+                              *call.entry_chunk, call.entry_chunk_sequence};
+  if (status != 0) return keep_failure(finished, status);
+  if (call.log->watch.wants(call.number, call.site_hash)) keep_success(finished);
   if (function.transient_subject) return;
   if (function.effect == Effect::kCreates) keep_creation(finished, subject_of(call));
   if (function.effect == Effect::kDescribes) keep_description(finished, subject_of(call));
@@ -256,7 +250,7 @@ bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argumen
       });
   if (!returned.empty()) log.last_ticks += elapsed;
 
-  if (status != 0 || leaves_state(function) || log.awaited_redo(function).function == &function) {
+  if (status != 0 || leaves_state(function) || log.watch.wants(call.number, call.site_hash)) {
     keep_evidence(call, status, returned);
   }
 }

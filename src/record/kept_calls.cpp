@@ -14,11 +14,17 @@ class CellPool {
   struct Cell {
     uint8_t* bytes = nullptr;
     size_t size_class = 0;
+
+    // Of a cell that is shared. It lies past the record, where no reader looks.
+    [[nodiscard]] uint32_t& owner_count() const {
+      return *reinterpret_cast<uint32_t*>(bytes + kSizes[size_class] - sizeof(uint32_t));
+    }
   };
 
   // Replaces what `cell` held. It is left empty when `allowance` chunks are already full.
-  void store(const TraceLock& lock, Cell& cell, const FinishedCall& call, size_t allowance) {
-    constexpr size_t kOverheadBytes = 56;
+  void store(const TraceLock& lock, Cell& cell, const FinishedCall& call, size_t allowance,
+             bool follows_failure = false) {
+    constexpr size_t kOverheadBytes = 56;  // With room for the count of owners.
     const size_t needed = kOverheadBytes + call.entry.size() + call.returned.size();
     size_t size_class = 0;
     while (size_class < kSizes.size() && kSizes[size_class] < needed) ++size_class;
@@ -39,6 +45,7 @@ class CellPool {
           }
           values.bytes(call.entry.data(), call.entry.size());
           values.bytes(call.returned.data(), call.returned.size());
+          if (follows_failure) values.number(1);
         });
   }
 
@@ -131,17 +138,20 @@ class ObjectTable {
 struct FailureSite {
   CellPool::Cell first;
   CellPool::Cell latest;
-  CellPool::Cell redo;
+  uint32_t thread = 0;  // That of the latest failure, which the successes follow.
+  FailureWatch watch;
+  std::array<CellPool::Cell, format::kSitesKeptAfterFailure> successes;
   uint32_t sites_of_its_kind = 0;  // Counted in the first site of each function and status.
 };
 
 constexpr uint32_t kMostSites = 3072;
 
-// Objects, refused questions and other failures have separate pools, so none can crowd out another.
+// Each kind of call has its own pool, so that none can crowd out another.
 struct KeptCalls {
   CellPool object_cells;
   CellPool question_cells;
   CellPool failure_cells;
+  CellPool success_cells;
   uint32_t site_count = 0;
   uint32_t question_site_count = 0;
   IdTable<size_t{2} * kMostSites> site_ids;
@@ -156,12 +166,17 @@ uint64_t key_of(const FunctionInfo& function, Word object) {
   return mix(mix(1, function.library), object);
 }
 
-void store_for_site(const TraceLock& lock, CellPool::Cell& cell, const FinishedCall& call) {
-  if (call.function.only_asks) {
-    kept.question_cells.store(lock, cell, call, chunk_share(64) + 1);
-  } else {
-    kept.failure_cells.store(lock, cell, call, chunk_share(16) + 2);
+void store_failure(const TraceLock& lock, FailureSite& site, CellPool::Cell& cell,
+                   const FinishedCall& call) {
+  if (call.function.only_asks)
+    return kept.question_cells.store(lock, cell, call, chunk_share(64) + 1);
+  kept.failure_cells.store(lock, cell, call, chunk_share(16) + 2);
+  for (CellPool::Cell& success : std::span(site.successes).first(site.watch.site_count)) {
+    if (success.bytes != nullptr && --success.owner_count() == 0)
+      kept.success_cells.release(success);
   }
+  site.thread = call.log.number;
+  site.watch = call.log.watch = {.last_call = call.number + format::kCallsWatchedAfterFailure};
 }
 
 }  // namespace
@@ -195,14 +210,14 @@ void count_reference(const FunctionInfo& function, Word object, int change) {
   kept.objects.vacate(live);
 }
 
-uint32_t keep_failure(const FinishedCall& call, int32_t status, uint64_t place_hash) {
+void keep_failure(const FinishedCall& call, int32_t status) {
   const uint64_t kind_hash = mix(mix(1, static_cast<uint64_t>(&call.function - kFunctions)),
                                  static_cast<uint32_t>(status));
-  uint64_t site_hash = mix(kind_hash, place_hash);
+  uint64_t site_hash = mix(kind_hash, call.site_hash);
   // Polls fail millions of times; one example says it all, and spares them the lock.
-  if (call.function.only_asks && kept.site_ids.find(site_hash) != 0) return 0;
+  if (call.function.only_asks && kept.site_ids.find(site_hash) != 0) return;
   const TraceLock lock;
-  if (!lock) return 0;
+  if (!lock) return;
   // One failure from thousands of places must leave room for others, so its later places share a
   // site.
   const uint32_t first_site = kept.first_site_of_kind.find(kind_hash);
@@ -210,24 +225,36 @@ uint32_t keep_failure(const FinishedCall& call, int32_t status, uint64_t place_h
       first_site != 0 && kept.sites[first_site].sites_of_its_kind >=
                              std::min<size_t>(8 + chunk_share(4), kMostSites / 16);
   if (has_had_its_share && kept.site_ids.find(site_hash) == 0) site_hash = kind_hash;
-  if (const uint32_t site = kept.site_ids.find(site_hash)) {
-    store_for_site(lock, kept.sites[site].latest, call);
-    return site;
-  }
+  if (const uint32_t site = kept.site_ids.find(site_hash))
+    return store_failure(lock, kept.sites[site], kept.sites[site].latest, call);
   if (kept.site_count == kMostSites ||
       (call.function.only_asks && kept.question_site_count == kMostSites / 3))
-    return 0;
+    return;
   if (call.function.only_asks) ++kept.question_site_count;
   const uint32_t site = ++kept.site_count;
   kept.site_ids.add(lock, site_hash, site);
   if (first_site == 0) kept.first_site_of_kind.add(lock, kind_hash, site);
   ++kept.sites[first_site == 0 ? site : first_site].sites_of_its_kind;
-  store_for_site(lock, kept.sites[site].first, call);
-  return site;
+  store_failure(lock, kept.sites[site], kept.sites[site].first, call);
 }
 
-void keep_redo(const FinishedCall& call, uint32_t site) {
-  if (const TraceLock lock; lock) store_for_site(lock, kept.sites[site].redo, call);
+// Several failures in a row share one copy of each success, which lasts until all have been
+// replaced.
+void keep_success(const FinishedCall& call) {
+  call.log.watch.add(call.site_hash);
+  const TraceLock lock;
+  if (!lock) return;
+  CellPool::Cell cell;
+  kept.success_cells.store(lock, cell, call, chunk_share(32) + 2, true);
+  uint32_t owner_count = 0;
+  for (FailureSite& site : std::span(kept.sites).subspan(1, kept.site_count)) {
+    if (site.thread != call.log.number || !site.watch.wants(call.number, call.site_hash)) continue;
+    site.successes[site.watch.site_count] = cell;
+    site.watch.add(call.site_hash);
+    ++owner_count;
+  }
+  if (owner_count == 0) kept.success_cells.release(cell);
+  if (cell.bytes != nullptr) cell.owner_count() = owner_count;
 }
 
 void forget_kept_calls() { discard_memory(&kept, sizeof kept); }

@@ -55,7 +55,7 @@ inline bool may_end_quickly(const FunctionInfo& function) {
 [[gnu::always_inline]] inline bool end_call_quickly(const Call& call, ThreadLog& log) {
   if (trace_epoch() != call.epoch || log.depth != call.depth + 1 ||
       log.next_call != call.number + 1 || call.put_off != 0 ||
-      log.awaited_redo(*call.function).function == call.function ||
+      log.watch.wants(call.number, call.site_hash) ||
       log.space.end - log.space.next < kQuickRecordRoom) [[unlikely]] {
     return false;
   }

@@ -132,7 +132,7 @@ ThreadLog* start_thread_log() {
   if (identity.epoch != epoch) identity = {epoch, ++thread_count, 1};
   log->epoch = epoch;
   log->depth = 0;
-  log->awaited = {};
+  log->watch = {};
   log->number = identity.number;
   log->next_call = identity.next_call;
   log->system_id = thread_id();

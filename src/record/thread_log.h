@@ -20,10 +20,26 @@ struct OpenCall {
   [[nodiscard]] bool was_announced() const { return caller_sp == 0; }
 };
 
-// A failure whose outcome is worth keeping: was it put right by the next such call?
-struct AwaitedRedo {
-  const FunctionInfo* function;
-  uint32_t site;
+// The call sites that have succeeded since the thread's latest failure. It spares most calls the
+// lock: a call that this watch does not want, no earlier failure's wants either.
+struct FailureWatch {
+  uint64_t last_call = 0;
+  size_t site_count = 0;
+  std::array<uint64_t, format::kSitesKeptAfterFailure> site_hashes{};
+
+  [[gnu::always_inline]] bool wants(uint64_t call_number, uint64_t site_hash) const {
+    if (call_number > last_call) [[likely]]
+      return false;
+    for (size_t index = 0; index < site_count; ++index) {
+      if (site_hashes[index] == site_hash) return false;
+    }
+    return true;
+  }
+
+  void add(uint64_t site_hash) {
+    site_hashes[site_count++] = site_hash;
+    if (site_count == site_hashes.size()) last_call = 0;
+  }
 };
 
 // One thread's recording state. It outlives the thread, so that short threads share a chunk.
@@ -44,7 +60,7 @@ struct ThreadLog {
   SignalStack signal_stack;
   KnownPages known_pages;
   std::array<OpenCall, kDeepestNesting> open{};
-  std::array<AwaitedRedo, 32> awaited{};
+  FailureWatch watch;
   StackRecorder stacks;
   std::array<uint8_t, size_t{16} * 1024> notes;
   // For the hooks. Thread-local variables this large would come out of every thread's stack.
@@ -62,10 +78,6 @@ struct ThreadLog {
   // Counters of different cores may differ by a little, and time in a trace never runs back.
   [[nodiscard]] uint64_t ticks_since_last(uint64_t now) const {
     return now > last_ticks ? now - last_ticks : 0;
-  }
-
-  AwaitedRedo& awaited_redo(const FunctionInfo& function) {
-    return awaited[static_cast<size_t>(&function - kFunctions) % awaited.size()];
   }
 
   bool switch_chunk();
