@@ -6,12 +6,15 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 
 #include "format/environment_names.h"
 #include "format/process_stat.h"
+#include "preload/function_lookup.h"
 #include "preload/settings.h"
 #include "record/dictionary.h"
+#include "record/id_table.h"
 
 namespace gputrace::preload {
 namespace {
@@ -22,6 +25,14 @@ constexpr size_t kLongestValue = 1024;
 
 // Static, as the thread that opens the trace may have a small stack; only one ever does at a time.
 constinit std::array<char, size_t{8} * 1024> buffer{};
+
+constinit Path listed_vendors;
+// A hash of each variable's value as last recorded; zero if it is unset.
+constinit std::array<std::atomic<uint64_t>, std::ranges::count(format::kRecordedVariables, ' ') + 1>
+    recorded_values{};
+constinit std::atomic<uint32_t> called_libraries{0};  // A bit for each.
+constinit std::atomic<bool> cuda_has_started{false};
+constinit std::atomic<bool> opencl_has_started{false};
 
 std::string_view first_line_of(const char* path) {
   std::string_view text = read_file(path, buffer);
@@ -99,14 +110,14 @@ void record_device_nodes(const char* folder, std::string_view prefixes) {
 }
 
 void record_opencl_vendors() {
-  static constinit Path folder;
   static constinit Path path;
   std::string_view chosen = variable("OCL_ICD_VENDORS");
   if (chosen.empty()) chosen = variable("OPENCL_VENDOR_PATH");
-  folder.clear() << (chosen.empty() ? "/etc/OpenCL/vendors" : chosen);
-  for_each_file(folder.c_str(), [&](std::string_view name) {
+  if (chosen.empty()) chosen = "/etc/OpenCL/vendors";
+  if (chosen == listed_vendors.view()) return;
+  for_each_file((listed_vendors.clear() << chosen).c_str(), [&](std::string_view name) {
     if (!name.ends_with(".icd")) return;
-    path.clear() << folder.view() << "/" << name;
+    path.clear() << chosen << "/" << name;
     add_fact("opencl_vendor", [&](format::Encoder& values) {
       values.pair("file", path.view());
       values.pair("library", first_line_of(path.c_str()));
@@ -114,16 +125,31 @@ void record_opencl_vendors() {
   });
 }
 
-void record_variables() {
-  for (std::string_view rest = format::kRecordedVariables; !rest.empty();) {
+// A change made after that has no effect, and recording it would mislead.
+bool was_already_read(std::string_view name) {
+  const std::string_view prefix = take_until(name, '_');
+  if (prefix == "CUDA") return cuda_has_started;
+  if (prefix == "OCL" || prefix == "OPENCL" || prefix == "POCL" || prefix == "RUSTICL" ||
+      prefix == "GPU")
+    return opencl_has_started;
+  return prefix == "LD" || prefix == "GPUTRACE" || prefix == "NVIDIA";
+}
+
+void record_variables(bool is_first_time) {
+  std::string_view rest = format::kRecordedVariables;
+  for (std::atomic<uint64_t>& recorded : recorded_values) {
     const std::string_view name = take_until(rest, ' ');
+    if (is_first_time) recorded = 0;
+    if (!is_first_time && was_already_read(name)) continue;
     // Set but empty is worth knowing: CUDA_VISIBLE_DEVICES= hides every GPU.
-    if (const std::string_view value = variable(name); value.data() != nullptr) {
-      add_fact("variable", [&](format::Encoder& values) {
-        values.pair("name", name);
-        values.pair("value", first(value, kLongestValue));
-      });
-    }
+    const std::string_view value = variable(name);
+    const uint64_t hash = value.data() == nullptr ? 0 : hash_text(value) | 1U;
+    if (recorded.exchange(hash) == hash) continue;
+    add_fact("variable", [&](format::Encoder& values) {
+      values.pair("name", name);
+      values.text("value");
+      hash == 0 ? values.marker(format::kNull) : values.text(first(value, kLongestValue));
+    });
   }
 }
 
@@ -167,11 +193,27 @@ void record_process(const Run& run, uint64_t traced_parent) {
 }
 
 void record_environment() {
+  listed_vendors.clear();
+  called_libraries = 0;
+  cuda_has_started = opencl_has_started = false;
   record_system();
   record_device_nodes("/dev", format::kDeviceNodePrefixes);
   record_device_nodes("/dev/dri", "renderD");
   record_opencl_vendors();
-  record_variables();
+  record_variables(true);
+}
+
+void record_changed_environment(const FunctionInfo& function) {
+  // Asking for a version starts nothing.
+  if (symbol_of(function).ends_with("Version")) return;
+  const bool starts_cuda = symbol_of(function) == "cuInit" && !cuda_has_started;
+  const uint32_t library = 1U << function.library;
+  if ((called_libraries.fetch_or(library) & library) != 0 && !starts_cuda) return;
+  record_variables(false);
+  if (starts_cuda) cuda_has_started = true;
+  if (library_of(function) != "opencl") return;
+  opencl_has_started = true;
+  record_opencl_vendors();
 }
 
 }  // namespace gputrace::preload

@@ -2,6 +2,7 @@
 
 #include <unwind.h>
 
+#include "preload/environment_facts.h"
 #include "preload/hooks/hooks.h"
 #include "preload/python/stacks.h"
 #include "preload/session.h"
@@ -22,6 +23,7 @@ using namespace record;
 [[gnu::noinline]] uint32_t add_signature(Binding& binding, uint32_t epoch) {
   static constinit uint32_t last_id = 0;
   record_modules();
+  record_changed_environment(*binding.function);
   const TraceLock lock;
   const bool stored = lock && add_to_dictionary(lock, format::Tag::kSignature, Need::kEssential,
                                                 [&](format::Encoder& values) {
