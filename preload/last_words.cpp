@@ -12,7 +12,7 @@ namespace {
 
 using namespace record;
 
-constexpr auto kLiveFrames = [](PythonStack& stack) { python::read_stack_at_ending(stack); };
+constexpr auto kLiveFrames = [](PythonStack& stack) { python::read_stack_safely(stack); };
 
 void encode(format::Encoder& values, const Thrown& thrown, std::string_view language,
             bool is_uncaught) {

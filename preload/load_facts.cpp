@@ -9,6 +9,7 @@
 #include "preload/function_lookup.h"
 #include "preload/hooks/library_query.h"
 #include "preload/installed_facts.h"
+#include "preload/python/stacks.h"
 #include "preload/session.h"
 #include "record/call.h"
 #include "record/clock.h"
@@ -50,22 +51,46 @@ void record_unwrapped(std::string_view symbol) {
              [&](format::Encoder& values) { values.pair("symbol", first(symbol, kLongestName)); });
 }
 
+struct CallerStack {
+  Stack native;
+  StackTrail trail;
+  LocatedStack located;
+  PythonStack python;
+};
+
+// False if there is no room for it.
+bool add_load_with_stack(FillRecord fill, const Registers& caller) {
+  const Mapped<CallerStack> stack;
+  if (!stack) return false;
+  walk_stack(caller, {}, stack->native, stack->trail);
+  stack->located.locate(stack->native);
+  python::read_stack_safely(stack->python);
+  const auto fill_more = [&](format::Encoder& values) {
+    fill(values);
+    values.text("stack");
+    stack->located.encode(values, stack->python.frames());
+  };
+  return add_fact("load", fill_more, Need::kBulky);
+}
+
 }  // namespace
 
-void note_load_attempt(std::string_view name, uintptr_t caller) {
+void note_load_attempt(std::string_view name, const Registers& caller) {
   if (inside_tracer || !(format::is_gpu_library(base_name(name)) || loader_is_seeking_drivers()))
     return;
   const InsideTracer inside;
   if (ensure_trace() == 0 || !is_news("load", name)) return;
   uint32_t calling_module = 0;
   with_modules([&](Modules modules) {
-    if (const Module* module = module_at(modules, caller)) calling_module = module->id;
+    if (const Module* module = module_at(modules, caller.pc)) calling_module = module->id;
   });
-  add_fact("load", [&](format::Encoder& values) {
+  const auto fill = [&](format::Encoder& values) {
     values.pair("name", first(name, kLongestName));
     values.pair("module", calling_module);
     values.pair("ticks", read_ticks());
-  });
+    values.pair("system_thread", thread_id());
+  };
+  if (!add_load_with_stack(fill, caller)) add_fact("load", fill);
   if (!loader_is_seeking_drivers()) record_installed_copies(name, calling_module);
 }
 

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <cstdint>
 #include <string_view>
+
+#include "record/machine.h"
 
 // Attempts to load GPU libraries. Only the attempt is recorded: the viewer sees from the list of
 // modules whether the library came.
 namespace gputrace::preload {
 
-void note_load_attempt(std::string_view name, uintptr_t caller);
+void note_load_attempt(std::string_view name, const record::Registers& caller);
 // What dlerror told the program, which also names a GPU library that a plugin needed.
 void note_loader_error(std::string_view message);
 

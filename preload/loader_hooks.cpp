@@ -151,7 +151,7 @@ GPUTRACE_BEFORE(dlopen) {
   sweep_new_modules();
   if (const char* name = as_pointer<char>(arguments[0])) {
     const auto flags = static_cast<int>(arguments[1]);
-    if ((flags & RTLD_NOLOAD) == 0) note_load_attempt(name, caller.pc);
+    if ((flags & RTLD_NOLOAD) == 0) note_load_attempt(name, caller);
     expect_modules(name, flags);
   }
   return GPUTRACE_CONTINUE(dlopen);

@@ -141,7 +141,7 @@ void note_failure(Call& call, format::Encoder& notes) {
   call.site_hash = mix(call.site_hash, whole);
 }
 
-void read_stack_at_ending(PythonStack& stack) {
+void read_stack_safely(PythonStack& stack) {
   stack.depth = 0;
   if (const Layout* layout = known_layout())
     read_stack(Objects(*layout, Objects::Pages::kAskEveryTime), Need::kUseful, stack);

@@ -12,6 +12,6 @@ void offer_stacks();
 void note_failure(record::Call& call, format::Encoder& notes);
 
 // Safe in a signal handler, and after a crash.
-void read_stack_at_ending(record::PythonStack& stack);
+void read_stack_safely(record::PythonStack& stack);
 
 }  // namespace gputrace::preload::python

@@ -49,13 +49,12 @@ bool add_to_dictionary(const TraceLock& lock, format::Tag tag, Need need, FillRe
   return !dictionary.space.append(tag, fill).empty();
 }
 
-void add_fact(std::string_view topic, FillRecord fill, Need need) {
-  if (const TraceLock lock; lock) {
-    add_to_dictionary(lock, format::Tag::kFact, need, [&](format::Encoder& values) {
-      values.text(topic);
-      fill(values);
-    });
-  }
+bool add_fact(std::string_view topic, FillRecord fill, Need need) {
+  const TraceLock lock;
+  return lock && add_to_dictionary(lock, format::Tag::kFact, need, [&](format::Encoder& values) {
+           values.text(topic);
+           fill(values);
+         });
 }
 
 uint32_t intern_text(std::string_view text, Need need) {

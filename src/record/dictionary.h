@@ -17,8 +17,8 @@ void forget_dictionary();
 
 // `fill` may run twice, and must not take the lock.
 bool add_to_dictionary(const TraceLock& lock, format::Tag tag, Need need, FillRecord fill);
-// `fill` appends keys and values.
-void add_fact(std::string_view topic, FillRecord fill, Need need = Need::kUseful);
+// `fill` appends keys and values. False if there was no room.
+bool add_fact(std::string_view topic, FillRecord fill, Need need = Need::kUseful);
 
 inline constexpr size_t kLongestText = size_t{1} << 20U;
 inline constexpr size_t kLongestInlineText = 96;
