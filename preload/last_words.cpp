@@ -69,4 +69,20 @@ void record_last_words(EndingKind kind, int code, const Registers& where, FillRe
   record_ending(kind, where, fill_more, [&](PythonStack& stack) { stack = raised->stack; });
 }
 
+// For the Python package, which passes a traceback as Python prints it.
+extern "C" [[gnu::visibility("default")]] void gputrace_record_exception(const char* printed,
+                                                                         int is_uncaught) {
+  const KeepErrno keep_errno;
+  if (!this_process_is_traced()) return;
+  const Mapped<python::TracebackText> traceback;
+  if (!traceback) return;
+  KnownPages pages;
+  traceback->add(
+      MemoryGuard({}, pages).text(reinterpret_cast<uintptr_t>(printed), kLongestText).value_or(""));
+  const auto fill = [&](format::Encoder& values) {
+    encode(values, traceback->exception, "python", is_uncaught != 0);
+  };
+  if (!traceback->exception.type.empty()) record_raised(fill, traceback->stack);
+}
+
 }  // namespace gputrace::preload

@@ -48,11 +48,20 @@ uintptr_t exception_among_arguments(const Objects& objects, const FrameCursor& f
   return 0;
 }
 
+// The gputrace package wraps the `write` of stdout and stderr, so that even native code that prints
+// has this one frame.
+bool is_stream_wrapper(const Objects& objects, uintptr_t code) {
+  Text buffer;
+  return objects.text(objects.at(code + objects.layout.code_file), buffer)
+      .ends_with("/gputrace/shown_exceptions.py");
+}
+
 Errand errand_of_thread(const Objects& objects) {
   FrameCursor frame(objects);
   for (size_t left = kDeepestSearch; frame && left > 0; --left) {
     const FrameCursor inner = frame;
     frame.step();
+    if (!frame && is_stream_wrapper(objects, inner.code())) break;
     if (!frame) return {inner.code(), exception_among_arguments(objects, inner)};
   }
   return {frame ? frame.code() : 0, 0};
@@ -65,7 +74,7 @@ uintptr_t dying_worker(const Objects& objects) {
     return objects.text(objects.at(frame.code() + offset), buffer);
   };
   FrameCursor frame(objects);
-  for (int left = 4; frame && left > 0; --left) {
+  for (int left = 5; frame && left > 0; --left) {
     const bool prints = field(frame, objects.layout.code_name) == "print_exc";
     frame.step();
     if (prints && frame &&

@@ -59,7 +59,9 @@ def start(arguments: list[str]) -> None:
         "GPUTRACE_OUTPUT": os.path.abspath(os.environ.get("GPUTRACE_OUTPUT") or f"gputrace-{run}"),
         "GPUTRACE_RUN": f"kernel-{run}",
     }
-    os.execve(sys.executable, [sys.executable, "-m", "ipykernel_launcher", *arguments], environment)
+    # The extension records each cell's exception, also for a report made from outside.
+    command = [sys.executable, "-m", "ipykernel_launcher", "--ext=gputrace", *arguments]
+    os.execve(sys.executable, command, environment)
 
 
 def main() -> int:

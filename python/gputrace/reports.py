@@ -12,6 +12,7 @@ from typing import Any
 
 from .errors import GputraceError
 from .installation import find_viewer
+from .shown_exceptions import record_latest
 
 
 class Report:
@@ -81,4 +82,6 @@ def _own_trace() -> Path:
 
 def report(trace: str | os.PathLike[str] | None = None, *, show_all: bool = False) -> Report:
     """Diagnoses a trace: by default, that of this very process, as it stands now."""
+    if trace is None:
+        record_latest()
     return Report(_own_trace() if trace is None else trace, show_all=show_all)

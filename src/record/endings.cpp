@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint32_t kCellBytes = 8184;
 // After the others, since of two facts on one topic a reader takes the later.
-constexpr size_t kSpareCell = static_cast<size_t>(EndingKind::kExec) + 1;
+constexpr size_t kSpareCell = static_cast<size_t>(EndingKind::kRaised) + 1;
 constexpr int kLongestWait = 20'000;
 
 constinit uint8_t* cells = nullptr;
@@ -25,9 +25,11 @@ std::string_view topic_of(EndingKind kind) {
     case EndingKind::kSignal:
       return "signal";
     case EndingKind::kExec:
+      return "exec";
+    case EndingKind::kRaised:
       break;
   }
-  return "exec";
+  return "raised";
 }
 
 // Threads often crash together; the second waits, or it would kill the first halfway through.
@@ -102,6 +104,14 @@ void record_ending(EndingKind kind, const Registers& where, FillRecord fill,
   if (python.depth != 0) write_cell(kind, fill, &located, python.frames());
   // A signal is the last word. Threads that would crash or exit after it wait for it to strike.
   if (kind != EndingKind::kSignal) writer = 0;
+}
+
+void record_raised(FillRecord fill, const PythonStack& traceback) {
+  static constinit LocatedStack no_native_frames;
+  const SignalsHeld signals_held;  // A handler could not record an ending while this thread writes.
+  if (cells == nullptr || !become_writer()) return;
+  write_cell(EndingKind::kRaised, fill, &no_native_frames, traceback.frames());
+  writer = 0;
 }
 
 }  // namespace gputrace::record

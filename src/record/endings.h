@@ -8,7 +8,8 @@
 // one needs neither free space nor a lock that a crashed thread may hold.
 namespace gputrace::record {
 
-enum class EndingKind : uint8_t { kExit, kAssertion, kAbort, kSignal, kExec };
+// kRaised ends nothing, but is rewritten in place in the same way.
+enum class EndingKind : uint8_t { kExit, kAssertion, kAbort, kSignal, kExec, kRaised };
 
 void reserve_endings();
 
@@ -16,5 +17,8 @@ void reserve_endings();
 // later ending of the same kind replaces an earlier one, but nothing follows a signal.
 void record_ending(EndingKind kind, const Registers& where, FillRecord fill,
                    FunctionRef<void(PythonStack&)> read_python);
+
+// The latest exception that the process has shown and outlived. Its stack is its traceback alone.
+void record_raised(FillRecord fill, const PythonStack& traceback);
 
 }  // namespace gputrace::record
