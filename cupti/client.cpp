@@ -7,16 +7,15 @@
 #include <ctime>
 
 #include "cupti/buffers.h"
-#include "cupti/callbacks.h"
+#include "cupti/correlation.h"
 #include "cupti/rivals.h"
 #include "cupti/search.h"
-#include "preload/hooks/library_query.h"
-#include "preload/hooks/sync.h"
-#include "preload/settings.h"
 #include "record/activity.h"
+#include "record/call.h"
 #include "record/clock.h"
 #include "record/dictionary.h"
 #include "record/id_table.h"
+#include "record/library_query.h"
 #include "record/module_facts.h"
 #include "record/next_function.h"
 
@@ -24,7 +23,6 @@ namespace gputrace::cupti {
 namespace {
 
 using namespace record;
-using preload::library_function;
 
 enum class State { kIdle, kStarting, kRecording, kStopping, kStopped };
 
@@ -35,6 +33,7 @@ constexpr int kLongestWait = 50'000;
 constinit std::atomic<State> state{State::kIdle};
 constinit std::atomic<bool> program_uses_cupti{false};
 constinit std::atomic<int> flushes_under_way{0};
+constinit Host host{};
 constinit Library library{};
 constinit AddressRange library_range;
 constinit Subscriber subscriber = nullptr;
@@ -105,8 +104,8 @@ void flush_at_exit(int /*status*/, void* /*unused*/) {
 
 // Another copy can attach to the driver only once ours has let go of it, which needs an idle GPU.
 void detach(bool for_another_copy) {
-  if (for_another_copy) preload::wait_for_context();
-  stop_callbacks();
+  if (for_another_copy) host.wait_for_gpu();
+  announced_calls_return = false;
   stop_activity(library);
   library.unsubscribe(subscriber);
   if (for_another_copy && library.finalize != nullptr) library.finalize();
@@ -164,14 +163,14 @@ Outcome attach(const char* path) {
     tell("unusable", path);
     return Outcome::kTryAnother;
   }
-  Status status = library.subscribe(&subscriber, on_call, nullptr);
+  Status status = library.subscribe(&subscriber, host.on_call, nullptr);
   if (status == 0) {
     status = start_activity(library);
     if (status != 0) library.unsubscribe(subscriber);
   }
   tell(status == 0 ? "recording" : "refused", path, status);
   if (status != 0) return status == kNotInitialized ? Outcome::kTryAnother : Outcome::kGiveUp;
-  start_callbacks(library, subscriber);
+  host.enable_callbacks(library, subscriber);
   return Outcome::kAttached;
 }
 
@@ -209,12 +208,13 @@ bool attach_to_best_copy() {
 
 }  // namespace
 
-void start() {
+void start(const Host& its_host) {
   if (State idle = State::kIdle;
       state != idle || trace_epoch() == 0 || !state.compare_exchange_strong(idle, State::kStarting))
     return;
+  host = its_host;
   // No release that we know has CUPTI for 32 bits.
-  const bool attached = sizeof(void*) == 8 && preload::cupti_setting() && attach_to_best_copy();
+  const bool attached = sizeof(void*) == 8 && attach_to_best_copy();
   state = attached ? State::kRecording : State::kStopped;
   if (!attached) return;
   on_exit(flush_at_exit, nullptr);
@@ -248,7 +248,7 @@ void forget_client() {
   // CUDA does not survive a fork, and neither does our thread.
   if (state != State::kIdle) state = State::kStopped;
   flushes_under_way = 0;
-  stop_callbacks();
+  announced_calls_return = false;
   forget_activity();
 }
 

@@ -1,12 +1,19 @@
 #pragma once
 
-#include <cstdint>
+#include "cupti/abi.h"
 
-// Our life as a CUPTI client. Each turn of it is a "cupti" fact in the trace.
+// The CUPTI client. Each change of its state is a "cupti" fact in the trace.
 namespace gputrace::cupti {
 
+// What the client needs from the code that records calls.
+struct Host {
+  Callback* on_call;
+  void (*enable_callbacks)(const Library&, Subscriber);
+  void (*wait_for_gpu)();
+};
+
 // Only once the program has initialised CUDA. Later calls do nothing.
-void start();
+void start(const Host& its_host);
 // The program is about to call this function, to use CUPTI itself.
 void step_aside(uintptr_t function);
 // Steps aside if one has brought its own CUPTI.

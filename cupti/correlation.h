@@ -39,5 +39,7 @@ class Correlations {
 };
 
 constinit inline Correlations correlations;
+// A launch came with no correlation id.
+constinit inline std::atomic<bool> ids_are_missing{false};
 
 }  // namespace gputrace::cupti

@@ -6,8 +6,7 @@
 
 #include <algorithm>
 
-#include "preload/function_lookup.h"
-#include "preload/settings.h"
+#include "record/modules.h"
 #include "record/system.h"
 
 namespace gputrace::cupti {
@@ -68,7 +67,7 @@ class SectionSearch {
 enum class Suspicion { kNone, kPossible, kCertain };
 
 Suspicion suspect(const Module& module) {
-  if (module.is_tracer() || preload::is_gpu_module(module)) return Suspicion::kNone;
+  if (module.is_tracer() || is_gpu_module(module)) return Suspicion::kNone;
   const ElfImage image = module.image();
   if (image.find_function("cuptiSubscribe") || image.find_function("cuptiActivityEnable"))
     return Suspicion::kCertain;
@@ -89,7 +88,7 @@ std::string_view injected_tool() {
       "NV_SANITIZER_INJECTION_PORT_BASE";
   while (!names.empty()) {
     const std::string_view name = take_until(names, ' ');
-    if (!preload::variable(name).empty()) return name;
+    if (!variable(name).empty()) return name;
   }
   return {};
 }

@@ -1,8 +1,7 @@
 #include "cupti/search.h"
 
-#include "preload/function_lookup.h"
-#include "preload/settings.h"
 #include "record/id_table.h"
+#include "record/modules.h"
 #include "record/system.h"
 
 namespace gputrace::cupti {
@@ -35,11 +34,11 @@ class Search {
         [&](std::string_view path) { offer((path_.clear() << path).c_str()); });
     // A copy that we load also answers the program's later request for that soname. So those that
     // the program might itself load come before all others.
-    for_each_module(preload::is_gpu_module, [&](std::string_view path) {
+    for_each_module(is_gpu_module, [&](std::string_view path) {
       look_under(first(path, path.rfind('/')), kBesideLibrary);
     });
     look_in_wheels();
-    for (std::string_view rest = preload::variable("LD_LIBRARY_PATH"); !rest.empty();)
+    for (std::string_view rest = variable("LD_LIBRARY_PATH"); !rest.empty();)
       look_under(take_until(rest, ':'), "/.");
     look_in_toolkits();
     look_under("/usr/lib", kInSystem);
@@ -86,7 +85,7 @@ class Search {
 
   void look_in_toolkits() {
     for (std::string_view names = "CUDA_HOME CUDA_PATH CONDA_PREFIX"; !names.empty();)
-      look_under(preload::variable(take_until(names, ' ')), kInToolkit);
+      look_under(variable(take_until(names, ' ')), kInToolkit);
     look_under("/usr/local/cuda", kInToolkit);
     look_under("/opt/cuda", kInToolkit);
     for_each_release([&](uint64_t major, uint64_t minor) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "format/gpu_libraries.h"
 #include "generated/tables.h"
 #include "record/fixed_text.h"
 
@@ -96,11 +95,6 @@ std::optional<Identified> identify(Modules modules, const Module& provider,
     }
   }
   return std::nullopt;
-}
-
-bool is_gpu_module(const Module& module) {
-  return format::is_gpu_library(base_name(module.loader_name)) ||
-         format::is_gpu_library(module.image().soname());
 }
 
 bool is_unknown_release(const Module& provider, std::string_view symbol) {

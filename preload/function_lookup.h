@@ -35,7 +35,6 @@ struct Identified {
 std::optional<Identified> identify(record::Modules modules, const record::Module& provider,
                                    std::string_view symbol);
 
-bool is_gpu_module(const record::Module& module);
 // Whether `provider` is a GPU library of a release that the tables do not have.
 bool is_unknown_release(const record::Module& provider, std::string_view symbol);
 

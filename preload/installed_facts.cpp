@@ -4,10 +4,10 @@
 #include "format/library_cache.h"
 #include "preload/folder_listing.h"
 #include "preload/function_lookup.h"
-#include "preload/hooks/library_query.h"
 #include "preload/settings.h"
 #include "record/dictionary.h"
 #include "record/id_table.h"
+#include "record/library_query.h"
 
 namespace gputrace::preload {
 namespace {

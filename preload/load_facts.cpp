@@ -7,7 +7,6 @@
 
 #include "format/gpu_libraries.h"
 #include "preload/function_lookup.h"
-#include "preload/hooks/library_query.h"
 #include "preload/installed_facts.h"
 #include "preload/python/stacks.h"
 #include "preload/session.h"

@@ -1,7 +1,5 @@
 #include "preload/settings.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 
@@ -10,6 +8,8 @@
 
 namespace gputrace::preload {
 namespace {
+
+using record::variable;
 
 constexpr uint64_t kDefaultBound = uint64_t{256} << 20U;
 constexpr uint64_t kSmallestBound = uint64_t{1} << 20U;
@@ -64,15 +64,6 @@ struct Settings {
 constinit Settings settings;
 
 }  // namespace
-
-std::string_view variable(std::string_view name) {
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    size_t same = 0;
-    while (same < name.size() && (*entry)[same] == name[same]) ++same;
-    if (same == name.size() && (*entry)[same] == '=') return *entry + same + 1;
-  }
-  return {};
-}
 
 void capture_settings() {
   if (settings.captured) return;

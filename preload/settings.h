@@ -17,7 +17,4 @@ uint64_t size_bound();
 bool sync_setting();
 bool cupti_setting();
 
-// From the environment as it is now; empty if unset.
-std::string_view variable(std::string_view name);
-
 }  // namespace gputrace::preload

@@ -1,8 +1,8 @@
 #include "format/cuda_attributes.h"
 #include "preload/function_lookup.h"
 #include "preload/hooks/cuda.h"
-#include "preload/hooks/library_query.h"
 #include "record/dictionary.h"
+#include "record/library_query.h"
 
 namespace gputrace::preload::cuda {
 namespace {
@@ -15,7 +15,7 @@ constinit std::atomic<bool> inheritance_is_unrecorded{false};
 
 template <class Function>
 Function* driver_function(std::string_view name) {
-  return library_function<Function>(0, name);
+  return record::library_function<Function>(0, name);
 }
 
 void record_device(int ordinal) {

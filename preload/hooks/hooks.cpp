@@ -3,6 +3,7 @@
 #include "cupti/client.h"
 #include "format/sticky_statuses.h"
 #include "preload/hooks/cuda.h"
+#include "preload/hooks/cupti_callbacks.h"
 #include "preload/hooks/library_version.h"
 #include "preload/hooks/opencl.h"
 #include "preload/hooks/sync.h"
@@ -35,7 +36,7 @@ void run_own_hook(const Invocation& invocation, bool failed, format::Encoder& no
     case Hook::kCudaInit:
       if (failed) return;
       cuda::record_devices();
-      return cupti::start();
+      return start_cupti();
     default:
       break;
   }
@@ -77,7 +78,7 @@ void introduce(const Invocation& invocation, int32_t status) {
   // A runtime may have started the driver by a way that we do not see.
   const bool shows_a_context =
       function.launches || function.copies || symbol_of(function) == "cudaMalloc";
-  if (status == 0 && shows_a_context && library_of(function) == "cudart") cupti::start();
+  if (status == 0 && shows_a_context && library_of(function) == "cudart") start_cupti();
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
 // The addresses among a CUDA kernel's arguments. A launch gives only an array of pointers to them,
 // with no count and no sizes.
 #include "preload/hooks/cuda.h"
-#include "preload/hooks/library_query.h"
 #include "preload/hooks/vendor_text.h"
 #include "preload/settings.h"
 #include "record/id_table.h"
+#include "record/library_query.h"
 
 namespace gputrace::preload::cuda {
 namespace {

@@ -2,22 +2,23 @@
 
 #include <unistd.h>
 
-#include "preload/hooks/library_query.h"
 #include "preload/installed_facts.h"
 #include "record/call.h"
 #include "record/dictionary.h"
 #include "record/fixed_text.h"
+#include "record/id_table.h"
+#include "record/library_query.h"
 
 namespace gputrace::preload {
 namespace {
 
 using Version = record::FixedText<48>;
 
-constinit SeenKeys<64> asked_modules;
+constinit record::SeenKeys<64> asked_modules;
 constinit std::atomic<int> highest_requested_major{0};
 
 void ask_cuda_level(uint32_t module, std::string_view function, Version& version) {
-  auto* get_level = library_function<int(int*)>(module, function);
+  auto* get_level = record::library_function<int(int*)>(module, function);
   int level = 0;
   if (get_level == nullptr || get_level(&level) != 0 || level <= 0) return;
   version << static_cast<uint64_t>(level / 1000) << "." << static_cast<uint64_t>(level % 1000 / 10);
@@ -68,7 +69,7 @@ void ask_nvrtc(const record::Module& module, Version& version) {
 }
 
 void ask_cudnn(const Binding& binding, Version& version) {
-  auto* get_version = library_function<size_t()>(binding.module, "cudnnGetVersion");
+  auto* get_version = record::library_function<size_t()>(binding.module, "cudnnGetVersion");
   if (get_version != nullptr) unpack(get_version(), binding.release / 100U, version);
 }
 
@@ -119,7 +120,7 @@ void record_driver_level() {
 
 // Each CUDA release has its own build of cuDNN, under the same name.
 void record_cudnn_toolkit(const Binding& binding) {
-  auto* get_level = library_function<size_t()>(binding.module, "cudnnGetCudartVersion");
+  auto* get_level = record::library_function<size_t()>(binding.module, "cudnnGetCudartVersion");
   const uint64_t level = get_level == nullptr ? 0 : get_level();
   if (level == 0) return;
   record::add_fact("built_for", [&](format::Encoder& values) {
@@ -143,9 +144,10 @@ void record_library_version(const Binding& binding) {
   if (library == "cudart" && binding.release >= 1200)
     ask_cuda_level(binding.module, "cudaRuntimeGetVersion", version);
   if (library == "cublas")
-    ask_properties(library_function<int(int, int*)>(binding.module, "cublasGetProperty"), version);
+    ask_properties(record::library_function<int(int, int*)>(binding.module, "cublasGetProperty"),
+                   version);
   if (library == "cublaslt")
-    ask_properties(library_function<int(int, int*)>(binding.module, "cublasLtGetProperty"),
+    ask_properties(record::library_function<int(int, int*)>(binding.module, "cublasLtGetProperty"),
                    version);
   if (library == "cudnn") ask_cudnn(binding, version);
   if (library == "cudnn" && !version.empty()) record_cudnn_toolkit(binding);

@@ -1,6 +1,7 @@
 #include "preload/hooks/opencl.h"
 #include "preload/hooks/opencl_query.h"
 #include "preload/load_facts.h"
+#include "record/id_table.h"
 
 namespace gputrace::preload::opencl {
 namespace {
@@ -45,7 +46,7 @@ constexpr std::array<std::pair<int, Question>, 4> kLaterQuestions = {{
     {30, {"non_uniform_groups", 0x1065, Answer::kU32}},
 }};
 
-constinit SeenKeys<64> recorded_devices;
+constinit record::SeenKeys<64> recorded_devices;
 
 // 12 for "OpenCL 1.2 vendor".
 int version_of(const Query& device) {

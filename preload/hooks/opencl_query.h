@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "preload/hooks/library_query.h"
 #include "record/call.h"
 #include "record/dictionary.h"
+#include "record/library_query.h"
 
 namespace gputrace::preload::opencl {
 
@@ -25,7 +25,9 @@ class Query {
  public:
   Query(uint32_t module, std::string_view function, Handle object,
         std::optional<Handle> device = std::nullopt)
-      : function_(library_function<void>(module, function)), object_(object), device_(device) {}
+      : function_(record::library_function<void>(module, function)),
+        object_(object),
+        device_(device) {}
 
   // The size of the answer, or zero. With an empty buffer, only that is asked for.
   size_t ask(uint32_t question, std::span<std::byte> buffer) const {

@@ -5,10 +5,10 @@
 #include "cupti/client.h"
 #include "format/sticky_statuses.h"
 #include "preload/hooks/cuda.h"
-#include "preload/hooks/library_query.h"
 #include "preload/hooks/thread_state.h"
 #include "record/clock.h"
 #include "record/dictionary.h"
+#include "record/library_query.h"
 
 namespace gputrace::preload {
 namespace {

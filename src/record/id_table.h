@@ -53,4 +53,26 @@ class IdTable {
   size_t count_ = 0;
 };
 
+// A set of a few keys that any thread may add to.
+template <size_t Capacity>
+class SeenKeys {
+ public:
+  // True only the first time, and never once the set is full.
+  bool add(uintptr_t key) {
+    for (std::atomic<uintptr_t>& slot : keys_) {
+      uintptr_t held = 0;
+      if (slot.compare_exchange_strong(held, key)) return true;
+      if (held == key) break;
+    }
+    return false;
+  }
+
+  void clear() {
+    for (std::atomic<uintptr_t>& slot : keys_) slot = 0;
+  }
+
+ private:
+  std::array<std::atomic<uintptr_t>, Capacity> keys_{};
+};
+
 }  // namespace gputrace::record

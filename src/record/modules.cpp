@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "format/gpu_libraries.h"
 #include "record/id_table.h"
 #include "record/next_function.h"
 #include "record/system.h"
@@ -215,6 +216,11 @@ void release_modules_after_fork(bool in_child) {
   if (!in_child) return;
   forks = 0;
   visitors = own_visits;
+}
+
+bool is_gpu_module(const Module& module) {
+  return format::is_gpu_library(base_name(module.loader_name)) ||
+         format::is_gpu_library(module.image().soname());
 }
 
 }  // namespace gputrace::record

@@ -35,6 +35,7 @@ struct Module {
 using Modules = std::span<Module>;
 
 Module* module_at(Modules modules, uintptr_t address);
+bool is_gpu_module(const Module& module);
 
 // Runs `visit` on an up-to-date list, in load order, while no module can be unmapped. Take it
 // before the TraceLock, never after.

@@ -182,4 +182,13 @@ std::string_view describe_errno(int error) {
   }
 }
 
+std::string_view variable(std::string_view name) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    size_t same = 0;
+    while (same < name.size() && (*entry)[same] == name[same]) ++same;
+    if (same == name.size() && (*entry)[same] == '=') return *entry + same + 1;
+  }
+  return {};
+}
+
 }  // namespace gputrace::record

@@ -92,4 +92,7 @@ void remember_stderr();
 void warn(std::initializer_list<std::string_view> pieces);
 std::string_view describe_errno(int error);
 
+// From the environment as it is now; empty if unset.
+std::string_view variable(std::string_view name);
+
 }  // namespace gputrace::record

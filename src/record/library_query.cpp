@@ -1,11 +1,11 @@
-#include "preload/hooks/library_query.h"
+#include "record/library_query.h"
+
+#include <algorithm>
 
 #include "record/id_table.h"
 
-namespace gputrace::preload {
+namespace gputrace::record {
 namespace {
-
-using namespace record;
 
 // Shared without a lock: the check is mixed with the address, so a torn entry is a miss.
 struct Found {
@@ -43,4 +43,4 @@ uintptr_t find_library_function(uint32_t module, std::string_view name) {
   return address;
 }
 
-}  // namespace gputrace::preload
+}  // namespace gputrace::record

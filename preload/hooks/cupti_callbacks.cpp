@@ -1,17 +1,20 @@
-#include "cupti/callbacks.h"
+#include "preload/hooks/cupti_callbacks.h"
 
 #include <algorithm>
 
+#include "cupti/client.h"
 #include "cupti/correlation.h"
+#include "preload/hooks/sync.h"
 #include "preload/hooks/thread_state.h"
+#include "preload/settings.h"
 #include "record/arguments.h"
 #include "record/kernel_names.h"
 
-namespace gputrace::cupti {
+namespace gputrace::preload {
 namespace {
 
 using namespace record;
-using preload::Binding;
+using namespace cupti;
 
 // The ids of both domains are dense, and below 850 in CUDA 13.
 constexpr uint32_t kMostIds = 1536;
@@ -29,11 +32,11 @@ const FunctionInfo* line_for(std::string_view name) {
   const uint64_t level = leading_number(after(name, suffix + 2));
   const uint64_t release = std::max<uint64_t>(level / 1000 * 100 + 100, kRenumberedIn);
   const FunctionInfo* line = nullptr;
-  for (const FunctionInfo& function : preload::functions_named(first(name, suffix))) {
+  for (const FunctionInfo& function : functions_named(first(name, suffix))) {
     if (line == nullptr || function.first_release <= release) line = &function;
   }
-  return line != nullptr && line->recorded && preload::library_of(*line) == "cudart" &&
-                 line->parameter_count <= preload::kMostAnnouncedArguments
+  return line != nullptr && line->recorded && library_of(*line) == "cudart" &&
+                 line->parameter_count <= kMostAnnouncedArguments
              ? line
              : nullptr;
 }
@@ -52,9 +55,9 @@ Runtimes survey_runtimes() {
       return module.image().soname().starts_with("libcudart");
     });
     int fetched = 0;
-    for (const Binding& binding : preload::used_bindings(modules)) {
+    for (const Binding& binding : used_bindings(modules)) {
       if (symbol_of(*binding.function).starts_with("cuStreamBeginCapture_v2")) return;
-      if (preload::library_of(*binding.function) == "cuda") ++fetched;
+      if (library_of(*binding.function) == "cuda") ++fetched;
     }
     runtimes.has_old_statuses = fetched > 200;
   });
@@ -76,7 +79,7 @@ bool is_chatter(std::string_view name) {
 
 bool is_inside_runtime_call() {
   const FunctionInfo* inside = innermost_function();
-  return inside != nullptr && preload::library_of(*inside) == "cudart";
+  return inside != nullptr && library_of(*inside) == "cudart";
 }
 
 void name_launched_kernel(const FunctionInfo& function, const Word* arguments, const char* name,
@@ -91,7 +94,7 @@ void name_launched_kernel(const FunctionInfo& function, const Word* arguments, c
 void begin_runtime_call(Binding& binding, const CallbackData& data, const Registers& caller) {
   ThreadLog* log = thread_log(trace_epoch());
   if (log == nullptr || is_inside_runtime_call()) return;
-  preload::ThreadState& state = preload::thread_state(*log);
+  ThreadState& state = thread_state(*log);
   if (state.announced_by != nullptr) return;
   KnownPages pages;
   MemoryGuard guard(
@@ -103,17 +106,17 @@ void begin_runtime_call(Binding& binding, const CallbackData& data, const Regist
   name_launched_kernel(*binding.function, arguments, data.kernel_name, guard);
   state.announced.call.arguments = arguments;
   state.announced_by = &binding;
-  preload::enter_announced(state.announced, binding, caller);
+  enter_announced(state.announced, binding, caller);
 }
 
 void end_runtime_call(const Binding& binding, const CallbackData& data) {
   if (own_log == nullptr) return;
-  preload::ThreadState& state = preload::thread_state(*own_log);
+  ThreadState& state = thread_state(*own_log);
   if (state.announced_by != &binding) return;
   // Two functions return text, and a few nothing at all.
   const bool has_status =
       binding.function->status_from == StatusFrom::kResult && data.status != nullptr;
-  preload::leave(state.announced, has_status ? static_cast<Word>(*data.status) : 0);
+  leave(state.announced, has_status ? static_cast<Word>(*data.status) : 0);
   state.announced_by = nullptr;
 }
 
@@ -123,8 +126,6 @@ void correlate(uint32_t id) {
   if (log == nullptr || log->epoch != trace_epoch() || log->depth == 0) return;
   correlations.remember(id, {log->number, log->open[log->depth - 1].number, log->open[0].number});
 }
-
-}  // namespace
 
 void on_call(void* /*own_data*/, Domain domain, uint32_t id, const CallbackData* data) {
   const bool is_call = domain == Domain::kRuntime || domain == Domain::kDriver;
@@ -141,7 +142,7 @@ void on_call(void* /*own_data*/, Domain domain, uint32_t id, const CallbackData*
     correlate(data->correlation_id);
 }
 
-void start_callbacks(const Library& library, Subscriber subscriber) {
+void enable_callbacks(const Library& library, Subscriber subscriber) {
   const Runtimes runtimes = survey_runtimes();
   announced_calls_return = true;
   for (uint32_t id = 1; id < kMostIds; ++id) {
@@ -163,6 +164,10 @@ void start_callbacks(const Library& library, Subscriber subscriber) {
   }
 }
 
-void stop_callbacks() { announced_calls_return = false; }
+}  // namespace
 
-}  // namespace gputrace::cupti
+void start_cupti() {
+  if (cupti_setting()) cupti::start({on_call, enable_callbacks, [] { wait_for_context(); }});
+}
+
+}  // namespace gputrace::preload
