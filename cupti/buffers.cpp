@@ -3,7 +3,7 @@
 #include <ctime>
 
 #include "cupti/correlation.h"
-#include "record/call.h"
+#include "record/calls/call.h"
 
 namespace gputrace::cupti {
 namespace {

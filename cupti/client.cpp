@@ -10,14 +10,14 @@
 #include "cupti/correlation.h"
 #include "cupti/rivals.h"
 #include "cupti/search.h"
-#include "record/activity.h"
-#include "record/call.h"
-#include "record/clock.h"
-#include "record/dictionary.h"
+#include "record/calls/call.h"
 #include "record/id_table.h"
-#include "record/library_query.h"
-#include "record/module_facts.h"
-#include "record/next_function.h"
+#include "record/process/clock.h"
+#include "record/process/library_query.h"
+#include "record/process/next_function.h"
+#include "record/store/activity.h"
+#include "record/store/dictionary.h"
+#include "record/store/module_facts.h"
 
 namespace gputrace::cupti {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "record/activity.h"
+#include "record/store/activity.h"
 
 namespace gputrace::cupti {
 

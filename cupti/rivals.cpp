@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "record/modules.h"
-#include "record/system.h"
+#include "record/process/modules.h"
+#include "record/process/system.h"
 
 namespace gputrace::cupti {
 namespace {

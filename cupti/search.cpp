@@ -1,8 +1,8 @@
 #include "cupti/search.h"
 
 #include "record/id_table.h"
-#include "record/modules.h"
-#include "record/system.h"
+#include "record/process/modules.h"
+#include "record/process/system.h"
 
 namespace gputrace::cupti {
 namespace {

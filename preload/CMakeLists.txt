@@ -15,7 +15,7 @@ function(gputrace_add_preload target)
   set(bare -O2 -fno-tree-vectorize -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
            -fvisibility=hidden -ftls-model=initial-exec -fno-stack-protector -fno-sanitize=all -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm(hf|v7)")
-    # Two registers are kept for the caller's frame pointers (see record/machine.h), and glibc 2.17 has only 32-bit time.
+    # Two registers are kept for the caller's frame pointers (see record/process/machine.h), and glibc 2.17 has only 32-bit time.
     list(APPEND bare -fomit-frame-pointer -U_TIME_BITS -U_FILE_OFFSET_BITS -Wno-psabi)
   endif()
   target_compile_options(${target} PRIVATE ${ARGN} "$<$<COMPILE_LANGUAGE:CXX>:${bare}>")

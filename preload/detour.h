@@ -1,7 +1,7 @@
 #pragma once
 
-#include "record/machine.h"
-#include "record/next_function.h"
+#include "record/process/machine.h"
+#include "record/process/next_function.h"
 
 // Defines what runs before one of the functions listed in arch/thunks.inc. The body sees
 // `arguments` and `caller`, and returns the function to jump to.

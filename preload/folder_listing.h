@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "record/function_ref.h"
-#include "record/system.h"
+#include "record/process/system.h"
 
 namespace gputrace::preload {
 

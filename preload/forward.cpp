@@ -2,13 +2,13 @@
 
 #include <unwind.h>
 
-#include "preload/environment_facts.h"
+#include "preload/facts/environment_facts.h"
 #include "preload/hooks/hooks.h"
 #include "preload/python/stacks.h"
 #include "preload/session.h"
-#include "record/dictionary.h"
-#include "record/module_facts.h"
-#include "record/quick_call.h"
+#include "record/calls/quick_call.h"
+#include "record/store/dictionary.h"
+#include "record/store/module_facts.h"
 
 extern "C" {
 [[gnu::used]] constinit thread_local uintptr_t gputrace_pending_bindings = 0;

@@ -3,8 +3,8 @@
 #include <bit>
 #include <utility>
 
-#include "preload/bindings.h"
-#include "record/call.h"
+#include "preload/loader/bindings.h"
+#include "record/calls/call.h"
 
 // The body of every generated wrapper.
 namespace gputrace::preload {

@@ -12,7 +12,7 @@
 #include "format/process_stat.h"
 #include "preload/detour.h"
 #include "preload/settings.h"
-#include "record/system.h"
+#include "record/process/system.h"
 
 namespace gputrace::preload {
 namespace {

@@ -5,17 +5,17 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "preload/environment_facts.h"
-#include "preload/exit_hooks.h"
+#include "preload/endings/exit_hooks.h"
+#include "preload/endings/signal_watch.h"
+#include "preload/facts/environment_facts.h"
+#include "preload/facts/load_facts.h"
 #include "preload/hooks/hooks.h"
-#include "preload/load_facts.h"
 #include "preload/python/interpreter.h"
 #include "preload/run_identity.h"
 #include "preload/settings.h"
-#include "preload/signal_watch.h"
-#include "record/dictionary.h"
-#include "record/module_facts.h"
-#include "record/trace.h"
+#include "record/store/dictionary.h"
+#include "record/store/module_facts.h"
+#include "record/store/trace.h"
 
 namespace gputrace::preload {
 namespace {

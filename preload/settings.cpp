@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "preload/byte_size.h"
-#include "record/system.h"
+#include "record/process/system.h"
 
 namespace gputrace::preload {
 namespace {

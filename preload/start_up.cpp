@@ -1,13 +1,13 @@
 // Every process pays for this file, GPU or not, so it does next to nothing.
 #include <unistd.h>
 
-#include "preload/import_sweep.h"
+#include "preload/loader/import_sweep.h"
 #include "preload/run_identity.h"
 #include "preload/session.h"
 #include "preload/settings.h"
-#include "record/modules.h"
-#include "record/next_function.h"
-#include "record/system.h"
+#include "record/process/modules.h"
+#include "record/process/next_function.h"
+#include "record/process/system.h"
 
 // NOLINTBEGIN(*-reserved-identifier,*-naming): these names are libc's and the sanitizer's.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "record/call.h"
+#include "record/calls/call.h"
 
 // Only the driver is ever asked: a runtime call could initialise CUDA, create a context or replace
 // the program's last error.

@@ -1,8 +1,8 @@
 #include "format/cuda_attributes.h"
-#include "preload/function_lookup.h"
 #include "preload/hooks/cuda.h"
-#include "record/dictionary.h"
-#include "record/library_query.h"
+#include "preload/loader/function_lookup.h"
+#include "record/process/library_query.h"
+#include "record/store/dictionary.h"
 
 namespace gputrace::preload::cuda {
 namespace {

@@ -1,7 +1,7 @@
-#include "preload/bindings.h"
+#include "preload/facts/load_facts.h"
 #include "preload/hooks/cuda.h"
-#include "preload/load_facts.h"
-#include "record/kernel_names.h"
+#include "preload/loader/bindings.h"
+#include "record/calls/kernel_names.h"
 
 namespace gputrace::preload::cuda {
 namespace {

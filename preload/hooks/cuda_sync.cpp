@@ -1,7 +1,7 @@
 #include "preload/hooks/sync.h"
 #include "preload/hooks/vendor_text.h"
 #include "preload/settings.h"
-#include "record/library_query.h"
+#include "record/process/library_query.h"
 
 namespace gputrace::preload {
 namespace {

@@ -7,8 +7,8 @@
 #include "preload/hooks/sync.h"
 #include "preload/hooks/thread_state.h"
 #include "preload/settings.h"
-#include "record/arguments.h"
-#include "record/kernel_names.h"
+#include "record/calls/arguments.h"
+#include "record/calls/kernel_names.h"
 
 namespace gputrace::preload {
 namespace {

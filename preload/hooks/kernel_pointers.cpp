@@ -4,7 +4,7 @@
 #include "preload/hooks/vendor_text.h"
 #include "preload/settings.h"
 #include "record/id_table.h"
-#include "record/library_query.h"
+#include "record/process/library_query.h"
 
 namespace gputrace::preload::cuda {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "preload/installed_facts.h"
-#include "record/call.h"
-#include "record/dictionary.h"
+#include "preload/facts/installed_facts.h"
+#include "record/calls/call.h"
 #include "record/fixed_text.h"
 #include "record/id_table.h"
-#include "record/library_query.h"
+#include "record/process/library_query.h"
+#include "record/store/dictionary.h"
 
 namespace gputrace::preload {
 namespace {

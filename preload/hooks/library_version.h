@@ -1,6 +1,6 @@
 #pragma once
 
-#include "preload/bindings.h"
+#include "preload/loader/bindings.h"
 
 namespace gputrace::preload {
 

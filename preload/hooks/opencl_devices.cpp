@@ -1,6 +1,6 @@
+#include "preload/facts/load_facts.h"
 #include "preload/hooks/opencl.h"
 #include "preload/hooks/opencl_query.h"
-#include "preload/load_facts.h"
 #include "record/id_table.h"
 
 namespace gputrace::preload::opencl {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "record/call.h"
-#include "record/dictionary.h"
-#include "record/library_query.h"
+#include "record/calls/call.h"
+#include "record/process/library_query.h"
+#include "record/store/dictionary.h"
 
 namespace gputrace::preload::opencl {
 

@@ -6,9 +6,9 @@
 #include "format/sticky_statuses.h"
 #include "preload/hooks/cuda.h"
 #include "preload/hooks/thread_state.h"
-#include "record/clock.h"
-#include "record/dictionary.h"
-#include "record/library_query.h"
+#include "record/process/clock.h"
+#include "record/process/library_query.h"
+#include "record/store/dictionary.h"
 
 namespace gputrace::preload {
 namespace {

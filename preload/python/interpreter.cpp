@@ -4,8 +4,8 @@
 
 #include "preload/python/stacks.h"
 #include "preload/python/uncaught.h"
-#include "record/dictionary.h"
-#include "record/python_frames.h"
+#include "record/store/dictionary.h"
+#include "record/store/python_frames.h"
 
 namespace gputrace::preload::python {
 namespace {

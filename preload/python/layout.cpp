@@ -1,6 +1,6 @@
 #include "preload/python/layout.h"
 
-#include "record/guarded_read.h"
+#include "record/process/guarded_read.h"
 
 namespace gputrace::preload::python {
 namespace {

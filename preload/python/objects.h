@@ -2,7 +2,7 @@
 
 #include "preload/python/layout.h"
 #include "record/fixed_text.h"
-#include "record/guarded_read.h"
+#include "record/process/guarded_read.h"
 
 namespace gputrace::preload::python {
 

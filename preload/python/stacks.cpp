@@ -5,8 +5,8 @@
 #include "preload/python/uncaught.h"
 #include "preload/settings.h"
 #include "record/id_table.h"
-#include "record/stack_table.h"
-#include "record/trace.h"
+#include "record/store/stack_table.h"
+#include "record/store/trace.h"
 
 namespace gputrace::preload::python {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "record/call.h"
-#include "record/python_frames.h"
+#include "record/calls/call.h"
+#include "record/store/python_frames.h"
 
 namespace gputrace::preload::python {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "record/dictionary.h"
+#include "record/store/dictionary.h"
 
 namespace gputrace::preload::python {
 namespace {

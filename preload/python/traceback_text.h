@@ -1,7 +1,7 @@
 #pragma once
 
-#include "preload/thrown.h"
-#include "record/python_frames.h"
+#include "preload/endings/thrown.h"
+#include "record/store/python_frames.h"
 
 namespace gputrace::preload::python {
 

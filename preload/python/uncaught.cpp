@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "preload/import_sweep.h"
+#include "preload/loader/import_sweep.h"
 #include "preload/python/frames.h"
-#include "record/call.h"
-#include "record/next_function.h"
+#include "record/calls/call.h"
+#include "record/process/next_function.h"
 
 namespace gputrace::preload::python {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "preload/python/traceback_text.h"
-#include "record/modules.h"
+#include "record/process/modules.h"
 
 // The exception that ends a Python program. By the time of the exit it has been freed, and only
 // Python code could give its text; so it is taken from what the interpreter prints.

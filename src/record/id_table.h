@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "record/trace_lock.h"
+#include "record/store/trace_lock.h"
 
 namespace gputrace::record {
 

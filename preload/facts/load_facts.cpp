@@ -1,0 +1,153 @@
+#include "preload/facts/load_facts.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "format/gpu_libraries.h"
+#include "preload/facts/installed_facts.h"
+#include "preload/loader/function_lookup.h"
+#include "preload/python/stacks.h"
+#include "preload/session.h"
+#include "record/calls/call.h"
+#include "record/id_table.h"
+#include "record/process/clock.h"
+#include "record/store/dictionary.h"
+
+namespace gputrace::preload {
+namespace {
+
+using namespace record;
+
+constexpr size_t kLongestName = 1024;
+
+constinit SeenKeys<512> recorded;
+// Look-ups come before the first call, and so before there is a trace.
+constinit FixedText<1024> early_unwrapped;
+
+// A program may probe in a loop, and once is enough.
+bool is_news(std::string_view topic, std::string_view text) {
+  return recorded.add(static_cast<uintptr_t>(mix(hash_text(topic), hash_text(text)) | 1U));
+}
+
+bool loader_is_seeking_drivers() {
+  const FunctionInfo* function = innermost_function();
+  return function != nullptr && symbol_of(*function) == "clGetPlatformIDs";
+}
+
+bool is_loaded(std::string_view loader_name) {
+  bool found = false;
+  with_modules([&](Modules modules) {
+    for (const Module& module : modules) found = found || module.loader_name == loader_name;
+  });
+  return found;
+}
+
+void record_unwrapped(std::string_view symbol) {
+  if (is_news("unwrapped", symbol))
+    add_fact("unwrapped",
+             [&](format::Encoder& values) { values.pair("symbol", first(symbol, kLongestName)); });
+}
+
+struct CallerStack {
+  Stack native;
+  StackTrail trail;
+  LocatedStack located;
+  PythonStack python;
+};
+
+// False if there is no room for it.
+bool add_load_with_stack(FillRecord fill, const Registers& caller) {
+  const Mapped<CallerStack> stack;
+  if (!stack) return false;
+  walk_stack(caller, {}, stack->native, stack->trail);
+  stack->located.locate(stack->native);
+  python::read_stack_safely(stack->python);
+  const auto fill_more = [&](format::Encoder& values) {
+    fill(values);
+    values.text("stack");
+    stack->located.encode(values, stack->python.frames());
+  };
+  return add_fact("load", fill_more, Need::kBulky);
+}
+
+}  // namespace
+
+void note_load_attempt(std::string_view name, const Registers& caller) {
+  if (inside_tracer || !(format::is_gpu_library(base_name(name)) || loader_is_seeking_drivers()))
+    return;
+  const InsideTracer inside;
+  if (ensure_trace() == 0 || !is_news("load", name)) return;
+  uint32_t calling_module = 0;
+  with_modules([&](Modules modules) {
+    if (const Module* module = module_at(modules, caller.pc)) calling_module = module->id;
+  });
+  const auto fill = [&](format::Encoder& values) {
+    values.pair("name", first(name, kLongestName));
+    values.pair("module", calling_module);
+    values.pair("ticks", read_ticks());
+    values.pair("system_thread", thread_id());
+  };
+  if (!add_load_with_stack(fill, caller)) add_fact("load", fill);
+  if (!loader_is_seeking_drivers()) record_installed_copies(name, calling_module);
+}
+
+void note_loader_error(std::string_view message) {
+  std::string_view reason = message;
+  const std::string_view name = take_until(reason, ':');
+  if (inside_tracer || !format::is_gpu_library(base_name(name))) return;
+  const InsideTracer inside;
+  // A symbol that a loaded library lacks is a feature probe, not a failure to load.
+  if (reason.starts_with(" undefined symbol") && is_loaded(name)) return;
+  if (ensure_trace() == 0 || !is_news("load_error", message)) return;
+  add_fact("load", [&](format::Encoder& values) {
+    values.pair("name", first(name, kLongestName));
+    values.pair("error", first(after(reason, 1), kLongestName));
+    values.pair("ticks", read_ticks());
+  });
+  record_installed_copies(name, 0);
+}
+
+// Callers are inside with_modules, which guards the early list.
+void note_unwrapped(std::string_view symbol) {
+  if (trace_epoch() != 0) return record_unwrapped(symbol);
+  const size_t size = early_unwrapped.view().size();
+  if ((early_unwrapped << symbol << " ").overflowed()) early_unwrapped.cut_to(size);
+}
+
+void record_early_unwrapped() {
+  with_modules([](Modules /*unused*/) {
+    for (std::string_view rest = early_unwrapped.view(); !rest.empty();)
+      record_unwrapped(take_until(rest, ' '));
+  });
+}
+
+void note_missing_symbol(const MissingSymbol& missing) {
+  if (inside_tracer) return;
+  const InsideTracer inside;
+  if (ensure_trace() == 0 || !is_news("missing_symbol", missing.symbol)) return;
+  add_fact("missing_symbol", [&](format::Encoder& values) {
+    values.pair("symbol", missing.symbol);
+    values.pair("version", missing.version);
+    values.pair("importer", first(missing.importer, kLongestName));
+  });
+}
+
+void die_of_missing_symbol(const MissingSymbol& missing) {
+  note_missing_symbol(missing);
+  const std::string_view program = program_invocation_name;
+  FixedText<2 * kLongestName> line;
+  line << program
+       << ": symbol lookup error: " << (missing.importer.empty() ? program : missing.importer)
+       << ": undefined symbol: " << missing.symbol << ", version " << missing.version << "\n";
+  syscall(SYS_write, STDERR_FILENO, line.c_str(), line.view().size());
+  _exit(127);
+}
+
+void forget_load_facts() {
+  recorded.clear();
+  forget_installed_copies();
+}
+
+}  // namespace gputrace::preload

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "record/calls/thread_log.h"
+#include "record/function_ref.h"
+
+namespace gputrace::record {
+
+// One call on its way through a wrapper.
+struct Call {
+  const FunctionInfo* function;
+  Word* arguments;  // With one more place at the end, for the result.
+  ThreadLog* log;   // Null when the call is not being recorded; the rest is then unset.
+  uint32_t epoch;
+  uint32_t depth;
+  uint64_t number;
+  uint64_t start_ticks;
+  uint64_t site_hash;
+  uint64_t put_off;  // A bit for each argument to be read after the call.
+  std::span<const uint8_t> entry;
+  const format::ChunkHeader* entry_chunk;
+  uint64_t entry_chunk_sequence;
+  // Lent to the library where the program passed null.
+  int32_t status_place;
+  uint64_t count_place;
+};
+
+// Set while the tracer itself runs on this thread. What it calls is not recorded, and neither is a
+// call from a signal handler that interrupts it.
+constinit inline thread_local bool inside_tracer = false;
+
+// Cleared when CUPTI's callbacks stop, as the returns of the calls that they announced will not
+// come.
+constinit inline std::atomic<bool> announced_calls_return{false};
+
+// Where on the stack the tracer was entered.
+constinit inline thread_local uintptr_t tracer_frame = 0;
+
+class InsideTracer {
+ public:
+  InsideTracer() {
+    if (!was_inside_) tracer_frame = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa());
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    inside_tracer = true;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  InsideTracer(const InsideTracer&) = delete;
+  InsideTracer& operator=(const InsideTracer&) = delete;
+  ~InsideTracer() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    inside_tracer = was_inside_;
+  }
+
+ private:
+  bool was_inside_ = inside_tracer;
+};
+
+// Clears inside_tracer if a signal handler that interrupted the tracer has jumped out of it, as
+// interpreters do on Ctrl-C.
+bool recover_from_jump(const Registers& caller);
+
+// Appends topics and values to a call's return.
+using AddNotes = FunctionRef<void(int32_t status, format::Encoder& notes)>;
+
+// Fills in what the call's return will need. Nothing reads it before open_call.
+[[gnu::always_inline]] inline void describe_call(Call& call, ThreadLog& log, uint32_t depth,
+                                                 const Registers& caller, uint64_t start_ticks) {
+  log.open[depth] = {caller.pc, caller.sp, log.next_call, call.function, call.arguments};
+  call.epoch = log.epoch;
+  call.depth = depth;
+  call.number = log.next_call;
+  call.start_ticks = start_ticks;
+  call.entry_chunk = log.chunk;
+  call.entry_chunk_sequence = log.chunk->sequence;
+}
+
+inline uint64_t site_hash(uint32_t signature, uint64_t stack) {
+  return (uint64_t{signature} << 32U) + stack;
+}
+
+// Once its entry is written.
+[[gnu::always_inline]] inline void open_call(Call& call, ThreadLog& log) {
+  call.log = &log;
+  log.last_ticks = call.start_ticks;
+  ++log.depth;
+  ++log.next_call;
+  ++log.calls_in_chunk;
+}
+
+void begin_call(Call& call, uint32_t epoch, uint32_t signature, const Registers& caller);
+// Takes over an entry of `bytes` so far, from its first argument without a shortcut. If the rest
+// does not fit in the chunk, it wipes the entry and returns false.
+bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argument);
+void end_call(Call& call, Word result, const AddNotes* add_notes);
+// An exception or a cancellation is passing through the innermost call.
+void unwind_call();
+
+// The function that this thread is inside, or null.
+const FunctionInfo* innermost_function();
+
+}  // namespace gputrace::record

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "format/encoder.h"
+#include "record/process/guarded_read.h"
+
+// The names behind CUDA's host stubs and kernel handles. A framework registers tens of thousands,
+// so a name enters the trace only when a call uses it.
+namespace gputrace::record {
+
+// `name` must last as long as the kernel does.
+void name_kernel(uintptr_t kernel, const char* name);
+// For a name that may not last; it needs an open trace.
+void name_kernel_now(uintptr_t kernel, std::string_view name);
+void alias_kernel(uintptr_t alias, uintptr_t kernel);
+
+// A list of the address and the name, or the address alone.
+void encode_kernel(format::Encoder& values, uintptr_t kernel, MemoryGuard& guard);
+
+}  // namespace gputrace::record

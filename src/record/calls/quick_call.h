@@ -1,0 +1,73 @@
+#pragma once
+
+#include "record/calls/arguments.h"
+#include "record/calls/call.h"
+#include "record/process/clock.h"
+
+// begin_call and end_call for the usual case: an outermost call with a known stack, room in the
+// chunk, and a success. They record the same values, and leave errno alone. When one returns false
+// it has recorded nothing, and the general function does the work.
+namespace gputrace::record {
+
+inline constexpr size_t kMostQuickParameters = 20;
+inline constexpr ptrdiff_t kQuickRecordRoom =
+    format::kRecordHeaderBytes + (4 + kMostQuickParameters) * format::kMostSmallValueBytes;
+
+inline bool may_begin_quickly(const FunctionInfo& function) {
+  const bool lends_a_place =
+      function.status_from == StatusFrom::kParameter || function.supplied_count != kNoParameter;
+  return function.parameter_count <= kMostQuickParameters && !lends_a_place &&
+         !counts_a_reference(function);
+}
+
+inline bool may_end_quickly(const FunctionInfo& function) {
+  return function.status_from == StatusFrom::kResult && !function.has_outputs &&
+         !leaves_state(function);
+}
+
+[[gnu::always_inline]] inline bool begin_call_quickly(Call& call, ThreadLog& log,
+                                                      uint32_t signature, const Registers& caller) {
+  if (log.depth != 0 || log.space.end - log.space.next < kQuickRecordRoom) [[unlikely]]
+    return false;
+  const uint32_t stack = log.stacks.recognise(caller);
+  if (stack == StackRecorder::kNotInDictionary) [[unlikely]]
+    return false;
+  call.site_hash = site_hash(signature, stack);
+  call.put_off = 0;
+  const uint64_t elapsed = log.ticks_since_last(read_ticks());
+  describe_call(call, log, 0, caller, log.last_ticks + elapsed);
+
+  auto values = format::start_record<format::UncheckedEncoder>(log.space.next, log.space.end);
+  values.number(signature);
+  values.erratic_number(elapsed);
+  values.number(0);
+  values.number(stack);
+  const FunctionInfo& function = *call.function;
+  const size_t done = encode_by_shortcuts(function, call.arguments, log, values);
+  if (done != function.parameter_count) return finish_entry(call, log, values.size(), done);
+  log.space.next = format::publish(format::Tag::kEntry, values);
+  call.entry = {values.begin(), values.size()};
+  open_call(call, log);
+  return true;
+}
+
+// For a call that has succeeded.
+[[gnu::always_inline]] inline bool end_call_quickly(const Call& call, ThreadLog& log) {
+  if (trace_epoch() != call.epoch || log.depth != call.depth + 1 ||
+      log.next_call != call.number + 1 || call.put_off != 0 ||
+      log.watch.wants(call.number, call.site_hash) ||
+      log.space.end - log.space.next < kQuickRecordRoom) [[unlikely]] {
+    return false;
+  }
+  const uint64_t elapsed = log.ticks_since_last(read_ticks());
+  log.last_ticks += elapsed;
+  auto values = format::start_record<format::UncheckedEncoder>(log.space.next, log.space.end);
+  values.number(0);
+  values.erratic_number(elapsed);
+  values.number(0);
+  log.space.next = format::publish(format::Tag::kReturn, values);
+  --log.depth;
+  return true;
+}
+
+}  // namespace gputrace::record
