@@ -8,7 +8,7 @@
 
 #include "cupti/buffers.h"
 #include "cupti/correlation.h"
-#include "cupti/rivals.h"
+#include "cupti/other_clients.h"
 #include "cupti/search.h"
 #include "record/calls/call.h"
 #include "record/id_table.h"
@@ -38,7 +38,7 @@ constinit Library library{};
 constinit AddressRange library_range;
 constinit Subscriber subscriber = nullptr;
 
-void tell(std::string_view what, std::string_view detail = {}, Status status = 0) {
+void record_state(std::string_view what, std::string_view detail = {}, Status status = 0) {
   add_fact("cupti", [&](format::Encoder& values) {
     values.pair("state", what);
     values.pair("ticks", read_ticks());
@@ -105,7 +105,7 @@ void flush_at_exit(int /*status*/, void* /*unused*/) {
 // Another copy can attach to the driver only once ours has let go of it, which needs an idle GPU.
 void detach(bool for_another_copy) {
   if (for_another_copy) host.wait_for_gpu();
-  announced_calls_return = false;
+  cupti_callbacks_on = false;
   stop_activity(library);
   library.unsubscribe(subscriber);
   if (for_another_copy && library.finalize != nullptr) library.finalize();
@@ -160,7 +160,7 @@ enum class Outcome { kAttached, kTryAnother, kGiveUp };
 Outcome attach(const char* path) {
   uint32_t version = 0;
   if (!load_library(path) || library.get_version(&version) != 0 || !has_known_layouts(version)) {
-    tell("unusable", path);
+    record_state("unusable", path);
     return Outcome::kTryAnother;
   }
   Status status = library.subscribe(&subscriber, host.on_call, nullptr);
@@ -168,24 +168,24 @@ Outcome attach(const char* path) {
     status = start_activity(library);
     if (status != 0) library.unsubscribe(subscriber);
   }
-  tell(status == 0 ? "recording" : "refused", path, status);
+  record_state(status == 0 ? "recording" : "refused", path, status);
   if (status != 0) return status == kNotInitialized ? Outcome::kTryAnother : Outcome::kGiveUp;
   host.enable_callbacks(library, subscriber);
   return Outcome::kAttached;
 }
 
-bool has_rival() {
+bool has_other_client() {
   if (program_uses_cupti) {
-    tell("program_client");
+    record_state("program_client");
     return true;
   }
   if (const std::string_view variable = injected_tool(); !variable.empty()) {
-    tell("other_tool", variable);
+    record_state("other_tool", variable);
     return true;
   }
   const Mapped<Path> path;
   if (path && !find_static_copy(*path)) return false;
-  tell("static_copy", path ? path->view() : "");
+  record_state("static_copy", path ? path->view() : "");
   return true;
 }
 
@@ -199,10 +199,10 @@ bool attach_to_best_copy() {
   find_copies(driver_level, [&](const char* path) {
     if (std::ranges::count(tried, hash_text(path)) != 0) return false;
     tried[count++] = hash_text(path);
-    outcome = count == 1 && has_rival() ? Outcome::kGiveUp : attach(path);
+    outcome = count == 1 && has_other_client() ? Outcome::kGiveUp : attach(path);
     return outcome != Outcome::kTryAnother || count == tried.size();
   });
-  if (count == 0) tell("not_found");
+  if (count == 0) record_state("not_found");
   return outcome == Outcome::kAttached;
 }
 
@@ -221,11 +221,11 @@ void start(const Host& its_host) {
   start_flusher();
 }
 
-void step_aside(uintptr_t function) {
+void yield_to_program(uintptr_t function) {
   program_uses_cupti = true;
   if (!begin_stopping()) return;
   detach(!library_range.contains(function));
-  tell("program_client");
+  record_state("program_client");
   state = State::kStopped;
 }
 
@@ -235,7 +235,7 @@ void check_new_modules() {
   const Mapped<Path> path;
   if (!path || !find_static_copy(*path) || !begin_stopping()) return;
   detach(true);
-  tell("static_copy", path->view());
+  record_state("static_copy", path->view());
   state = State::kStopped;
 }
 
@@ -248,7 +248,7 @@ void forget_client() {
   // CUDA does not survive a fork, and neither does our thread.
   if (state != State::kIdle) state = State::kStopped;
   flushes_under_way = 0;
-  announced_calls_return = false;
+  cupti_callbacks_on = false;
   forget_activity();
 }
 

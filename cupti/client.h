@@ -15,8 +15,8 @@ struct Host {
 // Only once the program has initialised CUDA. Later calls do nothing.
 void start(const Host& its_host);
 // The program is about to call this function, to use CUPTI itself.
-void step_aside(uintptr_t function);
-// Steps aside if one has brought its own CUPTI.
+void yield_to_program(uintptr_t function);
+// Detaches if a new module has brought its own CUPTI.
 void check_new_modules();
 // After a kernel's fault, since the program may not live to the next flush.
 void flush_after_fault();

@@ -14,8 +14,8 @@
 
 namespace gputrace::preload {
 
-// The place to jump to for the detoured function to return `value` instead of running.
-inline void* answer_with(uintptr_t* arguments, uintptr_t value) {
+// The address to jump to for the detoured function to return `value` instead of running.
+inline void* return_value(uintptr_t* arguments, uintptr_t value) {
   arguments[0] = value;
   return reinterpret_cast<void*>(+[](uintptr_t answer) { return answer; });
 }

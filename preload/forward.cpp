@@ -37,7 +37,7 @@ using namespace record;
     count_unrecorded_call();
     return 0;
   }
-  binding.introduced = false;
+  binding.has_run_first_hooks = false;
   binding.epoch_and_signature = uint64_t{epoch} << 32U | ++last_id;
   return last_id;
 }
@@ -119,7 +119,7 @@ uintptr_t enter(Invocation& invocation, const Registers& caller) {
   return enter_generally(invocation, caller, number);
 }
 
-void enter_announced(Invocation& invocation, Binding& binding, const Registers& caller) {
+void enter_from_cupti(Invocation& invocation, Binding& binding, const Registers& caller) {
   Call& call = invocation.call;
   invocation.binding = &binding;
   call.function = binding.function;
@@ -133,7 +133,7 @@ Word leave(Invocation& invocation, Word result) {
   const Binding& binding = *invocation.binding;
   ThreadLog* log = own_log;
   const bool is_plain_success = static_cast<int32_t>(result) == 0 && binding.ends_quickly &&
-                                binding.introduced.load(std::memory_order_relaxed);
+                                binding.has_run_first_hooks.load(std::memory_order_relaxed);
   if (is_plain_success && log != nullptr && log == invocation.call.log && !inside_tracer)
       [[likely]] {
     const InsideTracer inside;

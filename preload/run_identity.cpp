@@ -163,13 +163,13 @@ bool holds_this_run(const Path& folder, Buffer& buffer) {
 
 // An exec wipes the mark of where a process began. If the run has a folder already, it is most
 // likely where a shell says it has been, or above here.
-void place_run(std::string_view start, std::string_view relative, Buffer& buffer) {
-  const auto place_in = [&](std::string_view base) {
+void choose_run_folder(std::string_view start, std::string_view relative, Buffer& buffer) {
+  const auto set_folder_under = [&](std::string_view base) {
     run.folder.clear() << base << "/" << relative;
   };
   const auto found_in = [&](std::string_view base) {
     if (!base.starts_with('/') || base == start) return false;
-    place_in(base);
+    set_folder_under(base);
     return holds_this_run(run.folder, buffer);
   };
   if (found_in(variable("OLDPWD")) || found_in(variable("PWD"))) return;
@@ -177,7 +177,7 @@ void place_run(std::string_view start, std::string_view relative, Buffer& buffer
     above = first(above, above.rfind('/'));
     if (found_in(above)) return;
   }
-  place_in(start);
+  set_folder_under(start);
 }
 
 // A daemon loses its ancestors, and at an exec all that it knew of them. It keeps its session, so
@@ -219,7 +219,7 @@ void find_run(Buffer& buffer) {
     relative.clear() << output;
     if (output.empty()) append_as_file_name(relative << "gputrace-", short_name);
     start.clear() << start_folder_of(ancestor.worker != 0 ? ancestor.worker : ancestor.pid, buffer);
-    place_run(start.view(), relative.view(), buffer);
+    choose_run_folder(start.view(), relative.view(), buffer);
   }
   const std::string_view inherited = named ? "" : run_of_session(ancestor, start, buffer);
   if (!inherited.empty()) run.name.clear() << inherited;

@@ -104,9 +104,10 @@ uintptr_t as_standard_exception(const Exception& exception, int depth = 0) {
   const uint32_t base_count = std::min(at<uint32_t>(type + 2 * kWord + 4), 16U);
   for (uintptr_t index = 0; index < base_count; ++index) {
     const uintptr_t base = type + 2 * kWord + 8 + index * 2 * kWord;
-    const auto place = at<intptr_t>(base + kWord);
-    auto offset = static_cast<uintptr_t>(place >> 8);
-    if (const bool is_virtual = (place & 1) != 0; is_virtual) offset = at(at(object) + offset);
+    const auto offset_and_flags = at<intptr_t>(base + kWord);
+    auto offset = static_cast<uintptr_t>(offset_and_flags >> 8);
+    if (const bool is_virtual = (offset_and_flags & 1) != 0; is_virtual)
+      offset = at(at(object) + offset);
     if (const uintptr_t found = as_standard_exception({at(base), object + offset}, depth + 1))
       return found;
   }
@@ -123,8 +124,8 @@ void close_all_descriptors() {
 
 // The program's own what() may print, crash or hang, so it runs in a copy of the process that has
 // no descriptors and sends no SIGCHLD.
-void ask_in_child(What* what, uintptr_t object, decltype(Thrown::text)& text) {
-  constexpr uint64_t kPatienceNs = 2'000'000'000;
+void call_what_in_child(What* what, uintptr_t object, decltype(Thrown::text)& text) {
+  constexpr uint64_t kTimeoutNs = 2'000'000'000;
   void* memory =
       mmap(nullptr, sizeof text, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return;
@@ -138,7 +139,7 @@ void ask_in_child(What* what, uintptr_t object, decltype(Thrown::text)& text) {
     answer << text_at(reinterpret_cast<uintptr_t>(what(object)), sizeof text);
     syscall(SYS_exit_group, 0);
   }
-  const uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + kPatienceNs;
+  const uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + kTimeoutNs;
   while (child > 0 && syscall(SYS_wait4, child, nullptr, WNOHANG | __WALL, nullptr) == 0) {
     if (clock_ns(CLOCK_MONOTONIC) > deadline_ns) syscall(SYS_kill, child, SIGKILL);
     sleep_briefly();
@@ -147,13 +148,13 @@ void ask_in_child(What* what, uintptr_t object, decltype(Thrown::text)& text) {
   munmap(memory, sizeof text);
 }
 
-struct Sighting {
+struct FoundException {
   Exception exception;
   bool is_uncaught = false;
   AddressRange shared_runtime;
 };
 
-Sighting look_for_exception(Modules modules, const Stack& stack, bool aborts) {
+FoundException look_for_exception(Modules modules, const Stack& stack, bool aborts) {
   const Module* caller = module_at(modules, stack.frames().front() - 1);
   for (const Module& module : modules) {
     const Definition terminate = module.image().find_function("_ZSt9terminatev");
@@ -176,7 +177,7 @@ CppException find_cpp_exception(const Registers& caller, bool aborts, Thrown& th
   const Mapped<std::pair<Stack, StackTrail>> walk;
   if (!walk) return CppException::kNone;
   walk_stack(caller, {}, walk->first, walk->second);
-  Sighting seen;
+  FoundException seen;
   with_modules([&](Modules modules) { seen = look_for_exception(modules, walk->first, aborts); });
   if (seen.exception.type == 0) return CppException::kNone;
 
@@ -189,7 +190,7 @@ CppException find_cpp_exception(const Registers& caller, bool aborts, Thrown& th
       thrown.text << text_at(reinterpret_cast<uintptr_t>(reinterpret_cast<What*>(what)(object)),
                              sizeof thrown.text);
     } else {
-      ask_in_child(reinterpret_cast<What*>(what), object, thrown.text);
+      call_what_in_child(reinterpret_cast<What*>(what), object, thrown.text);
     }
   }
   return seen.is_uncaught ? CppException::kUncaught : CppException::kInFlight;

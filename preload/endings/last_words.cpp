@@ -63,7 +63,7 @@ void record_last_words(EndingKind kind, int code, const Registers& where, FillRe
     fill(values);
     encode(values, raised->exception, "python", true);
   };
-  // Python ends a KeyboardInterrupt with SIGINT. Any other signal has a place of its own.
+  // Python ends a KeyboardInterrupt with SIGINT. Any other signal has a stack of its own.
   const bool is_its_ending = exits_badly || (kind == EndingKind::kSignal && code == SIGINT);
   if (!is_its_ending) return record_ending(kind, where, fill_more, kLiveFrames);
   record_ending(kind, where, fill_more, [&](PythonStack& stack) { stack = raised->stack; });

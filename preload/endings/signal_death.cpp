@@ -23,28 +23,29 @@ constinit thread_local Death own_death = Death::kNone;
 // An id and not a flag, as a child may be forked meanwhile.
 constinit std::atomic<uint32_t> dying_process{0};
 
-Registers place_of(const void* context) {
+Registers registers_of(const void* context) {
   return context == nullptr ? Registers{}
                             : interrupted_registers(*static_cast<const ucontext_t*>(context));
 }
 
 void record_signal(int signal, const siginfo_t* info, const void* context) {
-  record_last_words(EndingKind::kSignal, signal, place_of(context), [&](format::Encoder& values) {
-    values.pair("signal", static_cast<uint64_t>(signal));
-    if (info == nullptr || info->si_code == SI_KERNEL) return;
-    if (info->si_code > 0) {
-      values.pair("address", reinterpret_cast<uintptr_t>(info->si_addr));
-    } else {
-      values.pair("sender", static_cast<uint64_t>(info->si_pid));
-    }
-  });
+  record_last_words(EndingKind::kSignal, signal, registers_of(context),
+                    [&](format::Encoder& values) {
+                      values.pair("signal", static_cast<uint64_t>(signal));
+                      if (info == nullptr || info->si_code == SI_KERNEL) return;
+                      if (info->si_code > 0) {
+                        values.pair("address", reinterpret_cast<uintptr_t>(info->si_addr));
+                      } else {
+                        values.pair("sender", static_cast<uint64_t>(info->si_pid));
+                      }
+                    });
 }
 
 // After a handler returns, abort kills the process without going through sigaction.
 bool interrupted_abort(const void* context) {
   const Mapped<std::pair<Stack, StackTrail>> walk;
   if (!walk || !this_process_is_traced()) return false;
-  walk_stack(place_of(context), {}, walk->first, walk->second);
+  walk_stack(registers_of(context), {}, walk->first, walk->second);
   const Definition abort = find_function_after(_DYNAMIC, "abort");
   return std::ranges::any_of(walk->first.frames(), [&](uintptr_t address) {
     return address - 1 - abort.address < abort.size_bytes;

@@ -81,7 +81,7 @@ Action in_front_of(const Action& theirs) {
   return ours;
 }
 
-void stand_in_front(int signal, const Action& current) {
+void install_our_handler(int signal, const Action& current) {
   remember(signal, current);
   const Action ours = in_front_of(current);
   Action replaced{};
@@ -118,7 +118,7 @@ void adopt(int signal) {
   const KeepErrno keep_errno;
   Action current{};
   if (!this_process_is_traced() || real_sigaction(signal, nullptr, &current) != 0) return;
-  if (needs_us(signal, current)) stand_in_front(signal, current);
+  if (needs_us(signal, current)) install_our_handler(signal, current);
   if (signal == SIGSEGV || signal == SIGBUS)
     faults_are_caught = reaches_us(SIGSEGV) && reaches_us(SIGBUS);
 }

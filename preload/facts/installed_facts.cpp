@@ -71,7 +71,7 @@ class Survey {
   }
 
   void look_in(std::string_view folder) {
-    if (folder.empty() || !is_news(0, folder)) return;
+    if (folder.empty() || !is_first_report(0, folder)) return;
     listing_.for_each_file((path_.clear() << folder).c_str(), [&](std::string_view name) {
       if (!name.starts_with(family_) || name.find(".so") == std::string_view::npos) return;
       path_.clear() << folder << "/" << name;
@@ -85,14 +85,15 @@ class Survey {
     FixedText<64> link;
     link << "/proc/self/fd/" << static_cast<uint64_t>(file.descriptor());
     const std::string_view real = read_link(link.c_str(), real_path_);
-    if (!is_news(hash_text(base_name(path_.view())), real.empty() ? path_.view() : real)) return;
+    if (!is_first_report(hash_text(base_name(path_.view())), real.empty() ? path_.view() : real))
+      return;
     add_fact("installed", [&](format::Encoder& values) {
       values.pair("path", path_.view());
       if (!real.empty() && real != path_.view()) values.pair("real_path", real);
     });
   }
 
-  bool is_news(uint64_t kind, std::string_view text) {
+  bool is_first_report(uint64_t kind, std::string_view text) {
     return seen_.add(static_cast<uintptr_t>(mix(kind, hash_text(text)) | 1U));
   }
 

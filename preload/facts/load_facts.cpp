@@ -27,7 +27,7 @@ constinit SeenKeys<512> recorded;
 constinit FixedText<1024> early_unwrapped;
 
 // A program may probe in a loop, and once is enough.
-bool is_news(std::string_view topic, std::string_view text) {
+bool is_first_report(std::string_view topic, std::string_view text) {
   return recorded.add(static_cast<uintptr_t>(mix(hash_text(topic), hash_text(text)) | 1U));
 }
 
@@ -45,7 +45,7 @@ bool is_loaded(std::string_view loader_name) {
 }
 
 void record_unwrapped(std::string_view symbol) {
-  if (is_news("unwrapped", symbol))
+  if (is_first_report("unwrapped", symbol))
     add_fact("unwrapped",
              [&](format::Encoder& values) { values.pair("symbol", first(symbol, kLongestName)); });
 }
@@ -78,7 +78,7 @@ void note_load_attempt(std::string_view name, const Registers& caller) {
   if (inside_tracer || !(format::is_gpu_library(base_name(name)) || loader_is_seeking_drivers()))
     return;
   const InsideTracer inside;
-  if (ensure_trace() == 0 || !is_news("load", name)) return;
+  if (ensure_trace() == 0 || !is_first_report("load", name)) return;
   uint32_t calling_module = 0;
   with_modules([&](Modules modules) {
     if (const Module* module = module_at(modules, caller.pc)) calling_module = module->id;
@@ -100,7 +100,7 @@ void note_loader_error(std::string_view message) {
   const InsideTracer inside;
   // A symbol that a loaded library lacks is a feature probe, not a failure to load.
   if (reason.starts_with(" undefined symbol") && is_loaded(name)) return;
-  if (ensure_trace() == 0 || !is_news("load_error", message)) return;
+  if (ensure_trace() == 0 || !is_first_report("load_error", message)) return;
   add_fact("load", [&](format::Encoder& values) {
     values.pair("name", first(name, kLongestName));
     values.pair("error", first(after(reason, 1), kLongestName));
@@ -126,7 +126,7 @@ void record_early_unwrapped() {
 void note_missing_symbol(const MissingSymbol& missing) {
   if (inside_tracer) return;
   const InsideTracer inside;
-  if (ensure_trace() == 0 || !is_news("missing_symbol", missing.symbol)) return;
+  if (ensure_trace() == 0 || !is_first_report("missing_symbol", missing.symbol)) return;
   add_fact("missing_symbol", [&](format::Encoder& values) {
     values.pair("symbol", missing.symbol);
     values.pair("version", missing.version);

@@ -36,7 +36,7 @@ const FunctionInfo* line_for(std::string_view name) {
     if (line == nullptr || function.first_release <= release) line = &function;
   }
   return line != nullptr && line->recorded && library_of(*line) == "cudart" &&
-                 line->parameter_count <= kMostAnnouncedArguments
+                 line->parameter_count <= kMostCuptiArguments
              ? line
              : nullptr;
 }
@@ -71,7 +71,7 @@ bool starts_work(std::string_view name) {
 }
 
 // Frameworks ask these several times for each kernel, and the wrappers see that already.
-bool is_chatter(std::string_view name) {
+bool is_frequent_query(std::string_view name) {
   return name.starts_with("cudaGetDevice_") || name.starts_with("cudaGetLastError") ||
          name.starts_with("cudaPeekAtLastError") || name.starts_with("cudaStreamIsCapturing") ||
          name.starts_with("cudaStreamGetCaptureInfo");
@@ -95,29 +95,29 @@ void begin_runtime_call(Binding& binding, const CallbackData& data, const Regist
   ThreadLog* log = thread_log(trace_epoch());
   if (log == nullptr || is_inside_runtime_call()) return;
   ThreadState& state = thread_state(*log);
-  if (state.announced_by != nullptr) return;
+  if (state.cupti_binding != nullptr) return;
   KnownPages pages;
   MemoryGuard guard(
       {caller.sp, log->own_stack.contains(caller.sp) ? log->own_stack.end : caller.sp}, pages);
-  Word* arguments = state.announced_arguments.data();
+  Word* arguments = state.cupti_arguments.data();
   if (!unpack_arguments(*binding.function, reinterpret_cast<uintptr_t>(data.parameters), guard,
                         arguments))
     return;
   name_launched_kernel(*binding.function, arguments, data.kernel_name, guard);
-  state.announced.call.arguments = arguments;
-  state.announced_by = &binding;
-  enter_announced(state.announced, binding, caller);
+  state.cupti_call.call.arguments = arguments;
+  state.cupti_binding = &binding;
+  enter_from_cupti(state.cupti_call, binding, caller);
 }
 
 void end_runtime_call(const Binding& binding, const CallbackData& data) {
   if (own_log == nullptr) return;
   ThreadState& state = thread_state(*own_log);
-  if (state.announced_by != &binding) return;
+  if (state.cupti_binding != &binding) return;
   // Two functions return text, and a few nothing at all.
   const bool has_status =
       binding.function->status_from == StatusFrom::kResult && data.status != nullptr;
-  leave(state.announced, has_status ? static_cast<Word>(*data.status) : 0);
-  state.announced_by = nullptr;
+  leave(state.cupti_call, has_status ? static_cast<Word>(*data.status) : 0);
+  state.cupti_binding = nullptr;
 }
 
 void correlate(uint32_t id) {
@@ -129,7 +129,7 @@ void correlate(uint32_t id) {
 
 void on_call(void* /*own_data*/, Domain domain, uint32_t id, const CallbackData* data) {
   const bool is_call = domain == Domain::kRuntime || domain == Domain::kDriver;
-  if (!is_call || inside_tracer || !announced_calls_return || trace_epoch() == 0) return;
+  if (!is_call || inside_tracer || !cupti_callbacks_on || trace_epoch() == 0) return;
   const KeepErrno keep_errno;
   Binding* binding =
       domain == Domain::kRuntime && id < kMostIds && runtime_bindings[id].function != nullptr
@@ -144,14 +144,15 @@ void on_call(void* /*own_data*/, Domain domain, uint32_t id, const CallbackData*
 
 void enable_callbacks(const Library& library, Subscriber subscriber) {
   const Runtimes runtimes = survey_runtimes();
-  announced_calls_return = true;
+  cupti_callbacks_on = true;
   for (uint32_t id = 1; id < kMostIds; ++id) {
     const char* name = nullptr;
     if (library.get_callback_name(Domain::kDriver, id, &name) == 0 && name != nullptr &&
         starts_work(name))
       library.enable_callback(1, subscriber, Domain::kDriver, id);
     if (library.get_callback_name(Domain::kRuntime, id, &name) != 0 || name == nullptr) continue;
-    const FunctionInfo* line = runtimes.is_shared && is_chatter(name) ? nullptr : line_for(name);
+    const FunctionInfo* line =
+        runtimes.is_shared && is_frequent_query(name) ? nullptr : line_for(name);
     if (line != nullptr) {
       Binding& binding = runtime_bindings[id];
       binding.function = line;

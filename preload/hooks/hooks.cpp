@@ -47,16 +47,17 @@ void note_cuda_failure(const Invocation& invocation, int32_t status, format::Enc
   const record::FunctionInfo& function = *call.function;
   const std::string_view library = library_of(function);
   const bool is_core = library == "cuda" || library == "cudart";
-  // CUDA may not be called from CUPTI's callback, so the driver calls inside such a call stand in.
-  const bool is_announced = call.log->open[call.depth].was_announced();
-  const bool stands_in = call.depth == 1 && call.log->open[0].was_announced();
+  // CUDA may not be called from CUPTI's callback, so the driver calls inside such a call are used
+  // instead.
+  const bool is_from_cupti = call.log->open[call.depth].is_from_cupti();
+  const bool is_under_cupti_call = call.depth == 1 && call.log->open[0].is_from_cupti();
   cuda::record_inheritance();
   if (is_core && format::is_sticky_status(status)) cupti::flush_after_fault();
-  if (is_announced || (is_core && status == kCudaNotReady)) return;
+  if (is_from_cupti || (is_core && status == kCudaNotReady)) return;
   if (is_core) note_driver_log(notes);
   if (call.depth == 0) record_libraries_at_failure(*invocation.binding);
   if (library == "cudnn") note_cudnn_error(invocation, status, notes);
-  if (call.depth != 0 && !stands_in) return;
+  if (call.depth != 0 && !is_under_cupti_call) return;
   if (function.effect == Effect::kCreates) cuda::note_free_memory(notes);
   if (!is_core && (function.launches || function.copies || function.effect == Effect::kCreates))
     note_context_error(notes);
@@ -71,7 +72,7 @@ void note_launch(const Invocation& invocation, format::Encoder& notes) {
   }
 }
 
-void introduce(const Invocation& invocation, int32_t status) {
+void run_first_hooks(const Invocation& invocation, int32_t status) {
   const record::FunctionInfo& function = *invocation.call.function;
   record_library_version(*invocation.binding);
   if (status == 0) cuda::note_first_success(function);
@@ -88,12 +89,12 @@ void prepare_call(Invocation& invocation) {
     case Hook::kClContext:
       return listen_to_context(invocation.call);
     case Hook::kClLaunch:
-      return lend_event(invocation.call);
+      return supply_event(invocation.call);
     case Hook::kCudaBeginCapture:
     case Hook::kCudaWaitForHost:
       return hold_back_waits(invocation);
     case Hook::kCuptiClient:
-      return cupti::step_aside(invocation.binding->real);
+      return cupti::yield_to_program(invocation.binding->real);
     default:
       return;
   }
@@ -102,9 +103,9 @@ void prepare_call(Invocation& invocation) {
 void note_outcome(const Invocation& invocation, int32_t status, format::Encoder& notes) {
   const record::Call& call = invocation.call;
   // Read first, so that threads that launch do not all write to the binding's cache line.
-  std::atomic<bool>& introduced = invocation.binding->introduced;
-  if (!introduced.load(std::memory_order_relaxed) && !introduced.exchange(true))
-    introduce(invocation, status);
+  std::atomic<bool>& has_run_first_hooks = invocation.binding->has_run_first_hooks;
+  if (!has_run_first_hooks.load(std::memory_order_relaxed) && !has_run_first_hooks.exchange(true))
+    run_first_hooks(invocation, status);
   const bool is_opencl = library_of(*call.function) == "opencl";
   if (status != 0 && !is_opencl) note_cuda_failure(invocation, status, notes);
   if (status == kClFailedEvent && is_opencl) opencl::note_failed_events(invocation, notes);

@@ -13,7 +13,7 @@ inline bool needs_hooks(const Invocation& invocation, record::Word result) {
           ? static_cast<int32_t>(result) != 0
           : function.status_from == record::StatusFrom::kParameter && result == 0;
   return function.hook != record::Hook::kNone || function.launches || may_have_failed ||
-         !invocation.binding->introduced.load(std::memory_order_relaxed);
+         !invocation.binding->has_run_first_hooks.load(std::memory_order_relaxed);
 }
 
 // Runs after the entry is recorded and before the call, for functions that have a hook.

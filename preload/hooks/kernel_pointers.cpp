@@ -76,11 +76,11 @@ void note_kernel_pointers(const Call& call, format::Encoder& notes) {
 
   KnownPages pages;
   MemoryGuard guard(live_stack(*call.log), pages);
-  const auto places = static_cast<uintptr_t>(call.arguments[array]);
+  const auto pointers = static_cast<uintptr_t>(call.arguments[array]);
   std::array<uint64_t, kMostParameters> values{};
   size_t count = 0;
   for (; count < kMostParameters && (layout == 0 || layout >> count != 0); ++count) {
-    const uintptr_t slot = places + count * sizeof(void*);
+    const uintptr_t slot = pointers + count * sizeof(void*);
     // With no layout, the array is taken to end where it stops pointing into the stack.
     if (layout == 0 && !(guard.on_stack(slot, sizeof slot) &&
                          guard.on_stack(load<uintptr_t>(slot), sizeof(uint64_t))))

@@ -73,7 +73,7 @@ void ask_cudnn(const Binding& binding, Version& version) {
   if (get_version != nullptr) unpack(get_version(), binding.release / 100U, version);
 }
 
-// With the library's own log on, our question would appear in the program's output.
+// With the library's own log on, our query would appear in the program's output.
 bool logs_its_calls() {
   for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
     const std::string_view text = *variable;
@@ -84,7 +84,8 @@ bool logs_its_calls() {
   return false;
 }
 
-// cuDNN 8 and 9 are fronts: asking one whose parts are missing prints an error, or aborts.
+// cuDNN 8 and 9 are front libraries: querying one whose parts are missing prints an error, or
+// aborts.
 bool cudnn_parts_are_loaded(const Binding& binding) {
   bool loaded = binding.release < 800;
   record::with_modules([&](record::Modules modules) {
@@ -104,7 +105,7 @@ void add_version_fact(uint32_t module, const Version& version) {
   });
 }
 
-// The driver may be loaded and yet never called in our sight. This question is safe at any time.
+// The driver may be loaded and yet never called through a wrapper. This query is safe at any time.
 void record_driver_level() {
   uint32_t driver = 0;
   record::with_modules([&](record::Modules modules) {

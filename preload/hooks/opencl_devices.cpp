@@ -11,39 +11,39 @@ constexpr uint32_t kDevicePlatform = 0x1031;
 constexpr uint32_t kDeviceVersion = 0x102f;
 constexpr uint32_t kPlatformName = 0x0902;
 
-// OpenCL 1.0 has them all, so no driver has cause to complain of the question.
-constexpr std::array<Question, 23> kDeviceQuestions = {{
-    {"name", 0x102b, Answer::kText},
-    {"vendor", 0x102c, Answer::kText},
-    {"version", kDeviceVersion, Answer::kText},
-    {"driver_version", 0x102d, Answer::kText},
-    {"extensions", 0x1030, Answer::kText},
-    {"type", 0x1000, Answer::kU64},
-    {"compute_units", 0x1002, Answer::kU32},
-    {"max_work_item_dimensions", 0x1003, Answer::kU32},
-    {"max_work_group_size", 0x1004, Answer::kSize},
-    {"max_work_item_sizes", 0x1005, Answer::kSizes},
-    {"address_bits", 0x100d, Answer::kU32},
-    {"max_allocation_bytes", 0x1010, Answer::kU64},
-    {"image2d_max_width", 0x1011, Answer::kSize},
-    {"image2d_max_height", 0x1012, Answer::kSize},
-    {"image3d_max_width", 0x1013, Answer::kSize},
-    {"image3d_max_height", 0x1014, Answer::kSize},
-    {"image3d_max_depth", 0x1015, Answer::kSize},
-    {"image_support", 0x1016, Answer::kU32},
-    {"base_alignment_bits", 0x1019, Answer::kU32},
-    {"memory_bytes", 0x101f, Answer::kU64},
-    {"max_constant_bytes", 0x1020, Answer::kU64},
-    {"local_memory_bytes", 0x1023, Answer::kU64},
-    {"queue_properties", 0x102a, Answer::kU64},
+// OpenCL 1.0 has them all, so no driver logs an error for the query.
+constexpr std::array<InfoParameter, 23> kDeviceParameters = {{
+    {"name", 0x102b, InfoType::kText},
+    {"vendor", 0x102c, InfoType::kText},
+    {"version", kDeviceVersion, InfoType::kText},
+    {"driver_version", 0x102d, InfoType::kText},
+    {"extensions", 0x1030, InfoType::kText},
+    {"type", 0x1000, InfoType::kU64},
+    {"compute_units", 0x1002, InfoType::kU32},
+    {"max_work_item_dimensions", 0x1003, InfoType::kU32},
+    {"max_work_group_size", 0x1004, InfoType::kSize},
+    {"max_work_item_sizes", 0x1005, InfoType::kSizes},
+    {"address_bits", 0x100d, InfoType::kU32},
+    {"max_allocation_bytes", 0x1010, InfoType::kU64},
+    {"image2d_max_width", 0x1011, InfoType::kSize},
+    {"image2d_max_height", 0x1012, InfoType::kSize},
+    {"image3d_max_width", 0x1013, InfoType::kSize},
+    {"image3d_max_height", 0x1014, InfoType::kSize},
+    {"image3d_max_depth", 0x1015, InfoType::kSize},
+    {"image_support", 0x1016, InfoType::kU32},
+    {"base_alignment_bits", 0x1019, InfoType::kU32},
+    {"memory_bytes", 0x101f, InfoType::kU64},
+    {"max_constant_bytes", 0x1020, InfoType::kU64},
+    {"local_memory_bytes", 0x1023, InfoType::kU64},
+    {"queue_properties", 0x102a, InfoType::kU64},
 }};
 
 // Each with the version that brought it.
-constexpr std::array<std::pair<int, Question>, 4> kLaterQuestions = {{
-    {12, {"image_max_buffer_size", 0x1040, Answer::kSize}},
-    {12, {"image_max_array_size", 0x1041, Answer::kSize}},
-    {20, {"svm_capabilities", 0x1053, Answer::kU64}},
-    {30, {"non_uniform_groups", 0x1065, Answer::kU32}},
+constexpr std::array<std::pair<int, InfoParameter>, 4> kLaterParameters = {{
+    {12, {"image_max_buffer_size", 0x1040, InfoType::kSize}},
+    {12, {"image_max_array_size", 0x1041, InfoType::kSize}},
+    {20, {"svm_capabilities", 0x1053, InfoType::kU64}},
+    {30, {"non_uniform_groups", 0x1065, InfoType::kU32}},
 }};
 
 constinit record::SeenKeys<64> recorded_devices;
@@ -65,10 +65,10 @@ void record_device(uint32_t module, Handle device) {
   if (!buffer) return;
   format::Encoder answers(buffer->data(), buffer->data() + buffer->size());
   const Query query(module, "clGetDeviceInfo", device);
-  for (const Question& question : kDeviceQuestions) query.append(question, answers);
+  for (const InfoParameter& parameter : kDeviceParameters) query.append(parameter, answers);
   const int version = version_of(query);
-  for (const auto& [since, question] : kLaterQuestions) {
-    if (version >= since) query.append(question, answers);
+  for (const auto& [since, parameter] : kLaterParameters) {
+    if (version >= since) query.append(parameter, answers);
   }
   if (const Handle platform = query.value<Handle>(kDevicePlatform).value_or(0)) {
     Query(module, "clGetPlatformInfo", platform).append_text("platform", kPlatformName, answers);

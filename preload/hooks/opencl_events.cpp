@@ -21,7 +21,9 @@ constexpr size_t kMostEventsAsked = 64;
 
 constinit std::atomic<int> open_user_events{0};
 
-Word& event_place(const Call& call) { return call.arguments[call.function->parameter_count - 1]; }
+Word& event_argument(const Call& call) {
+  return call.arguments[call.function->parameter_count - 1];
+}
 
 // It polls, since a blocking wait would never end if this thread is the driver's own, in a
 // callback.
@@ -37,7 +39,7 @@ std::optional<int32_t> await(const Invocation& invocation, Handle event) {
     const auto status = query.value<int32_t>(kExecutionStatus);
     if (!status || *status <= kComplete) return status;
     if (*status == kRunning || clock_ns(CLOCK_MONOTONIC) < deadline_ns) continue;
-    thread_state(*invocation.call.log).waits_in_vain = true;
+    thread_state(*invocation.call.log).wait_timed_out = true;
     return std::nullopt;
   }
 }
@@ -46,22 +48,22 @@ std::optional<int32_t> await(const Invocation& invocation, Handle event) {
 
 void count_user_event(int change) { open_user_events += change; }
 
-void lend_event(Call& call) {
-  if (call.log != nullptr && sync_setting() && event_place(call) == 0)
-    event_place(call) = reinterpret_cast<uintptr_t>(&call.count_place);
+void supply_event(Call& call) {
+  if (call.log != nullptr && sync_setting() && event_argument(call) == 0)
+    event_argument(call) = reinterpret_cast<uintptr_t>(&call.spare_output);
 }
 
 void note_opencl_wait(const Invocation& invocation, format::Encoder& notes) {
   const Call& call = invocation.call;
   if (!sync_setting()) return;
-  const auto event = load<Handle>(static_cast<uintptr_t>(event_place(call)));
+  const auto event = load<Handle>(static_cast<uintptr_t>(event_argument(call)));
   ThreadState& state = thread_state(*call.log);
-  if (call.depth == 0 && open_user_events == 0 && !state.waits_in_vain) {
+  if (call.depth == 0 && open_user_events == 0 && !state.wait_timed_out) {
     state.waits_for_launch = true;
     note_wait(await(invocation, event), notes);
     state.waits_for_launch = false;
   }
-  if (event_place(call) != reinterpret_cast<uintptr_t>(&call.count_place) || event == 0) return;
+  if (event_argument(call) != reinterpret_cast<uintptr_t>(&call.spare_output) || event == 0) return;
   if (auto* release =
           library_function<int32_t(Handle)>(invocation.binding->module, "clReleaseEvent"))
     release(event);

@@ -12,15 +12,15 @@ constexpr uint32_t kBuildLog = 0x1183;
 constexpr uint32_t kKernelProgram = 0x1194;
 constexpr size_t kMostKernels = 48;
 
-constexpr std::array<Question, 2> kKernelQuestions = {{
-    {"name", 0x1190, Answer::kText},
-    {"argument_count", 0x1191, Answer::kU32},
+constexpr std::array<InfoParameter, 2> kKernelParameters = {{
+    {"name", 0x1190, InfoType::kText},
+    {"argument_count", 0x1191, InfoType::kU32},
 }};
 
-constexpr std::array<Question, 3> kLimitQuestions = {{
-    {"max_work_group_size", 0x11b0, Answer::kSize},
-    {"required_size", 0x11b1, Answer::kSizes},
-    {"local_memory_bytes", 0x11b2, Answer::kU64},
+constexpr std::array<InfoParameter, 3> kLimitParameters = {{
+    {"max_work_group_size", 0x11b0, InfoType::kSize},
+    {"required_size", 0x11b1, InfoType::kSizes},
+    {"local_memory_bytes", 0x11b2, InfoType::kU64},
 }};
 
 // Statuses that are only reached once the call's own handles have been accepted. After any other, a
@@ -43,7 +43,7 @@ void append_limits(uint32_t module, Handle kernel, Handle device, format::Encode
   append_group("limits", notes, [&](format::Encoder& values) {
     values.pair("device", device);
     const Query query(module, "clGetKernelWorkGroupInfo", kernel, device);
-    for (const Question& question : kLimitQuestions) query.append(question, values);
+    for (const InfoParameter& parameter : kLimitParameters) query.append(parameter, values);
   });
 }
 
@@ -51,7 +51,7 @@ void append_kernel(uint32_t module, Handle kernel, format::Encoder& notes) {
   append_group("kernel", notes, [&](format::Encoder& values) {
     const Query query(module, "clGetKernelInfo", kernel);
     values.pair("handle", kernel);
-    for (const Question& question : kKernelQuestions) query.append(question, values);
+    for (const InfoParameter& parameter : kKernelParameters) query.append(parameter, values);
     const Handle program = query.value<Handle>(kKernelProgram).value_or(0);
     if (program == 0) return;
     std::array<Handle, kMostDevices> room{};

@@ -12,12 +12,12 @@ using Handle = uintptr_t;
 
 inline constexpr size_t kMostDevices = 16;
 
-enum class Answer : uint8_t { kU32, kU64, kSize, kSizes, kText };
+enum class InfoType : uint8_t { kU32, kU64, kSize, kSizes, kText };
 
-struct Question {
+struct InfoParameter {
   char key[28];
   uint32_t number;
-  Answer answer;
+  InfoType type;
 };
 
 // One clGet...Info function applied to one object, or to one object on one device.
@@ -30,34 +30,34 @@ class Query {
         device_(device) {}
 
   // The size of the answer, or zero. With an empty buffer, only that is asked for.
-  size_t ask(uint32_t question, std::span<std::byte> buffer) const {
+  size_t ask(uint32_t parameter, std::span<std::byte> buffer) const {
     using Plain = int32_t(Handle, uint32_t, size_t, void*, size_t*);
     using PerDevice = int32_t(Handle, Handle, uint32_t, size_t, void*, size_t*);
     if (function_ == nullptr) return 0;
     size_t size = buffer.size();
     const int32_t status =
-        device_ ? reinterpret_cast<PerDevice*>(function_)(object_, *device_, question,
+        device_ ? reinterpret_cast<PerDevice*>(function_)(object_, *device_, parameter,
                                                           buffer.size(), buffer.data(), &size)
-                : reinterpret_cast<Plain*>(function_)(object_, question, buffer.size(),
+                : reinterpret_cast<Plain*>(function_)(object_, parameter, buffer.size(),
                                                       buffer.data(), &size);
     return status != 0 ? 0 : buffer.empty() ? size : std::min(size, buffer.size());
   }
 
   template <class T>
-  [[nodiscard]] std::optional<T> value(uint32_t question) const {
+  [[nodiscard]] std::optional<T> value(uint32_t parameter) const {
     T answer{};
-    return ask(question, std::as_writable_bytes(std::span(&answer, 1))) == 0
+    return ask(parameter, std::as_writable_bytes(std::span(&answer, 1))) == 0
                ? std::nullopt
                : std::optional(answer);
   }
 
-  std::span<Handle> handles(uint32_t question, std::span<Handle> room) const {
-    return room.first(ask(question, std::as_writable_bytes(room)) / sizeof(Handle));
+  std::span<Handle> handles(uint32_t parameter, std::span<Handle> room) const {
+    return room.first(ask(parameter, std::as_writable_bytes(room)) / sizeof(Handle));
   }
 
   // These append a key and its value, or nothing if the library does not answer.
-  void append(const Question& question, format::Encoder& values) const;
-  void append_text(std::string_view key, uint32_t question, format::Encoder& values) const;
+  void append(const InfoParameter& parameter, format::Encoder& values) const;
+  void append_text(std::string_view key, uint32_t parameter, format::Encoder& values) const;
 
  private:
   void* function_;

@@ -24,7 +24,7 @@ void note_cuda_wait(const Invocation& invocation, format::Encoder& notes);
 
 void count_user_event(int change);
 // Gives the launch an event to wait for, if the program wants none.
-void lend_event(record::Call& call);
+void supply_event(record::Call& call);
 void note_opencl_wait(const Invocation& invocation, format::Encoder& notes);
 
 }  // namespace gputrace::preload

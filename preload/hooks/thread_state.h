@@ -4,18 +4,18 @@
 
 namespace gputrace::preload {
 
-inline constexpr size_t kMostAnnouncedArguments = 24;
+inline constexpr size_t kMostCuptiArguments = 24;
 
 // What the hooks remember about one thread, between calls or across one.
 struct ThreadState {
   uint64_t owner;  // A ThreadLog passes from thread to thread.
   bool waits_for_launch;
-  bool waits_in_vain;
+  bool wait_timed_out;
 
-  // The open call that CUPTI announced, if there is one.
-  const Binding* announced_by;
-  Invocation announced;
-  std::array<record::Word, kMostAnnouncedArguments + 1> announced_arguments;
+  // The open call that CUPTI reported, if there is one.
+  const Binding* cupti_binding;
+  Invocation cupti_call;
+  std::array<record::Word, kMostCuptiArguments + 1> cupti_arguments;
 
   // Notes from inside a call, for that call to keep if it fails.
   uint64_t inner_notes_for;
@@ -32,8 +32,8 @@ inline ThreadState& thread_state(record::ThreadLog& log) {
   if (state.owner != log.system_id) {
     state.owner = log.system_id;
     state.waits_for_launch = false;
-    state.waits_in_vain = false;
-    state.announced_by = nullptr;
+    state.wait_timed_out = false;
+    state.cupti_binding = nullptr;
     state.inner_notes_for = 0;
     state.cudnn_error[0] = '\0';
   }

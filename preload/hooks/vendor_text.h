@@ -7,7 +7,7 @@ namespace gputrace::preload {
 
 // Adds what the driver has logged since the last failure.
 void note_driver_log(format::Encoder& notes);
-// After a question of ours that failed.
+// After one of our own queries has failed.
 void skip_driver_log();
 
 void note_cudnn_error(const Invocation& invocation, int32_t status, format::Encoder& notes);

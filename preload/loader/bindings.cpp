@@ -82,7 +82,7 @@ Binding& resolve_export(size_t index, uintptr_t caller) {
     if (provider.address == 0) return;
     binding = bind(modules, {&kFunctions[entry.function], kVersions[entry.version].release},
                    provider.address, bindings.size());
-    if (binding != nullptr && !provider.has_rival) {
+    if (binding != nullptr && !provider.is_ambiguous) {
       export_bindings[index].store(
           generation << 16U | static_cast<uint64_t>(binding - bindings.data()),
           std::memory_order_release);

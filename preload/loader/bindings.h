@@ -18,7 +18,7 @@ struct Binding {
   bool begins_quickly = false;  // It may take record/calls/quick_call.h's way in, and out.
   bool ends_quickly = false;
   std::atomic<uint64_t> epoch_and_signature{0};
-  mutable std::atomic<bool> introduced{false};  // Its library's version is in the trace.
+  mutable std::atomic<bool> has_run_first_hooks{false};  // Its library's version is in the trace.
 };
 
 constinit inline std::array<Binding, GPUTRACE_MOST_BINDINGS> bindings{};

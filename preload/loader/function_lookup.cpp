@@ -70,9 +70,9 @@ Provider find_provider(Modules modules, const Module* importer, std::string_view
     const Rank rank = rank_of(modules, importer, module);
     if (module.loaded_at_start && (importer == nullptr || !importer->binds_deeply))
       return {&module, found.address, true, false};
-    best.has_rival = best_rank != Rank::kNone;
+    best.is_ambiguous = best_rank != Rank::kNone;
     if (rank <= best_rank) continue;
-    best = {&module, found.address, rank != Rank::kOutOfScope, best.has_rival};
+    best = {&module, found.address, rank != Rank::kOutOfScope, best.is_ambiguous};
     best_rank = rank;
   }
   return best;

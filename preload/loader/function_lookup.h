@@ -15,7 +15,7 @@ struct Provider {
   const record::Module* module = nullptr;
   uintptr_t address = 0;
   bool in_scope = false;  // Otherwise it is a guess: as far as we know, the importer cannot see it.
-  bool has_rival = false;  // Another importer might be given another.
+  bool is_ambiguous = false;  // Another importer might be given another.
 };
 
 // Whether a plugin's own dependencies, or those of the plugin that brought it, include `module`.

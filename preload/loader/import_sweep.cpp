@@ -22,7 +22,7 @@ namespace {
 using namespace record;
 
 // Every implementation of an API has at least one of these.
-constexpr std::string_view kTelltaleFunctions =
+constexpr std::string_view kProviderFunctions =
     "clGetPlatformIDs cuInit cuGetProcAddress_v2 cudaMalloc cudaGetLastError cudnnCreate "
     "cublasCreate_v2 cublasLtCreate";
 
@@ -31,7 +31,7 @@ constinit bool provider_seen = false;
 
 bool provides_gpu_api(const Module& module) {
   const ElfImage image = module.image();
-  for (std::string_view rest = kTelltaleFunctions; !rest.empty();) {
+  for (std::string_view rest = kProviderFunctions; !rest.empty();) {
     if (image.find_function(take_until(rest, ' '))) return true;
   }
   return false;

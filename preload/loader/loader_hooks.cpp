@@ -1,4 +1,4 @@
-// dlopen, dlsym and their kin, which must behave as ever while handing out wrappers.
+// dlopen, dlsym and related functions, which must behave as usual while returning wrappers.
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -15,7 +15,7 @@ namespace {
 using namespace record;
 
 // Ends a version that nothing has, and is cut from the error message that then quotes it.
-constexpr char kSpoiler = '\x7f';
+constexpr char kBadVersionMark = '\x7f';
 
 struct Caller {
   const char* plugin_name = nullptr;  // Null for a module that came with the program.
@@ -101,7 +101,7 @@ bool passes_calls_on(Modules modules, void* handle, std::string_view name,
 
 bool is_api(const char* name) { return name != nullptr && !functions_named(name).empty(); }
 
-void* answer_with_wrapper(uintptr_t* arguments, uintptr_t real, uintptr_t caller) {
+void* return_wrapper(uintptr_t* arguments, uintptr_t real, uintptr_t caller) {
   void* handle = reinterpret_cast<void*>(arguments[0]);
   const char* name = as_pointer<char>(arguments[1]);
   uintptr_t answer = real;
@@ -109,17 +109,17 @@ void* answer_with_wrapper(uintptr_t* arguments, uintptr_t real, uintptr_t caller
     if (!inside_tracer && !passes_calls_on(modules, handle, name, caller))
       answer = wrap_symbol(modules, name, real);
   });
-  return answer_with(arguments, answer);
+  return return_value(arguments, answer);
 }
 
 // A version that our exports do not answer to, so that the real dlvsym fails as it should.
-const char* spoiled(const char* version) {
+const char* unmatchable_version(const char* version) {
   static constinit std::array<std::array<char, sizeof(VersionInfo::name) + 1>, kVersionCount>
       copies{};
   const std::string_view wanted = version;
   for (size_t index = 0; index < kVersionCount; ++index) {
     if (wanted != kVersions[index].name) continue;
-    *std::ranges::copy(wanted, copies[index].data()).out = kSpoiler;
+    *std::ranges::copy(wanted, copies[index].data()).out = kBadVersionMark;
     return copies[index].data();
   }
   return version;
@@ -166,7 +166,7 @@ GPUTRACE_BEFORE(dlsym) {
   if (is_api(name) && !inside_tracer) {
     const KeepErrno keep_errno;
     if (const uintptr_t real = find_as_caller(handle, name, caller.pc))
-      return answer_with_wrapper(arguments, real, caller.pc);
+      return return_wrapper(arguments, real, caller.pc);
   }
   return GPUTRACE_CONTINUE(dlsym);
 }
@@ -179,7 +179,7 @@ GPUTRACE_BEFORE(dlvsym) {
   const KeepErrno keep_errno;
   const uintptr_t own = handle == RTLD_NEXT ? own_loader_function(name, caller.pc) : 0;
   if (own != 0 && GPUTRACE_NEXT(dlvsym)(RTLD_NEXT, name, version) != nullptr)
-    return answer_with(arguments, own);
+    return return_value(arguments, own);
   if (!is_api(name)) return GPUTRACE_CONTINUE(dlvsym);
   const bool is_scope = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
   uintptr_t real = is_scope
@@ -187,8 +187,8 @@ GPUTRACE_BEFORE(dlvsym) {
                        : reinterpret_cast<uintptr_t>(GPUTRACE_NEXT(dlvsym)(handle, name, version));
   // The program's own handle stands for the global scope.
   if (is_thunk(real)) real = search_scope(RTLD_DEFAULT, name, version, 0);
-  if (real != 0) return answer_with_wrapper(arguments, real, caller.pc);
-  arguments[2] = reinterpret_cast<uintptr_t>(spoiled(version));
+  if (real != 0) return return_wrapper(arguments, real, caller.pc);
+  arguments[2] = reinterpret_cast<uintptr_t>(unmatchable_version(version));
   return GPUTRACE_CONTINUE(dlvsym);
 }
 
@@ -219,7 +219,7 @@ extern "C" char* dlerror() noexcept {
   if (message != nullptr) {
     const gputrace::record::KeepErrno keep_errno;
     const std::string_view text = message;
-    if (text.ends_with(gputrace::preload::kSpoiler)) message[text.size() - 1] = '\0';
+    if (text.ends_with(gputrace::preload::kBadVersionMark)) message[text.size() - 1] = '\0';
     gputrace::preload::note_loader_error(message);
   }
   return message;

@@ -20,10 +20,10 @@ void append_utf8(uint32_t point, Text& text) {
 
 }  // namespace
 
-bool Objects::ask_kernel(uintptr_t address, size_t size) const {
+bool Objects::check_with_kernel(uintptr_t address, size_t size) const {
   if (address < kPageBytes || address + size < address) return false;
   for (uintptr_t page = address / kPageBytes; page <= (address + size - 1) / kPageBytes; ++page) {
-    if (pages_ == Pages::kAskOnce && slot_of(page).load(std::memory_order_relaxed) == ~page)
+    if (pages_ == Pages::kCheckOnce && slot_of(page).load(std::memory_order_relaxed) == ~page)
       continue;
     KnownPages none;
     if (!MemoryGuard({}, none).readable(page * kPageBytes, 1)) return false;

@@ -13,7 +13,7 @@ class Objects {
  public:
   // A running thread's frames keep alive all that they point to, so the kernel need be asked about
   // a page only once. After a crash, nothing can be taken for granted.
-  enum class Pages { kAskOnce, kAskEveryTime };
+  enum class Pages { kCheckOnce, kCheckEveryTime };
 
   Objects(const Layout& its_layout, Pages pages) : layout(its_layout), pages_(pages) {}
 
@@ -24,9 +24,9 @@ class Objects {
 
   [[gnu::always_inline]] bool readable(uintptr_t address, size_t size) const {
     const uintptr_t page = address / kPageBytes;
-    return (pages_ == Pages::kAskOnce && address % kPageBytes + size <= kPageBytes &&
+    return (pages_ == Pages::kCheckOnce && address % kPageBytes + size <= kPageBytes &&
             slot_of(page).load(std::memory_order_relaxed) == ~page) ||
-           ask_kernel(address, size);
+           check_with_kernel(address, size);
   }
 
   [[nodiscard]] uintptr_t type_of(uintptr_t object) const {
@@ -57,7 +57,7 @@ class Objects {
   static std::atomic<uintptr_t>& slot_of(uintptr_t page) {
     return readable_pages[page % readable_pages.size()];
   }
-  [[nodiscard]] bool ask_kernel(uintptr_t address, size_t size) const;
+  [[nodiscard]] bool check_with_kernel(uintptr_t address, size_t size) const;
   [[nodiscard]] bool has_type_flag(uintptr_t object, unsigned bit) const {
     return ((at(type_of(object) + layout.type_flags()) >> bit) & 1U) != 0;
   }

@@ -49,7 +49,7 @@ void read_stack(const Objects& objects, Need need, PythonStack& stack) {
 }
 
 // A notebook's cells, and whatever else is compiled on the fly, reuse one another's addresses. So
-// the end of the file's name and the start of the line table stand witness beside them.
+// the end of the file's name and the start of the line table are hashed with them.
 uint64_t fingerprint_code(const Objects& objects, uintptr_t code) {
   const Layout& layout = objects.layout;
   if (!objects.readable(code, layout.code_line_table + kWord)) return 0;
@@ -76,7 +76,7 @@ uint64_t fingerprint_code(const Objects& objects, uintptr_t code) {
 }
 
 // Finding lines and names takes far longer than seeing that nothing has changed.
-uint32_t recall_stack(const Objects& objects, uint32_t native) {
+uint32_t cached_stack(const Objects& objects, uint32_t native) {
   uint64_t hash = mix(trace_epoch(), uint64_t{native} << 32U);
   size_t left = kMostPythonFrames;
   for (FrameCursor frame(objects); frame && left > 0; frame.step(), --left)
@@ -89,18 +89,18 @@ uint32_t recall_stack(const Objects& objects, uint32_t native) {
   return id;
 }
 
-bool deserves_stack(const FunctionInfo& function) {
+bool needs_python_stack(const FunctionInfo& function) {
   return (function.effect == Effect::kCreates && !function.transient_subject) || function.builds ||
          function.waits || (function.launches && takes_launches);
 }
 
 uint32_t with_python_frames(uint32_t native, const FunctionInfo& function) {
-  if (!deserves_stack(function)) return native;
+  if (!needs_python_stack(function)) return native;
   const Layout* layout = known_layout();
   if (layout == nullptr || native == StackRecorder::kNotInDictionary) return native;
-  const Objects objects(*layout, Objects::Pages::kAskOnce);
+  const Objects objects(*layout, Objects::Pages::kCheckOnce);
   if (function.effect == Effect::kCreates) forget_exception();
-  return recall_stack(objects, native);
+  return cached_stack(objects, native);
 }
 
 // It is read back from the entry, so that calls which succeed need not keep it.
@@ -132,9 +132,9 @@ void note_failure(Call& call, format::Encoder& notes) {
   const uint32_t at_entry =
       layout == nullptr ? StackRecorder::kNotInDictionary : stack_at_entry(call);
   if (at_entry == StackRecorder::kNotInDictionary) return;
-  const Objects objects(*layout, Objects::Pages::kAskOnce);
+  const Objects objects(*layout, Objects::Pages::kCheckOnce);
   // A failure may be blamed, so it is read afresh; but polls fail millions of times.
-  const uint32_t whole = call.function->only_asks ? recall_stack(objects, at_entry)
+  const uint32_t whole = call.function->only_asks ? cached_stack(objects, at_entry)
                                                   : store_stack(objects, at_entry, Need::kUseful);
   if (whole == at_entry) return;
   notes.pair(format::kWholeStackNote, whole);
@@ -144,7 +144,7 @@ void note_failure(Call& call, format::Encoder& notes) {
 void read_stack_safely(PythonStack& stack) {
   stack.depth = 0;
   if (const Layout* layout = known_layout())
-    read_stack(Objects(*layout, Objects::Pages::kAskEveryTime), Need::kUseful, stack);
+    read_stack(Objects(*layout, Objects::Pages::kCheckEveryTime), Need::kUseful, stack);
 }
 
 }  // namespace gputrace::preload::python

@@ -27,8 +27,8 @@ constinit uint32_t printing_epoch = 0;
 constinit std::atomic<uint32_t> uncaught_epoch{0};
 constinit std::atomic<uint32_t> dying_epoch{0};  // A forked worker ends under its parent's frames.
 
-// What a thread is doing, as its outermost frame tells.
-struct Errand {
+// It shows whether the thread is running the program, or printing how it ended.
+struct OutermostFrame {
   uintptr_t code = 0;       // Zero if there is no frame.
   uintptr_t exception = 0;  // Among its arguments, as in sys.excepthook.
 };
@@ -56,7 +56,7 @@ bool is_stream_wrapper(const Objects& objects, uintptr_t code) {
       .ends_with("/gputrace/shown_exceptions.py");
 }
 
-Errand errand_of_thread(const Objects& objects) {
+OutermostFrame outermost_frame(const Objects& objects) {
   FrameCursor frame(objects);
   for (size_t left = kDeepestSearch; frame && left > 0; --left) {
     const FrameCursor inner = frame;
@@ -99,18 +99,18 @@ void describe_object(const Objects& objects, uintptr_t exception, Thrown& thrown
   }
 }
 
-[[gnu::noinline]] void overhear(int descriptor, const void* data, size_t size) {
+[[gnu::noinline]] void parse_output(int descriptor, const void* data, size_t size) {
   const KeepErrno keep_errno;
   const InsideTracer inside;
   const Layout* layout = known_layout();
   if (layout == nullptr || !is_running()) return;
-  const Objects objects(*layout, Objects::Pages::kAskOnce);
-  Errand errand = errand_of_thread(objects);
-  if (errand.code != 0 && errand.exception == 0) {
+  const Objects objects(*layout, Objects::Pages::kCheckOnce);
+  OutermostFrame outermost = outermost_frame(objects);
+  if (outermost.code != 0 && outermost.exception == 0) {
     const uintptr_t worker = descriptor == STDERR_FILENO ? dying_worker(objects) : 0;
-    if (worker == 0 && is_top_level_code(objects, errand.code)) forget_exception();
+    if (worker == 0 && is_top_level_code(objects, outermost.code)) forget_exception();
     if (worker == 0) return;
-    errand.code = worker;
+    outermost.code = worker;
     dying_epoch = trace_epoch();
   }
   KnownPages pages;
@@ -118,14 +118,14 @@ void describe_object(const Objects& objects, uintptr_t exception, Thrown& thrown
       !MemoryGuard({}, pages).readable(reinterpret_cast<uintptr_t>(data), size))
     return;
 
-  if (errand.code != printer || printing_epoch != trace_epoch()) {
+  if (outermost.code != printer || printing_epoch != trace_epoch()) {
     printing.reset();
-    printer = errand.code;
+    printer = outermost.code;
     printing_epoch = trace_epoch();
-    if (errand.exception != 0) describe_object(objects, errand.exception, printing.exception);
+    if (outermost.exception != 0) describe_object(objects, outermost.exception, printing.exception);
   }
   // With no frame, what goes to stdout is the program's own output being flushed.
-  if (descriptor == STDERR_FILENO || errand.exception != 0)
+  if (descriptor == STDERR_FILENO || outermost.exception != 0)
     printing.add({static_cast<const char*>(data), size});
   if (printing.exception.type.empty()) return;
   uncaught = printing;
@@ -135,7 +135,7 @@ void describe_object(const Objects& objects, uintptr_t exception, Thrown& thrown
 ssize_t write_for_interpreter(int descriptor, const void* data, size_t size) {
   if ((descriptor == STDERR_FILENO || descriptor == STDOUT_FILENO) && trace_epoch() != 0 &&
       !inside_tracer)
-    overhear(descriptor, data, size);
+    parse_output(descriptor, data, size);
   return real_write(descriptor, data, size);
 }
 

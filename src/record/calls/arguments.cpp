@@ -133,14 +133,14 @@ bool ArgumentEncoder::encode_before(size_t index) {
   }
   // Kernel arguments are set all the time, often from the heap. Asking the kernel about each would
   // cost more than the call, and a success will show that the library could read it.
-  const bool put_off = parameter.element == Element::kByte && parameter.read_before &&
-                       !parameter.read_after && address != 0 && !guard_.on_stack(address, 1);
-  if (address != 0 && (put_off || !parameter.read_before)) {
+  const bool deferred = parameter.element == Element::kByte && parameter.read_before &&
+                        !parameter.read_after && address != 0 && !guard_.on_stack(address, 1);
+  if (address != 0 && (deferred || !parameter.read_before)) {
     values_.marked(format::kAddress, address);
   } else {
     encode_pointee(index);
   }
-  return put_off;
+  return deferred;
 }
 
 uint64_t ArgumentEncoder::count_in(int8_t index) const {

@@ -57,7 +57,7 @@ class ArgumentEncoder {
         guard_(guard),
         values_(values) {}
 
-  // Returns true if reading the argument was put off until the call has returned.
+  // Returns true if reading the argument was deferred until the call has returned.
   bool encode_before(size_t index);
 
   // What a pointer argument leads to.

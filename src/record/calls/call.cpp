@@ -24,7 +24,7 @@ namespace {
 
 // A longjmp leaves no mark but this: a new call whose stack no longer holds the open one.
 bool was_jumped_out_of(ThreadLog& log, const OpenCall& open, const Registers& caller) {
-  if (open.was_announced()) return !announced_calls_return;
+  if (open.is_from_cupti()) return !cupti_callbacks_on;
   const bool is_higher = open.caller_sp < caller.sp && log.own_stack.contains(open.caller_sp) &&
                          log.own_stack.contains(caller.sp);
   return is_higher || open.caller_sp == caller.sp ||
@@ -57,22 +57,22 @@ bool repeats(const ThreadLog& log, const OpenCall& open, const Call& call) {
   MemoryGuard guard(live_stack(log), pages);
   ArgumentEncoder arguments(*call.function, call.arguments, guard, values);
   for (size_t index = first; index < call.function->parameter_count; ++index) {
-    if (arguments.encode_before(index)) call.put_off |= uint64_t{1} << index;
+    if (arguments.encode_before(index)) call.deferred |= uint64_t{1} << index;
   }
   return values;
 }
 
-void lend_places(Call& call) {
+void supply_null_outputs(Call& call) {
   const FunctionInfo& function = *call.function;
-  call.status_place = 0;
-  call.count_place = 0;
+  call.spare_status = 0;
+  call.spare_output = 0;
   if (function.status_from == StatusFrom::kParameter &&
       call.arguments[function.status_parameter] == 0) {
-    call.arguments[function.status_parameter] = reinterpret_cast<uintptr_t>(&call.status_place);
+    call.arguments[function.status_parameter] = reinterpret_cast<uintptr_t>(&call.spare_status);
   }
   if (function.supplied_count != kNoParameter && call.arguments[function.supplied_count] == 0 &&
       call.arguments[function.supplied_array] != 0) {
-    call.arguments[function.supplied_count] = reinterpret_cast<uintptr_t>(&call.count_place);
+    call.arguments[function.supplied_count] = reinterpret_cast<uintptr_t>(&call.spare_output);
   }
 }
 
@@ -106,9 +106,10 @@ void lend_places(Call& call) {
                                parameter.form == Form::kOne;
     const bool is_output =
         parameter.read_after && index != function.status_parameter && (!failed || is_new_handle);
-    const bool was_put_off = ((call.put_off >> index) & 1U) != 0;
-    const bool is_lent = call.arguments[index] == reinterpret_cast<uintptr_t>(&call.count_place);
-    if (!(is_output || was_put_off) || call.arguments[index] == 0 || is_lent) continue;
+    const bool was_deferred = ((call.deferred >> index) & 1U) != 0;
+    const bool is_supplied =
+        call.arguments[index] == reinterpret_cast<uintptr_t>(&call.spare_output);
+    if (!(is_output || was_deferred) || call.arguments[index] == 0 || is_supplied) continue;
     values.number(static_cast<uint64_t>(index));
     arguments.encode_pointee(static_cast<size_t>(index));
   }
@@ -179,7 +180,7 @@ bool recover_from_jump(const Registers& caller) {
   if (log->depth != 0 && !fits_under_open_calls(*log, call, caller)) return;
 
   const uint64_t elapsed = log->ticks_since_last(read_ticks());
-  call.put_off = 0;
+  call.deferred = 0;
   call.entry = log->append(format::Tag::kEntry, [&](format::Encoder& values) {
     values.number(signature);
     values.number(elapsed);
@@ -198,7 +199,7 @@ bool recover_from_jump(const Registers& caller) {
   call.site_hash = site_hash(
       signature, stack != StackRecorder::kNotInDictionary ? stack : log->stacks.last_hash());
   open_call(call, *log);
-  lend_places(call);
+  supply_null_outputs(call);
 
   // Counted before the call, since another thread may be given the same handle as soon as it is
   // free.
@@ -242,7 +243,7 @@ bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argumen
         values.number(log.next_call - 1 - call.number);
         values.number(elapsed);
         values.signed_number(status);
-        if (function.has_outputs || call.put_off != 0 ||
+        if (function.has_outputs || call.deferred != 0 ||
             function.status_from != StatusFrom::kResult) {
           values = with_outputs(values, call, status != 0);
         }

@@ -8,29 +8,29 @@ namespace gputrace::record {
 // One call on its way through a wrapper.
 struct Call {
   const FunctionInfo* function;
-  Word* arguments;  // With one more place at the end, for the result.
+  Word* arguments;  // With one more word at the end, for the result.
   ThreadLog* log;   // Null when the call is not being recorded; the rest is then unset.
   uint32_t epoch;
   uint32_t depth;
   uint64_t number;
   uint64_t start_ticks;
   uint64_t site_hash;
-  uint64_t put_off;  // A bit for each argument to be read after the call.
+  uint64_t deferred;  // A bit for each argument to be read after the call.
   std::span<const uint8_t> entry;
   const format::ChunkHeader* entry_chunk;
   uint64_t entry_chunk_sequence;
-  // Lent to the library where the program passed null.
-  int32_t status_place;
-  uint64_t count_place;
+  // Passed to the library where the program passed null.
+  int32_t spare_status;
+  uint64_t spare_output;
 };
 
 // Set while the tracer itself runs on this thread. What it calls is not recorded, and neither is a
 // call from a signal handler that interrupts it.
 constinit inline thread_local bool inside_tracer = false;
 
-// Cleared when CUPTI's callbacks stop, as the returns of the calls that they announced will not
+// Cleared when CUPTI's callbacks stop, as the returns of the calls that they reported will not
 // come.
-constinit inline std::atomic<bool> announced_calls_return{false};
+constinit inline std::atomic<bool> cupti_callbacks_on{false};
 
 // Where on the stack the tracer was entered.
 constinit inline thread_local uintptr_t tracer_frame = 0;

@@ -149,11 +149,11 @@ constexpr uint32_t kMostSites = 3072;
 // Each kind of call has its own pool, so that none can crowd out another.
 struct KeptCalls {
   CellPool object_cells;
-  CellPool question_cells;
+  CellPool probe_cells;
   CellPool failure_cells;
   CellPool success_cells;
   uint32_t site_count = 0;
-  uint32_t question_site_count = 0;
+  uint32_t probe_site_count = 0;
   IdTable<size_t{2} * kMostSites> site_ids;
   IdTable<size_t{2} * kMostSites> first_site_of_kind;
   std::array<FailureSite, kMostSites + 1> sites{};
@@ -168,8 +168,7 @@ uint64_t key_of(const FunctionInfo& function, Word object) {
 
 void store_failure(const TraceLock& lock, FailureSite& site, CellPool::Cell& cell,
                    const FinishedCall& call) {
-  if (call.function.only_asks)
-    return kept.question_cells.store(lock, cell, call, chunk_share(64) + 1);
+  if (call.function.only_asks) return kept.probe_cells.store(lock, cell, call, chunk_share(64) + 1);
   kept.failure_cells.store(lock, cell, call, chunk_share(16) + 2);
   for (CellPool::Cell& success : std::span(site.successes).first(site.watch.site_count)) {
     if (success.bytes != nullptr && --success.owner_count() == 0)
@@ -214,12 +213,12 @@ void keep_failure(const FinishedCall& call, int32_t status) {
   const uint64_t kind_hash = mix(mix(1, static_cast<uint64_t>(&call.function - kFunctions)),
                                  static_cast<uint32_t>(status));
   uint64_t site_hash = mix(kind_hash, call.site_hash);
-  // Polls fail millions of times; one example says it all, and spares them the lock.
+  // Polls fail millions of times; one example is enough, and avoids the lock.
   if (call.function.only_asks && kept.site_ids.find(site_hash) != 0) return;
   const TraceLock lock;
   if (!lock) return;
-  // One failure from thousands of places must leave room for others, so its later places share a
-  // site.
+  // One failure from thousands of call sites must leave room for others, so its later ones share an
+  // entry.
   const uint32_t first_site = kept.first_site_of_kind.find(kind_hash);
   const bool has_had_its_share =
       first_site != 0 && kept.sites[first_site].sites_of_its_kind >=
@@ -228,9 +227,9 @@ void keep_failure(const FinishedCall& call, int32_t status) {
   if (const uint32_t site = kept.site_ids.find(site_hash))
     return store_failure(lock, kept.sites[site], kept.sites[site].latest, call);
   if (kept.site_count == kMostSites ||
-      (call.function.only_asks && kept.question_site_count == kMostSites / 3))
+      (call.function.only_asks && kept.probe_site_count == kMostSites / 3))
     return;
-  if (call.function.only_asks) ++kept.question_site_count;
+  if (call.function.only_asks) ++kept.probe_site_count;
   const uint32_t site = ++kept.site_count;
   kept.site_ids.add(lock, site_hash, site);
   if (first_site == 0) kept.first_site_of_kind.add(lock, kind_hash, site);

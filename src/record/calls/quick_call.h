@@ -14,9 +14,9 @@ inline constexpr ptrdiff_t kQuickRecordRoom =
     format::kRecordHeaderBytes + (4 + kMostQuickParameters) * format::kMostSmallValueBytes;
 
 inline bool may_begin_quickly(const FunctionInfo& function) {
-  const bool lends_a_place =
+  const bool supplies_an_output =
       function.status_from == StatusFrom::kParameter || function.supplied_count != kNoParameter;
-  return function.parameter_count <= kMostQuickParameters && !lends_a_place &&
+  return function.parameter_count <= kMostQuickParameters && !supplies_an_output &&
          !counts_a_reference(function);
 }
 
@@ -33,7 +33,7 @@ inline bool may_end_quickly(const FunctionInfo& function) {
   if (stack == StackRecorder::kNotInDictionary) [[unlikely]]
     return false;
   call.site_hash = site_hash(signature, stack);
-  call.put_off = 0;
+  call.deferred = 0;
   const uint64_t elapsed = log.ticks_since_last(read_ticks());
   describe_call(call, log, 0, caller, log.last_ticks + elapsed);
 
@@ -54,7 +54,7 @@ inline bool may_end_quickly(const FunctionInfo& function) {
 // For a call that has succeeded.
 [[gnu::always_inline]] inline bool end_call_quickly(const Call& call, ThreadLog& log) {
   if (trace_epoch() != call.epoch || log.depth != call.depth + 1 ||
-      log.next_call != call.number + 1 || call.put_off != 0 ||
+      log.next_call != call.number + 1 || call.deferred != 0 ||
       log.watch.wants(call.number, call.site_hash) ||
       log.space.end - log.space.next < kQuickRecordRoom) [[unlikely]] {
     return false;

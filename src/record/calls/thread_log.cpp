@@ -80,7 +80,7 @@ void give_up_chunk(const TraceLock& lock, ThreadLog& log) {
 
 }  // namespace
 
-bool ThreadLog::introduce_thread() {
+bool ThreadLog::write_thread_record() {
   return !space
               .append(format::Tag::kThread,
                       [&](format::Encoder& values) {
@@ -107,9 +107,9 @@ bool ThreadLog::switch_chunk() {
     should_grow = should_grow_ahead(lock);
   }
   if (chunk != nullptr) space = RecordSpace::of(chunk);
-  const bool is_introduced = introduce_thread();
+  const bool is_written = write_thread_record();
   if (should_grow) grow_ahead();
-  return is_introduced;
+  return is_written;
 }
 
 void ThreadLog::start_afresh() {
@@ -139,7 +139,7 @@ ThreadLog* start_thread_log() {
   log->last_ticks = read_ticks();
   log->own_stack = find_own_stack();
   log->stacks.reset(log->own_stack);
-  if (!log->introduce_thread()) log->space = {};
+  if (!log->write_thread_record()) log->space = {};
   own_log = log;
   log->signal_stack.offer();
   if (has_exit_key) GPUTRACE_NEXT(pthread_setspecific)(exit_key, log);

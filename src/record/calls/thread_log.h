@@ -17,7 +17,7 @@ struct OpenCall {
   const Word* arguments;
 
   // CUPTI told of it from a callback, so no frame of ours waits for it to return.
-  [[nodiscard]] bool was_announced() const { return caller_sp == 0; }
+  [[nodiscard]] bool is_from_cupti() const { return caller_sp == 0; }
 };
 
 // The call sites that have succeeded since the thread's latest failure. It spares most calls the
@@ -83,7 +83,7 @@ struct ThreadLog {
   bool switch_chunk();
   // After a record, or a stack, was left half made.
   void start_afresh();
-  bool introduce_thread();
+  bool write_thread_record();
 };
 
 // A thread may cost 256 KiB, and the rest is for the pages of its signal stack that get used.

@@ -42,7 +42,7 @@ bool undo_failed_touch(ucontext_t& context) {
   return true;
 }
 
-bool MemoryGuard::ask_kernel(uintptr_t address, size_t size) {
+bool MemoryGuard::check_with_kernel(uintptr_t address, size_t size) {
   if (size == 0) return true;
   if (address + size < address) return false;
   for (uintptr_t page = address / kPageBytes; page <= (address + size - 1) / kPageBytes; ++page) {

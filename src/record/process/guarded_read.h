@@ -69,7 +69,7 @@ class MemoryGuard {
     return live_stack_.contains(address, size);
   }
   bool readable(uintptr_t address, size_t size) {
-    return on_stack(address, size) || ask_kernel(address, size);
+    return on_stack(address, size) || check_with_kernel(address, size);
   }
 
   // The text up to its zero, the limit, or the end of readable memory.
@@ -82,7 +82,7 @@ class MemoryGuard {
   }
 
  private:
-  bool ask_kernel(uintptr_t address, size_t size);
+  bool check_with_kernel(uintptr_t address, size_t size);
 
   AddressRange live_stack_;
   KnownPages& known_;

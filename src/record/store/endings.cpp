@@ -102,7 +102,7 @@ void record_ending(EndingKind kind, const Registers& where, FillRecord fill,
   write_cell(kind, fill, &located);
   read_python(python);
   if (python.depth != 0) write_cell(kind, fill, &located, python.frames());
-  // A signal is the last word. Threads that would crash or exit after it wait for it to strike.
+  // Nothing follows a signal. Threads that would crash or exit after it wait for it to strike.
   if (kind != EndingKind::kSignal) writer = 0;
 }
 

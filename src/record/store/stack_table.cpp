@@ -116,7 +116,7 @@ bool StackRecorder::skips(const Registers& caller, uintptr_t earlier_pc,
   for (const TrailWord& word :
        last_walk_ != nullptr ? cache_.trail_of(*last_walk_) : trail_.words()) {
     if (trail_.is_frame_pointer(word)) continue;
-    if (word.place >= earlier_sp) return true;
+    if (word.address >= earlier_sp) return true;
     if (code_address(word.value) == earlier_pc) break;
   }
   return false;

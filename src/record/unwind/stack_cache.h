@@ -12,8 +12,8 @@ namespace gputrace::record {
 class StackCache {
  public:
   struct Key {
-    uintptr_t value;  // The call site; or the value that set this walk apart.
-    uintptr_t place;  // The stack pointer; or the cached word that had another value.
+    uintptr_t value;    // The call site; or the value that set this walk apart.
+    uintptr_t address;  // The stack pointer; or the cached word that had another value.
 
     bool operator==(const Key&) const = default;
   };
@@ -31,7 +31,7 @@ class StackCache {
     for (Key key{now.pc, now.sp};;) {
       Walk* walk = &walks_[slot_for(key)];
       while (walk->key != key) [[unlikely]] {
-        if (walk->key.place == 0) {
+        if (walk->key.address == 0) {
           vacancy_ = walk;
           missed_ = key;
           return nullptr;
@@ -39,9 +39,9 @@ class StackCache {
         walk = &walks_[static_cast<size_t>(walk - walks_.data() + 1) % walks_.size()];
       }
       const TrailWord* word = walk->first_unread;
-      while ((key.value = load<uintptr_t>(word->place)) == word->value) ++word;
-      if (word->place == end_place()) return walk;
-      key.place = reinterpret_cast<uintptr_t>(word);
+      while ((key.value = load<uintptr_t>(word->address)) == word->value) ++word;
+      if (word->address == sentinel_address()) return walk;
+      key.address = reinterpret_cast<uintptr_t>(word);
       parent_ = walk;
     }
   }
@@ -53,13 +53,13 @@ class StackCache {
   void add(const Registers& now, std::span<const TrailWord> trail, uint32_t id) {
     if (walk_count_ == walks_.size() / 2 || trail.size() >= words_.size() - word_count_)
       return clear();
-    const size_t shared = missed_.place == now.sp
+    const size_t shared = missed_.address == now.sp
                               ? 0
-                              : static_cast<size_t>(as_pointer<TrailWord>(missed_.place) + 1 -
+                              : static_cast<size_t>(as_pointer<TrailWord>(missed_.address) + 1 -
                                                     trail_of(*parent_).data());
     TrailWord* first = words_.data() + word_count_;
     // The last word never matches, which spares `find` a count.
-    *std::ranges::copy(trail, first).out = {end_place(), ~kAtTheEnd};
+    *std::ranges::copy(trail, first).out = {sentinel_address(), ~kAtTheEnd};
     *vacancy_ = {missed_, first + std::min(shared, trail.size()), id,
                  static_cast<uint16_t>(word_count_), static_cast<uint16_t>(trail.size())};
     word_count_ += trail.size() + 1;
@@ -76,10 +76,10 @@ class StackCache {
   static constexpr unsigned kSlotBits = 10;
   static constexpr uintptr_t kAtTheEnd = 0;
 
-  static uintptr_t end_place() { return reinterpret_cast<uintptr_t>(&kAtTheEnd); }
+  static uintptr_t sentinel_address() { return reinterpret_cast<uintptr_t>(&kAtTheEnd); }
 
   static size_t slot_for(Key key) {
-    return ((key.value ^ (uint64_t{key.place} << 20U)) * 0x9e3779b97f4a7c15) >> (64U - kSlotBits);
+    return ((key.value ^ (uint64_t{key.address} << 20U)) * 0x9e3779b97f4a7c15) >> (64U - kSlotBits);
   }
 
   size_t walk_count_ = 0;

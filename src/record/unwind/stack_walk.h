@@ -20,7 +20,7 @@ struct Stack {
 
 // A word that a walk read: from the stack, or from the trail's copy of a frame pointer.
 struct TrailWord {
-  uintptr_t place;
+  uintptr_t address;
   uintptr_t value;
 };
 
@@ -34,11 +34,12 @@ class StackTrail {
     complete_ = true;
   }
 
-  // Gives registers a place in memory, so that a word is checked in one way wherever it came from.
+  // Gives registers an address in memory, so that a word is checked in one way wherever it came
+  // from.
   void copy_frame_pointers(const Registers& registers) { fp_ = registers.fp; }
 
   [[nodiscard]] bool is_frame_pointer(const TrailWord& word) const {
-    return word.place - reinterpret_cast<uintptr_t>(fp_.data()) < sizeof fp_;
+    return word.address - reinterpret_cast<uintptr_t>(fp_.data()) < sizeof fp_;
   }
 
   void add(uintptr_t address, uintptr_t value) { append({address, value}); }

@@ -1,4 +1,4 @@
-// Calls from unusual places, and calls that are left in unusual ways.
+// Calls from unusual call sites, and calls that are left in unusual ways.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <ucontext.h>

@@ -82,12 +82,12 @@ SCENARIO(killed) {
   for (;;) pause();
 }
 
-// Arguments: the calls to make between the cause and its symptom, and the places that fail before
-// it.
+// Arguments: the calls to make between the cause and its symptom, and the call sites that fail
+// before it.
 SCENARIO(ignored_failure) {
   open_gpu();
-  const auto places = static_cast<uint32_t>(atol(arguments[1]));
-  for (uint32_t path = 1; path <= 2 * places; ++path) harmless_failure(1 + path % places);
+  const auto call_sites = static_cast<uint32_t>(atol(arguments[1]));
+  for (uint32_t path = 1; path <= 2 * call_sites; ++path) harmless_failure(1 + path % call_sites);
   cl_mem live = clCreateBuffer(gpu.context, 0, 12345, nullptr, nullptr);      // live
   cl_mem lost = clCreateBuffer(gpu.context, 0, 1U << 30U, nullptr, nullptr);  // culprit
   flood(atol(arguments[0]));

@@ -1,4 +1,4 @@
-// Calls made again and again from one place, as the recorder takes a shorter way through those.
+// Calls made again and again from one call site, as the recorder takes a shorter way through those.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +15,7 @@ namespace {
   clSetKernelArg(gpu.kernel, index, size, value);
 }
 
-// Hides the count, so that no loop is unrolled into several places.
+// Hides the count, so that no loop is unrolled into several call sites.
 [[gnu::noipa]] int turns(int count) { return count; }
 
 }  // namespace
@@ -25,9 +25,9 @@ SCENARIO(values_of_every_size) {
   std::array<unsigned char, 16> on_stack{};
   std::iota(on_stack.begin(), on_stack.end(), 0xa1);
   const std::vector<unsigned char> on_heap(on_stack.begin(), on_stack.end());
-  const std::array<const void*, 3> places = {on_stack.data(), on_heap.data(), nullptr};
+  const std::array<const void*, 3> values = {on_stack.data(), on_heap.data(), nullptr};
   for (int turn = 0; turn < turns(3 * 16); ++turn)
-    set_argument(0, static_cast<size_t>(turn % 16) + 1, places.at(static_cast<size_t>(turn / 16)));
+    set_argument(0, static_cast<size_t>(turn % 16) + 1, values.at(static_cast<size_t>(turn / 16)));
   return 0;
 }
 

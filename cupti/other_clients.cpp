@@ -1,4 +1,4 @@
-#include "cupti/rivals.h"
+#include "cupti/other_clients.h"
 
 #include <fcntl.h>
 #include <sys/syscall.h>
@@ -46,9 +46,9 @@ class SectionSearch {
   }
 
  private:
-  static bool read_at(const File& file, uint64_t offset, void* place, size_t size) {
+  static bool read_at(const File& file, uint64_t offset, void* buffer, size_t size) {
     return syscall(SYS_lseek, file.descriptor(), static_cast<long>(offset), SEEK_SET) >= 0 &&
-           syscall(SYS_read, file.descriptor(), place, size) == static_cast<long>(size);
+           syscall(SYS_read, file.descriptor(), buffer, size) == static_cast<long>(size);
   }
 
   bool contains(const File& file, const ElfW(Shdr) & section, std::string_view text) {
@@ -64,20 +64,20 @@ class SectionSearch {
   std::array<char, size_t{256} * 1024> block_;
 };
 
-enum class Suspicion { kNone, kPossible, kCertain };
+enum class StaticCopy { kNone, kPossible, kCertain };
 
-Suspicion suspect(const Module& module) {
-  if (module.is_tracer() || is_gpu_module(module)) return Suspicion::kNone;
+StaticCopy check_symbols(const Module& module) {
+  if (module.is_tracer() || is_gpu_module(module)) return StaticCopy::kNone;
   const ElfImage image = module.image();
   if (image.find_function("cuptiSubscribe") || image.find_function("cuptiActivityEnable"))
-    return Suspicion::kCertain;
+    return StaticCopy::kCertain;
   bool opens_libraries = false;  // As CUPTI does, to reach the driver.
   bool uses_shared_copy = false;
   image.for_each_import([&](const Import& import) {
     opens_libraries = opens_libraries || import.name == "dlopen";
     uses_shared_copy = uses_shared_copy || import.name.starts_with("cupti");
   });
-  return opens_libraries && !uses_shared_copy ? Suspicion::kPossible : Suspicion::kNone;
+  return opens_libraries && !uses_shared_copy ? StaticCopy::kPossible : StaticCopy::kNone;
 }
 
 }  // namespace
@@ -95,17 +95,17 @@ std::string_view injected_tool() {
 
 bool find_static_copy(Path& module_path) {
   for (;;) {
-    Suspicion suspicion = Suspicion::kNone;
+    StaticCopy copy = StaticCopy::kNone;
     with_modules([&](Modules modules) {
       for (const Module& module : modules) {
-        if (module.id <= last_examined || suspicion != Suspicion::kNone) continue;
+        if (module.id <= last_examined || copy != StaticCopy::kNone) continue;
         last_examined = module.id;
-        suspicion = suspect(module);
+        copy = check_symbols(module);
         module_path.clear() << (*module.loader_name == '\0' ? "/proc/self/exe"
                                                             : module.loader_name);
       }
     });
-    if (suspicion != Suspicion::kPossible) return suspicion == Suspicion::kCertain;
+    if (copy != StaticCopy::kPossible) return copy == StaticCopy::kCertain;
     if (const Mapped<SectionSearch> search; search && search->has_cupti(module_path.c_str()))
       return true;
   }
