@@ -10,7 +10,8 @@ import contextlib
 import sys
 import threading
 import traceback
-from typing import Any, Callable
+from collections.abc import Callable
+from typing import Any
 
 from .errors import GputraceError
 

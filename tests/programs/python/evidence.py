@@ -22,7 +22,9 @@ class OpenCl:
     def allocate(self, size):
         """Frees the buffer at once, so that its creation is not kept as a live object's."""
         status = c_int()
-        buffer = self.cl.clCreateBuffer(self.context, c_uint64(1), c_size_t(size), None, byref(status))
+        buffer = self.cl.clCreateBuffer(
+            self.context, c_uint64(1), c_size_t(size), None, byref(status)
+        )
         if buffer:
             self.cl.clReleaseMemObject(c_void_p(buffer))
         return status.value
@@ -44,7 +46,9 @@ TOO_LARGE = 1 << 50
 def retries_by_another_function():
     gpu = OpenCl()
     gpu.allocate(TOO_LARGE)
-    buffer = gpu.cl.clCreateBufferWithProperties(gpu.context, None, c_uint64(1), c_size_t(64), None, None)
+    buffer = gpu.cl.clCreateBufferWithProperties(
+        gpu.context, None, c_uint64(1), c_size_t(64), None, None
+    )
     gpu.cl.clReleaseMemObject(c_void_p(buffer))
     gpu.wrap_trace()
 
@@ -118,7 +122,9 @@ def catch(show):
             try:
                 raise KeyError(gpu.allocate(TOO_LARGE))
             except KeyError as error:
-                raise RuntimeError(f"no buffer {attempt}\nfor {os.environ['HOME']}/x") from error  # raise
+                raise RuntimeError(
+                    f"no buffer {attempt}\nfor {os.environ['HOME']}/x"
+                ) from error  # raise
         except RuntimeError as error:
             show(error)
     print(gputrace.report().data["ending"]["kind"])

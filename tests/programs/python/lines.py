@@ -1,4 +1,4 @@
-"""Fails a call from many kinds of call site, and prints where Python itself says that each was made.
+"""Fails at many kinds of call site, and prints where Python itself says that each was.
 
 It needs only ctypes, which releases the GIL, so that any interpreter can run it.
 """
