@@ -122,9 +122,8 @@ def catch(show):
             try:
                 raise KeyError(gpu.allocate(TOO_LARGE))
             except KeyError as error:
-                raise RuntimeError(
-                    f"no buffer {attempt}\nfor {os.environ['HOME']}/x"
-                ) from error  # raise
+                text = f"no buffer {attempt}\nfor {os.environ['HOME']}/x"
+                raise RuntimeError(text) from error  # raise
         except RuntimeError as error:
             show(error)
     print(gputrace.report().data["ending"]["kind"])
