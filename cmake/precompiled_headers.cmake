@@ -3,7 +3,7 @@ set(GPUTRACE_USUAL_HEADERS <algorithm> <array> <deque> <filesystem> <fmt/format.
                            <memory> <optional> <ranges> <set> <span> <unordered_map> <vector>)
 
 target_precompile_headers(gputrace_read PRIVATE ${GPUTRACE_USUAL_HEADERS})
-foreach(part symbols model diagnose doctor report share)
+foreach(part symbols model installation diagnose families doctor report share)
   target_precompile_headers(gputrace_${part} REUSE_FROM gputrace_read)
 endforeach()
 target_precompile_headers(gputrace PRIVATE ${GPUTRACE_USUAL_HEADERS})

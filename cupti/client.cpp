@@ -7,24 +7,22 @@
 #include <ctime>
 
 #include "cupti/buffers.h"
-#include "cupti/callbacks.h"
-#include "cupti/rivals.h"
+#include "cupti/correlation.h"
+#include "cupti/other_clients.h"
 #include "cupti/search.h"
-#include "preload/hooks/library_query.h"
-#include "preload/hooks/sync.h"
-#include "preload/settings.h"
-#include "record/activity.h"
-#include "record/clock.h"
-#include "record/dictionary.h"
+#include "record/calls/call.h"
 #include "record/id_table.h"
-#include "record/module_facts.h"
-#include "record/next_function.h"
+#include "record/process/clock.h"
+#include "record/process/library_query.h"
+#include "record/process/next_function.h"
+#include "record/store/activity.h"
+#include "record/store/dictionary.h"
+#include "record/store/module_facts.h"
 
 namespace gputrace::cupti {
 namespace {
 
 using namespace record;
-using preload::library_function;
 
 enum class State { kIdle, kStarting, kRecording, kStopping, kStopped };
 
@@ -35,11 +33,12 @@ constexpr int kLongestWait = 50'000;
 constinit std::atomic<State> state{State::kIdle};
 constinit std::atomic<bool> program_uses_cupti{false};
 constinit std::atomic<int> flushes_under_way{0};
+constinit Host host{};
 constinit Library library{};
 constinit AddressRange library_range;
 constinit Subscriber subscriber = nullptr;
 
-void tell(std::string_view what, std::string_view detail = {}, Status status = 0) {
+void record_state(std::string_view what, std::string_view detail = {}, Status status = 0) {
   add_fact("cupti", [&](format::Encoder& values) {
     values.pair("state", what);
     values.pair("ticks", read_ticks());
@@ -105,8 +104,8 @@ void flush_at_exit(int /*status*/, void* /*unused*/) {
 
 // Another copy can attach to the driver only once ours has let go of it, which needs an idle GPU.
 void detach(bool for_another_copy) {
-  if (for_another_copy) preload::wait_for_context();
-  stop_callbacks();
+  if (for_another_copy) host.wait_for_gpu();
+  cupti_callbacks_on = false;
   stop_activity(library);
   library.unsubscribe(subscriber);
   if (for_another_copy && library.finalize != nullptr) library.finalize();
@@ -161,32 +160,32 @@ enum class Outcome { kAttached, kTryAnother, kGiveUp };
 Outcome attach(const char* path) {
   uint32_t version = 0;
   if (!load_library(path) || library.get_version(&version) != 0 || !has_known_layouts(version)) {
-    tell("unusable", path);
+    record_state("unusable", path);
     return Outcome::kTryAnother;
   }
-  Status status = library.subscribe(&subscriber, on_call, nullptr);
+  Status status = library.subscribe(&subscriber, host.on_call, nullptr);
   if (status == 0) {
     status = start_activity(library);
     if (status != 0) library.unsubscribe(subscriber);
   }
-  tell(status == 0 ? "recording" : "refused", path, status);
+  record_state(status == 0 ? "recording" : "refused", path, status);
   if (status != 0) return status == kNotInitialized ? Outcome::kTryAnother : Outcome::kGiveUp;
-  start_callbacks(library, subscriber);
+  host.enable_callbacks(library, subscriber);
   return Outcome::kAttached;
 }
 
-bool has_rival() {
+bool has_other_client() {
   if (program_uses_cupti) {
-    tell("program_client");
+    record_state("program_client");
     return true;
   }
   if (const std::string_view variable = injected_tool(); !variable.empty()) {
-    tell("other_tool", variable);
+    record_state("other_tool", variable);
     return true;
   }
   const Mapped<Path> path;
   if (path && !find_static_copy(*path)) return false;
-  tell("static_copy", path ? path->view() : "");
+  record_state("static_copy", path ? path->view() : "");
   return true;
 }
 
@@ -200,32 +199,33 @@ bool attach_to_best_copy() {
   find_copies(driver_level, [&](const char* path) {
     if (std::ranges::count(tried, hash_text(path)) != 0) return false;
     tried[count++] = hash_text(path);
-    outcome = count == 1 && has_rival() ? Outcome::kGiveUp : attach(path);
+    outcome = count == 1 && has_other_client() ? Outcome::kGiveUp : attach(path);
     return outcome != Outcome::kTryAnother || count == tried.size();
   });
-  if (count == 0) tell("not_found");
+  if (count == 0) record_state("not_found");
   return outcome == Outcome::kAttached;
 }
 
 }  // namespace
 
-void start() {
+void start(const Host& its_host) {
   if (State idle = State::kIdle;
       state != idle || trace_epoch() == 0 || !state.compare_exchange_strong(idle, State::kStarting))
     return;
+  host = its_host;
   // No release that we know has CUPTI for 32 bits.
-  const bool attached = sizeof(void*) == 8 && preload::cupti_setting() && attach_to_best_copy();
+  const bool attached = sizeof(void*) == 8 && attach_to_best_copy();
   state = attached ? State::kRecording : State::kStopped;
   if (!attached) return;
   on_exit(flush_at_exit, nullptr);
   start_flusher();
 }
 
-void step_aside(uintptr_t function) {
+void yield_to_program(uintptr_t function) {
   program_uses_cupti = true;
   if (!begin_stopping()) return;
   detach(!library_range.contains(function));
-  tell("program_client");
+  record_state("program_client");
   state = State::kStopped;
 }
 
@@ -235,7 +235,7 @@ void check_new_modules() {
   const Mapped<Path> path;
   if (!path || !find_static_copy(*path) || !begin_stopping()) return;
   detach(true);
-  tell("static_copy", path->view());
+  record_state("static_copy", path->view());
   state = State::kStopped;
 }
 
@@ -248,7 +248,7 @@ void forget_client() {
   // CUDA does not survive a fork, and neither does our thread.
   if (state != State::kIdle) state = State::kStopped;
   flushes_under_way = 0;
-  stop_callbacks();
+  cupti_callbacks_on = false;
   forget_activity();
 }
 

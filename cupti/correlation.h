@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "record/activity.h"
+#include "record/store/activity.h"
 
 namespace gputrace::cupti {
 
@@ -39,5 +39,7 @@ class Correlations {
 };
 
 constinit inline Correlations correlations;
+// A launch came with no correlation id.
+constinit inline std::atomic<bool> ids_are_missing{false};
 
 }  // namespace gputrace::cupti

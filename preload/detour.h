@@ -1,7 +1,7 @@
 #pragma once
 
-#include "record/machine.h"
-#include "record/next_function.h"
+#include "record/process/machine.h"
+#include "record/process/next_function.h"
 
 // Defines what runs before one of the functions listed in arch/thunks.inc. The body sees
 // `arguments` and `caller`, and returns the function to jump to.
@@ -14,8 +14,8 @@
 
 namespace gputrace::preload {
 
-// The place to jump to for the detoured function to return `value` instead of running.
-inline void* answer_with(uintptr_t* arguments, uintptr_t value) {
+// The address to jump to for the detoured function to return `value` instead of running.
+inline void* return_value(uintptr_t* arguments, uintptr_t value) {
   arguments[0] = value;
   return reinterpret_cast<void*>(+[](uintptr_t answer) { return answer; });
 }

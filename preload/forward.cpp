@@ -2,12 +2,13 @@
 
 #include <unwind.h>
 
+#include "preload/facts/environment_facts.h"
 #include "preload/hooks/hooks.h"
 #include "preload/python/stacks.h"
 #include "preload/session.h"
-#include "record/dictionary.h"
-#include "record/module_facts.h"
-#include "record/quick_call.h"
+#include "record/calls/quick_call.h"
+#include "record/store/dictionary.h"
+#include "record/store/module_facts.h"
 
 extern "C" {
 [[gnu::used]] constinit thread_local uintptr_t gputrace_pending_bindings = 0;
@@ -22,6 +23,7 @@ using namespace record;
 [[gnu::noinline]] uint32_t add_signature(Binding& binding, uint32_t epoch) {
   static constinit uint32_t last_id = 0;
   record_modules();
+  record_changed_environment(*binding.function);
   const TraceLock lock;
   const bool stored = lock && add_to_dictionary(lock, format::Tag::kSignature, Need::kEssential,
                                                 [&](format::Encoder& values) {
@@ -35,7 +37,7 @@ using namespace record;
     count_unrecorded_call();
     return 0;
   }
-  binding.introduced = false;
+  binding.has_run_first_hooks = false;
   binding.epoch_and_signature = uint64_t{epoch} << 32U | ++last_id;
   return last_id;
 }
@@ -117,7 +119,7 @@ uintptr_t enter(Invocation& invocation, const Registers& caller) {
   return enter_generally(invocation, caller, number);
 }
 
-void enter_announced(Invocation& invocation, Binding& binding, const Registers& caller) {
+void enter_from_cupti(Invocation& invocation, Binding& binding, const Registers& caller) {
   Call& call = invocation.call;
   invocation.binding = &binding;
   call.function = binding.function;
@@ -131,7 +133,7 @@ Word leave(Invocation& invocation, Word result) {
   const Binding& binding = *invocation.binding;
   ThreadLog* log = own_log;
   const bool is_plain_success = static_cast<int32_t>(result) == 0 && binding.ends_quickly &&
-                                binding.introduced.load(std::memory_order_relaxed);
+                                binding.has_run_first_hooks.load(std::memory_order_relaxed);
   if (is_plain_success && log != nullptr && log == invocation.call.log && !inside_tracer)
       [[likely]] {
     const InsideTracer inside;

@@ -1,10 +1,10 @@
 // The addresses among a CUDA kernel's arguments. A launch gives only an array of pointers to them,
 // with no count and no sizes.
 #include "preload/hooks/cuda.h"
-#include "preload/hooks/library_query.h"
 #include "preload/hooks/vendor_text.h"
 #include "preload/settings.h"
 #include "record/id_table.h"
+#include "record/process/library_query.h"
 
 namespace gputrace::preload::cuda {
 namespace {
@@ -76,11 +76,11 @@ void note_kernel_pointers(const Call& call, format::Encoder& notes) {
 
   KnownPages pages;
   MemoryGuard guard(live_stack(*call.log), pages);
-  const auto places = static_cast<uintptr_t>(call.arguments[array]);
+  const auto pointers = static_cast<uintptr_t>(call.arguments[array]);
   std::array<uint64_t, kMostParameters> values{};
   size_t count = 0;
   for (; count < kMostParameters && (layout == 0 || layout >> count != 0); ++count) {
-    const uintptr_t slot = places + count * sizeof(void*);
+    const uintptr_t slot = pointers + count * sizeof(void*);
     // With no layout, the array is taken to end where it stops pointing into the stack.
     if (layout == 0 && !(guard.on_stack(slot, sizeof slot) &&
                          guard.on_stack(load<uintptr_t>(slot), sizeof(uint64_t))))

@@ -2,22 +2,23 @@
 
 #include <unistd.h>
 
-#include "preload/hooks/library_query.h"
-#include "preload/installed_facts.h"
-#include "record/call.h"
-#include "record/dictionary.h"
+#include "preload/facts/installed_facts.h"
+#include "record/calls/call.h"
 #include "record/fixed_text.h"
+#include "record/id_table.h"
+#include "record/process/library_query.h"
+#include "record/store/dictionary.h"
 
 namespace gputrace::preload {
 namespace {
 
 using Version = record::FixedText<48>;
 
-constinit SeenKeys<64> asked_modules;
+constinit record::SeenKeys<64> asked_modules;
 constinit std::atomic<int> highest_requested_major{0};
 
 void ask_cuda_level(uint32_t module, std::string_view function, Version& version) {
-  auto* get_level = library_function<int(int*)>(module, function);
+  auto* get_level = record::library_function<int(int*)>(module, function);
   int level = 0;
   if (get_level == nullptr || get_level(&level) != 0 || level <= 0) return;
   version << static_cast<uint64_t>(level / 1000) << "." << static_cast<uint64_t>(level % 1000 / 10);
@@ -68,11 +69,11 @@ void ask_nvrtc(const record::Module& module, Version& version) {
 }
 
 void ask_cudnn(const Binding& binding, Version& version) {
-  auto* get_version = library_function<size_t()>(binding.module, "cudnnGetVersion");
+  auto* get_version = record::library_function<size_t()>(binding.module, "cudnnGetVersion");
   if (get_version != nullptr) unpack(get_version(), binding.release / 100U, version);
 }
 
-// With the library's own log on, our question would appear in the program's output.
+// With the library's own log on, our query would appear in the program's output.
 bool logs_its_calls() {
   for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
     const std::string_view text = *variable;
@@ -83,7 +84,8 @@ bool logs_its_calls() {
   return false;
 }
 
-// cuDNN 8 and 9 are fronts: asking one whose parts are missing prints an error, or aborts.
+// cuDNN 8 and 9 are front libraries: querying one whose parts are missing prints an error, or
+// aborts.
 bool cudnn_parts_are_loaded(const Binding& binding) {
   bool loaded = binding.release < 800;
   record::with_modules([&](record::Modules modules) {
@@ -103,7 +105,7 @@ void add_version_fact(uint32_t module, const Version& version) {
   });
 }
 
-// The driver may be loaded and yet never called in our sight. This question is safe at any time.
+// The driver may be loaded and yet never called through a wrapper. This query is safe at any time.
 void record_driver_level() {
   uint32_t driver = 0;
   record::with_modules([&](record::Modules modules) {
@@ -119,7 +121,7 @@ void record_driver_level() {
 
 // Each CUDA release has its own build of cuDNN, under the same name.
 void record_cudnn_toolkit(const Binding& binding) {
-  auto* get_level = library_function<size_t()>(binding.module, "cudnnGetCudartVersion");
+  auto* get_level = record::library_function<size_t()>(binding.module, "cudnnGetCudartVersion");
   const uint64_t level = get_level == nullptr ? 0 : get_level();
   if (level == 0) return;
   record::add_fact("built_for", [&](format::Encoder& values) {
@@ -143,9 +145,10 @@ void record_library_version(const Binding& binding) {
   if (library == "cudart" && binding.release >= 1200)
     ask_cuda_level(binding.module, "cudaRuntimeGetVersion", version);
   if (library == "cublas")
-    ask_properties(library_function<int(int, int*)>(binding.module, "cublasGetProperty"), version);
+    ask_properties(record::library_function<int(int, int*)>(binding.module, "cublasGetProperty"),
+                   version);
   if (library == "cublaslt")
-    ask_properties(library_function<int(int, int*)>(binding.module, "cublasLtGetProperty"),
+    ask_properties(record::library_function<int(int, int*)>(binding.module, "cublasLtGetProperty"),
                    version);
   if (library == "cudnn") ask_cudnn(binding, version);
   if (library == "cudnn" && !version.empty()) record_cudnn_toolkit(binding);

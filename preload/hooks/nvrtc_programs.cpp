@@ -1,8 +1,8 @@
 #include "preload/hooks/nvrtc_programs.h"
 
-#include "preload/hooks/library_query.h"
-#include "record/dictionary.h"
-#include "record/system.h"
+#include "record/process/library_query.h"
+#include "record/store/dictionary.h"
+#include "record/process/system.h"
 
 namespace gputrace::preload::nvrtc {
 namespace {
@@ -12,8 +12,8 @@ constexpr int32_t kInvalidProgram = 4;
 constexpr size_t kLongestLog = size_t{16} << 20U;
 
 void note_log(uint32_t module, uintptr_t program, format::Encoder& notes) {
-  auto* get_size = library_function<int(uintptr_t, size_t*)>(module, "nvrtcGetProgramLogSize");
-  auto* get_log = library_function<int(uintptr_t, char*)>(module, "nvrtcGetProgramLog");
+  auto* get_size = record::library_function<int(uintptr_t, size_t*)>(module, "nvrtcGetProgramLogSize");
+  auto* get_log = record::library_function<int(uintptr_t, char*)>(module, "nvrtcGetProgramLog");
   size_t size = 0;
   if (get_size == nullptr || get_log == nullptr || get_size(program, &size) != 0) return;
   if (size <= 1 || size > kLongestLog) return;
@@ -26,14 +26,14 @@ void note_log(uint32_t module, uintptr_t program, format::Encoder& notes) {
 }
 
 void note_version(uint32_t module, format::Encoder& notes) {
-  auto* get_version = library_function<int(uint32_t*, uint32_t*)>(module, "nvrtcVersion");
+  auto* get_version = record::library_function<int(uint32_t*, uint32_t*)>(module, "nvrtcVersion");
   if (uint32_t major = 0, minor = 0; get_version != nullptr && get_version(&major, &minor) == 0)
     notes.pair("compiler_version", 1000 * major + 10 * minor);
 }
 
 void note_architectures(uint32_t module, format::Encoder& notes) {
-  auto* get_count = library_function<int(uint32_t*)>(module, "nvrtcGetNumSupportedArchs");
-  auto* get_list = library_function<int(uint32_t*)>(module, "nvrtcGetSupportedArchs");
+  auto* get_count = record::library_function<int(uint32_t*)>(module, "nvrtcGetNumSupportedArchs");
+  auto* get_list = record::library_function<int(uint32_t*)>(module, "nvrtcGetSupportedArchs");
   std::array<uint32_t, 64> room{};
   uint32_t count = 0;
   if (get_count == nullptr || get_list == nullptr || get_count(&count) != 0) return;

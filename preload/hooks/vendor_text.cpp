@@ -5,10 +5,10 @@
 #include "cupti/client.h"
 #include "format/sticky_statuses.h"
 #include "preload/hooks/cuda.h"
-#include "preload/hooks/library_query.h"
 #include "preload/hooks/thread_state.h"
-#include "record/clock.h"
-#include "record/dictionary.h"
+#include "record/process/clock.h"
+#include "record/process/library_query.h"
+#include "record/store/dictionary.h"
 
 namespace gputrace::preload {
 namespace {
@@ -45,7 +45,7 @@ void record_notice(std::string_view text) {
   });
 }
 
-// False if it is about a question of ours, which the program would never have heard of.
+// False if it is about one of our own queries, which the program must not see.
 [[gnu::noinline]] bool take_notice(const char* text) {
   if (inside_tracer) return own_log != nullptr && thread_state(*own_log).waits_for_launch;
   const KeepErrno keep_errno;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "record/call.h"
-#include "record/python_frames.h"
+#include "record/calls/call.h"
+#include "record/store/python_frames.h"
 
 namespace gputrace::preload::python {
 
@@ -12,6 +12,6 @@ void offer_stacks();
 void note_failure(record::Call& call, format::Encoder& notes);
 
 // Safe in a signal handler, and after a crash.
-void read_stack_at_ending(record::PythonStack& stack);
+void read_stack_safely(record::PythonStack& stack);
 
 }  // namespace gputrace::preload::python

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 
-#include "model/libraries.h"
+#include "installation/libraries.h"
 #include "model/wording.h"
 
 namespace gputrace::diagnose {

@@ -10,7 +10,7 @@
 #include "diagnose/kept_stderr.h"
 #include "diagnose/untraced_caller.h"
 #include "diagnose/vendor_text.h"
-#include "model/libraries.h"
+#include "installation/libraries.h"
 #include "symbols/names.h"
 
 namespace gputrace::diagnose {

@@ -79,6 +79,13 @@ const read::Call* Case::failure_with(Word status_class) const {
   return first_failure(*this, [&](const read::Call& each) { return each.status_has({status_class}); });
 }
 
+model::DeviceMemory Case::memory_held(const std::function<bool(const model::Object&)>& fits) const {
+  model::DeviceMemory::Describe by_line;
+  // A framework reaches the allocator from one Python line by many paths.
+  if (process().fact("python")) by_line = [&](const read::Call& each) { return describe(each); };
+  return model::DeviceMemory::of(model.objects(), [&](const model::Object& each) { return each.created.signature->family == call.family() && fits(each); }, by_line);
+}
+
 std::string Case::arguments() const {
   std::vector<std::string> texts;
   for (const model::Decoded& argument : model.in_context(call).arguments())

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "diagnose/ties.h"
-#include "model/model.h"
+#include "model/memory.h"
 #include "model/wording.h"
 #include "read/ending.h"
 #include "symbols/symbolizer.h"
@@ -63,6 +63,8 @@ struct Case {
   [[nodiscard]] Confidence if_nothing_was_missed() const { return confirmed_if(model.saw_everything()); }
   [[nodiscard]] std::string kernel() const { return describe_kernel(call.kernel); }
   [[nodiscard]] std::string describe(const read::Call& other) const { return diagnose::describe(other, symbols); }
+  // The live memory of the call's family that fits.
+  [[nodiscard]] model::DeviceMemory memory_held(const std::function<bool(const model::Object&)>& fits) const;
   // "a = 1 and b = 2"
   [[nodiscard]] std::string arguments() const;
 };

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "model/libraries.h"
-#include "model/library_copies.h"
+#include "installation/libraries.h"
+#include "installation/library_copies.h"
 
 namespace gputrace::diagnose {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "doctor/drivers.h"
 #include "doctor/system.h"
-#include "model/library_copies.h"
+#include "installation/library_copies.h"
 #include "symbols/gpu_code.h"
 
 // Whether this machine and some binaries fit together, found without running any of them.

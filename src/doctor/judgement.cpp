@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "format/gpu_libraries.h"
-#include "model/compatibility.h"
-#include "model/libraries.h"
+#include "installation/compatibility.h"
+#include "installation/libraries.h"
 
 namespace gputrace::doctor {
 namespace {

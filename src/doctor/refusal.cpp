@@ -7,7 +7,7 @@
 
 #include "doctor/survey.h"
 #include "format/gpu_libraries.h"
-#include "model/libraries.h"
+#include "installation/libraries.h"
 
 namespace gputrace::doctor {
 namespace {

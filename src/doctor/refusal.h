@@ -1,7 +1,7 @@
 #pragma once
 
 #include "doctor/loader.h"
-#include "model/library_copies.h"
+#include "installation/library_copies.h"
 
 namespace gputrace::doctor {
 

@@ -8,8 +8,8 @@
 
 #include "doctor/system.h"
 #include "format/gpu_libraries.h"
-#include "model/compatibility.h"
-#include "model/libraries.h"
+#include "installation/compatibility.h"
+#include "installation/libraries.h"
 
 namespace gputrace::doctor {
 namespace {

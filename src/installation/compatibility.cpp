@@ -1,11 +1,11 @@
-#include "model/compatibility.h"
+#include "installation/compatibility.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "model/compatibility_tables.h"
+#include "installation/compatibility_tables.h"
 #include "model/wording.h"
 
 namespace gputrace::model {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "model/compatibility.h"
+#include "installation/compatibility.h"
 
 // NVIDIA's release notes and support matrices, as data. A new release or GPU is one more row.
 namespace gputrace::model::tables {

@@ -1,4 +1,4 @@
-#include "model/libraries.h"
+#include "installation/libraries.h"
 
 #include <algorithm>
 #include <array>
@@ -34,8 +34,6 @@ bool was_found_later(const read::Process& process, size_t attempt) {
 }
 
 }  // namespace
-
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 std::string_view version_in(std::string_view path) {
   const std::string_view file_name = base_name(path);
@@ -92,7 +90,7 @@ std::vector<FailedLoad> failed_loads(const read::Process& process) {
     if (same == failed.end())
       same = failed.insert(same, {name,
                                   {},
-                                  process.module(attempt["module"].number()),
+                                  attempt["stack"],
                                   process.time_ns(attempt["ticks"].number())});
     if (attempt["error"]) same->error = attempt["error"].text();
   }

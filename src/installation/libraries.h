@@ -1,6 +1,7 @@
 #pragma once
 
 #include "read/process.h"
+#include "symbols/frame.h"
 
 namespace gputrace::model {
 
@@ -16,7 +17,7 @@ std::vector<Library> gpu_libraries(const read::Process& process);
 struct FailedLoad {
   std::string_view name;
   std::string_view error;  // The loader's words, if the program asked for them.
-  const read::Module* caller = nullptr;
+  read::Value stack;  // Of the first attempt.
   uint64_t time_ns = 0;
 };
 
@@ -25,7 +26,7 @@ struct FailedLoad {
 std::vector<FailedLoad> failed_loads(const read::Process& process);
 
 // "/opt/libcudart.so.10.1" gives "libcudart.so.10.1", "libcudart" and "10.1".
-std::string_view base_name(std::string_view path);
+using symbols::base_name;
 std::string_view stem_of(std::string_view path);
 std::string_view version_in(std::string_view path);
 

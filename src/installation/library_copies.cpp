@@ -1,4 +1,4 @@
-#include "model/library_copies.h"
+#include "installation/library_copies.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <array>
 #include <map>
 
-#include "model/compatibility.h"
-#include "model/libraries.h"
+#include "installation/compatibility.h"
+#include "installation/libraries.h"
 #include "model/wording.h"
 
 namespace gputrace::model {

@@ -39,7 +39,7 @@ std::optional<std::pair<std::string_view, std::string_view>> split_at_label(std:
   return std::nullopt;
 }
 
-// Reads `FILE:3:7`, `"FILE", line 3` or `(3:7)`, and returns what follows it.
+// Reads `FILE:3:7`, `"FILE", line 3`, `(3:7)` or `FILE(3)`, and returns what follows it.
 std::string_view take_place(std::string_view text, CompilerError& error) {
   if (const size_t at = text.find(", line "); at != kNone) {
     error.file = text.substr(0, at);
@@ -51,7 +51,7 @@ std::string_view take_place(std::string_view text, CompilerError& error) {
   for (size_t at = text.find_first_of(":("); at != kNone; at = text.find(':', at + 1)) {
     std::string_view rest = text.substr(at + 1);
     const uint64_t line = take_number(rest);
-    if (line == 0 || !rest.starts_with(':')) continue;
+    if (line == 0 || !(rest.starts_with(':') || rest.starts_with(')'))) continue;
     rest.remove_prefix(1);
     error.file = text.substr(0, at);
     error.line = line;

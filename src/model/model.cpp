@@ -57,6 +57,7 @@ const Operation& Model::lower(const Call& call) {
 }
 
 void Model::apply(const Operation& operation) {
+  if (operation.is_sample) return;
   order_.apply(operation, objects_);
   if (const auto& family = families_[static_cast<size_t>(operation.family())])
     family->apply(operation, objects_);

@@ -87,6 +87,12 @@ void lower_order(Operation& operation, const Objects& objects) {
     operation.completes = Operation::Completes::kWhatItFollows;
   if (meaning.has(Word::kDrains)) operation.completes = Operation::Completes::kContext;
 
+  // Under --sync, the recorder waited for it.
+  if (const read::Value waited = signature.role == Role::kLaunches ? operation.notes()["sync_status"] : read::Value{}) {
+    operation.late_status = waited.signed_number();
+    if (operation.late_status == 0) operation.completes = Operation::Completes::kWhatItFollows;
+  }
+
   if (meaning.queue()) {
     operation.queue = {signature.family, 0, operation.value_of(meaning.queue()).number()};
   } else if (signature.is_work()) {

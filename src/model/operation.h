@@ -29,6 +29,8 @@ struct Queue {
   uint64_t handle = 0;  // Zero for the default one.
   Kind kind = Kind::kInOrder;
 
+  // The handle that stands for a thread's own default queue.
+  static uint64_t own_to(uint32_t thread) { return ~uint64_t{thread}; }
   [[nodiscard]] auto key() const { return std::tuple(family, context, handle); }
 };
 

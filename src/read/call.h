@@ -28,6 +28,8 @@ struct Call {
   uint32_t stack_id = 0;  // Zero if the stack is written out in `entry`.
   uint8_t depth = 0;
   State state = State::kNeverReturned;
+  // It was kept only for having followed a failure, so the call that undid it may be missing.
+  bool is_sample = false;
   std::string_view entry;     // The stack, then the arguments.
   std::string_view returned;  // Outputs and notes.
 

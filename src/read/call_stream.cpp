@@ -114,6 +114,7 @@ class ThreadCalls {
     call_.start_ns = process_->time_ns(entry.ticks);
     call_.end_ns = 0;
     call_.status = 0;
+    call_.is_sample = false;
     call_.entry = entry.rest;
     call_.returned = {};
     call_.stack_id = static_cast<uint32_t>(ValueReader(entry.rest, &process_->texts()).number());
@@ -185,6 +186,7 @@ class ThreadCalls {
     if (!begin_call({Tag::kEntry, number, kept.start_ticks, signature, 0, entry.rest()}))
       return false;
     end_call({Tag::kReturn, number, kept.end_ticks, 0, 0, returned.rest()});
+    call_.is_sample = kept.is_sample;
     return true;
   }
 

@@ -35,6 +35,7 @@ struct KeptCall {
   uint64_t end_ticks = 0;
   std::string_view entry;
   std::string_view returned;
+  bool is_sample = false;
 };
 
 struct Thread {

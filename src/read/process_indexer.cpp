@@ -174,12 +174,13 @@ void ProcessIndexer::add_kept(ValueReader values) {
   const auto thread_number = static_cast<uint32_t>(values.number());
   const uint64_t system_id = values.number();
   const uint64_t number = values.number();
-  const KeptCall call{values.number(), values.number(), values.next().data, values.next().data};
+  KeptCall call{values.number(), values.number(), values.next().data, values.next().data};
   if (values.damaged()) return;  // A live process may be rewriting the cell.
   Thread& thread = process_.threads_[thread_number];
   check_limit(process_, process_.threads_.size(), kMostThreads, "threads");
   thread.system_id = system_id;
-  thread.kept[number] = call;
+  call.is_sample = !values.at_end() && values.number() == 1;
+  if (!call.is_sample || !thread.kept.contains(number)) thread.kept[number] = call;
 }
 
 void ProcessIndexer::collect_modules() {

@@ -6,8 +6,8 @@
 
 #include "format/gpu_libraries.h"
 #include "model/activity.h"
-#include "model/compatibility.h"
-#include "model/libraries.h"
+#include "installation/compatibility.h"
+#include "installation/libraries.h"
 
 namespace gputrace::report {
 namespace {

@@ -3,7 +3,7 @@
 #include "diagnose/exception.h"
 #include "diagnose/kept_stderr.h"
 #include "model/activity.h"
-#include "model/libraries.h"
+#include "installation/libraries.h"
 #include "report/environment.h"
 #include "report/json.h"
 #include "report/prose.h"

@@ -202,7 +202,8 @@ class Rewriter {
     values_.clear();
     values_.number(0).number(0);
     copy_return(call, returned);
-    out_.add_to_dictionary(Tag::kKept, record.bytes(values_.view()));
+    record.bytes(values_.view());
+    out_.add_to_dictionary(Tag::kKept, kept.is_sample ? record.number(1) : record);
   }
 
   [[nodiscard]] Call call_for(uint32_t thread, uint64_t number, uint64_t signature,

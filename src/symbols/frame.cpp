@@ -32,15 +32,30 @@ bool is_launch_stub(const Frame& frame) {
   return frame.function.find("__device_stub_") != std::string::npos;
 }
 
+bool is_plumbing(const Frames& frames, size_t index) {
+  const Frame& frame = frames[index];
+  // nvcc's last stub takes the kernel's own name, and the line of its definition.
+  const bool is_stub = is_launch_stub(frame) || frame.function.starts_with("__cudaLaunchKernel") ||
+      (index > 0 && is_launch_stub(frames[index - 1]) && frame.function != "main");
+  return is_stub || is_static_runtime(frame) || is_system_module(frame.module) || is_system_header(frame.file);
+}
+
 }  // namespace
 
+bool is_language_runtime(std::string_view path) {
+  constexpr std::array kPrefixes = {"libc.so", "libc-2", "libpthread", "libstdc++", "libc++", "libgcc_s",
+                                    "ld-linux", "libffi", "linux-vdso", "libgputrace"};
+  return std::ranges::any_of(kPrefixes, [&](auto prefix) { return base_name(path).starts_with(prefix); });
+}
+
 bool is_system_module(std::string_view path) {
-  constexpr std::array<std::string_view, 9> kPrefixes = {"libc.so",   "libc-2", "libpthread",
-                                                         "libstdc++", "libc++", "libgcc_s",
-                                                         "ld-linux",  "libffi", "linux-vdso"};
-  const std::string_view name = base_name(path);
-  return format::is_gpu_library(name) ||
-         std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
+  return is_language_runtime(path) || format::is_gpu_library(base_name(path));
+}
+
+size_t first_caller(const Frames& frames) {
+  size_t index = 0;
+  while (index < frames.size() && is_plumbing(frames, index)) ++index;
+  return index;
 }
 
 const Frame* users_frame(const Frames& frames) {
@@ -49,13 +64,7 @@ const Frame* users_frame(const Frames& frames) {
   const bool has_python = std::ranges::any_of(frames, &Frame::is_python);
   for (size_t index = 0; index < frames.size(); ++index) {
     const Frame& frame = frames[index];
-    // nvcc's last stub takes the kernel's own name, and the line of its definition.
-    const bool is_stub =
-        is_launch_stub(frame) || frame.function.starts_with("__cudaLaunchKernel") ||
-        (index > 0 && is_launch_stub(frames[index - 1]) && frame.function != "main");
-    if (is_stub || is_static_runtime(frame) || is_system_module(frame.module) ||
-        is_system_header(frame.file))
-      continue;
+    if (is_plumbing(frames, index)) continue;
     if (has_python && origin_of(frame) != Origin::kUser) {
       if (frame.is_python && (installed == nullptr || origin_of(frame) < origin_of(*installed)))
         installed = &frame;

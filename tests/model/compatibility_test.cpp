@@ -1,4 +1,4 @@
-#include "model/compatibility.h"
+#include "installation/compatibility.h"
 
 #include <gmock/gmock.h>
 

@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "format/encoder.h"
-#include "model/libraries.h"
+#include "installation/libraries.h"
 
 namespace gputrace::testing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/compatibility.h"
+#include "installation/compatibility.h"
 #include "read/input_error.h"
 #include "viewer/command.h"
 #include "viewer/doctor/output.h"

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "model/compatibility.h"
+#include "installation/compatibility.h"
 #include "viewer/doctor/output.h"
 
 namespace gputrace::viewer {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "format/gpu_libraries.h"
-#include "model/compatibility.h"
-#include "model/libraries.h"
+#include "installation/compatibility.h"
+#include "installation/libraries.h"
 #include "model/wording.h"
 #include "report/terminal.h"
 #include "viewer/doctor/output.h"

@@ -4,23 +4,19 @@
 #include <algorithm>
 #include <csignal>
 
-#include "diagnose/last_words.h"
 #include "diagnose/rule.h"
 #include "format/gpu_libraries.h"
-#include "model/libraries.h"
-#include "symbols/names.h"
+
+
 
 namespace gputrace::diagnose {
 namespace {
 
 using Kind = read::Ending::Kind;
-using Role = read::Signature::Role;
+using Role = model::Role;
 
 std::string arguments_of(const Case& c) {
-  std::vector<std::string> arguments;
-  for (const model::Decoded& argument : c.model.in_context(c.call).arguments())
-    arguments.push_back(argument.name + " = " + model::to_text(argument));
-  return arguments.empty() ? "" : ". The call had " + model::listed(arguments, 12);
+  return c.call.signature->result_index() == 0 ? "" : ". The call had " + c.arguments();
 }
 
 std::string wild_pointer_in(const Case& c) {
@@ -35,7 +31,7 @@ std::string wild_pointer_in(const Case& c) {
 }
 
 Verdict died_inside_call(const Case& c) {
-  if (c.ending.thread != c.call.thread || !c.ending.is_own_doing()) return std::nullopt;
+  if (!c.died_inside()) return std::nullopt;
   const std::string module = module_that_ended(c.ending, c.symbols);
   // A callback may end the program on purpose; a library has no business to.
   if (!c.ending.is_bad() && !format::is_gpu_library(module)) return std::nullopt;
@@ -45,7 +41,7 @@ Verdict died_inside_call(const Case& c) {
     how = fmt::format("failed the assertion {}", model::quoted(c.ending.details["text"].text()));
   const std::string wild = wild_pointer_in(c);
   const bool chose_to = c.ending.kind == Kind::kExit || c.ending.signal == SIGABRT;
-  return Reason{.confidence = wild.empty() ? Confidence::kLikely : Confidence::kConfirmed,
+  return Reason{.confidence = confirmed_if(!wild.empty()),
                 .why = fmt::format("the process {} inside this call{}{}", how,
                                    module.empty() ? "" : ", in " + module,
                                    wild.empty() ? arguments_of(c) : wild),
@@ -59,12 +55,9 @@ std::string awaited_work(const Case& c) {
   const Role role = c.call.signature->role;
   if (role != Role::kWaits && role != Role::kCopies) return {};
   std::vector<std::string> launches;
-  for (const model::Unfinished& work :
-       c.model.in_flight().suspects(c.call.signature->is_opencl(), c.call.thread)) {
-    const std::string kernel =
-        symbols::without_signature(symbols::demangle(c.model.kernel_symbol(work.latest)));
-    launches.push_back((kernel.empty() ? "" : "kernel " + model::quoted(kernel) + " from ") +
-                       c.describe(work.latest));
+  for (const model::Work& work : c.model.order().awaited_by(c.call)) {
+    if (work.latest.role() != Role::kLaunches) continue;
+    launches.push_back((work.latest.kernel.empty() ? "" : describe_kernel(work.latest.kernel) + " from ") + c.describe(work.latest));
   }
   return model::listed(launches, 4);
 }
@@ -74,7 +67,7 @@ Verdict stuck_in_call(const Case& c) {
                                  ? " for " + model::duration(c.ending.time_ns - c.call.start_ns)
                                  : "";
   // On this thread, an ending of its own making is no hang.
-  if (c.ending.is_own_doing() && c.ending.thread == c.call.thread) return std::nullopt;
+  if (c.died_inside()) return std::nullopt;
   Reason reason{
       .confidence = Confidence::kLikely,
       .why =
@@ -102,16 +95,11 @@ Verdict stuck_in_call(const Case& c) {
 // The device memory that comes out of the host's, as on a CPU device or a Jetson.
 uint64_t shared_bytes_held(const model::Model& model) {
   constexpr uint64_t kCpuDevice = 2;
-  const bool is_jetson = static_cast<bool>(model.process().fact("system")["l4t"]);
-  uint64_t total = 0;
-  for (const model::Object* memory : model.objects().device_memory()) {
-    const std::vector<read::Value> devices = memory->created.signature->is_opencl()
-                                                 ? model.opencl_devices(memory->created)
-                                                 : std::vector<read::Value>();
-    const bool is_on_cpu = !devices.empty() && (devices.front()["type"].number() & kCpuDevice) != 0;
-    if (is_jetson || is_on_cpu) total += std::min(memory->size_bytes, UINT64_MAX - total);
-  }
-  return total;
+  // The recorder's facts have the device's type.
+  const std::vector<read::Value>& devices = model.process().facts("opencl_device");
+  const bool is_on_cpu = !devices.empty() && std::ranges::all_of(devices, [](const read::Value& device) { return (device["type"].number() & kCpuDevice) != 0; });
+  if (model.process().fact("system")["l4t"]) return model.objects().held_bytes();
+  return is_on_cpu ? model.objects().held_bytes(api::Family::kOpencl, 0) : 0;
 }
 
 Verdict killed_for_memory(const model::Model& model, const read::Ending& ending) {
@@ -152,7 +140,7 @@ Verdict killed_for_memory(const model::Model& model, const read::Ending& ending)
       .is_only_a_messenger = true};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(api::Family::kNone, 
     Priority::kLastResort,
     {
         {.id = "host-memory-exhausted",
@@ -169,9 +157,7 @@ const RuleSet kRules(
                         "buffer that is too small crashes inside them.",
          .never_returned = died_inside_call},
         {.id = "stuck-in-call",
-         .explanation = "The process was stopped, or is still running, inside a call. A call that "
-                        "the program makes all the time is only blamed once it has lasted "
-                        "unusually long.",
+         .explanation = "The process was stopped, or is still running, inside a call. That is only a hang once the call has lasted a minute, and ten times as long as it ever did from there. Before that, a stop is an interruption.",
          .never_returned = stuck_in_call},
     });
 

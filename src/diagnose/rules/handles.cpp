@@ -23,7 +23,7 @@ std::vector<HandleArgument> handles_given(const Case& c) {
       continue;
     const read::Value value = c.call.input(position);
     for (const uint64_t handle :
-         value.is_integer() ? std::vector{value.number()} : value.numbers()) {
+         value.handles()) {
       given.push_back({&parameter, handle, c.model.objects().find(type, handle)});
     }
   }
@@ -32,19 +32,8 @@ std::vector<HandleArgument> handles_given(const Case& c) {
 
 // Any of these statuses can be a library's way of refusing a handle.
 bool may_be_about_a_handle(const Case& c) {
-  const std::string_view status = c.call.status_name();
-  const auto has = [&](std::string_view part) {
-    return status.find(part) != std::string_view::npos;
-  };
-  if (!c.call.failed())
-    return c.ending.thread == c.call.thread && c.ending.signal != 0 && c.ending.is_own_doing();
-  if (!c.call.signature->is_opencl())
-    return has("INVALID") || has("Invalid") || has("BAD_PARAM") || has("NOT_INITIALIZED") ||
-           has("DESTROYED") || has("Destroyed");
-  return c.status_is({"CL_INVALID_MEM_OBJECT", "CL_INVALID_CONTEXT", "CL_INVALID_COMMAND_QUEUE",
-                      "CL_INVALID_PROGRAM", "CL_INVALID_KERNEL", "CL_INVALID_EVENT",
-                      "CL_INVALID_EVENT_WAIT_LIST", "CL_INVALID_SAMPLER", "CL_INVALID_DEVICE",
-                      "CL_INVALID_VALUE"});
+  if (!c.call.failed()) return c.died_inside() && c.ending.crashed();
+  return c.call.status_has({Word::kBadHandle, Word::kBadValue, Word::kBadContext, Word::kNotInitialised});
 }
 
 Verdict used_after_release(const Case& c) {
@@ -65,13 +54,11 @@ Verdict used_after_release(const Case& c) {
 Verdict null_handle(const Case& c) {
   if (!may_be_about_a_handle(c)) return std::nullopt;
   for (const auto& [parameter, handle, object] : handles_given(c)) {
-    const bool may_be_null = parameter->type == "cudaStream_t" || parameter->type == "CUstream" ||
-                             parameter->type == "cl_platform_id";
-    if (handle != 0 || may_be_null) continue;
-    // cuDNN has optional descriptors, so only a call's first handle is sure to be needed.
-    const bool is_needed = c.call.signature->is_opencl() ||
+    if (handle != 0 || api::is(api::built_in_catalog().type(parameter->type), Word::kOptional)) continue;
+    // cuDNN has optional descriptors, so past the first, only the status shows that it is needed.
+ const bool is_needed = c.call.status_has({Word::kBadHandle}) || !api::is(c.call.signature->library, Word::kLayered) ||
                            parameter == c.call.signature->declaration.parameters.data();
-    return Reason{.confidence = is_needed ? Confidence::kConfirmed : Confidence::kLikely,
+    return Reason{.confidence = confirmed_if(is_needed),
                   .why = fmt::format("its {} is null, where a {} is needed", parameter->name,
                                      parameter->type),
                   .help = "create it before this call, and check that the creation succeeded",
@@ -81,7 +68,7 @@ Verdict null_handle(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(api::Family::kNone, 
     Priority::kHandles,
     {
         {.id = "handle-used-after-release",

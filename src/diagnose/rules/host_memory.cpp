@@ -4,24 +4,20 @@
 #include <csignal>
 
 #include "diagnose/rule.h"
-#include "model/opencl_state.h"
-#include "model/transfer.h"
+#include "model/memory.h"
 
 namespace gputrace::diagnose {
 namespace {
 
 // Absent unless the address that faulted lies in the host's end of the copy.
-Verdict fault_in(const read::Call& copy, const model::Model& model, const read::Ending& ending) {
+Verdict fault_in(const model::Operation& copy, const model::Model& model, const read::Ending& ending) {
   if ((ending.signal != SIGSEGV && ending.signal != SIGBUS) || !ending.details["address"])
     return std::nullopt;
-  const auto transfer = model::Transfer::of(copy, model.objects());
-  const uint64_t size = transfer ? transfer->size_bytes.value_or(0) : copy["size"].number();
   const uint64_t address = ending.details["address"].number();
-  for (const std::string_view parameter : {"ptr", "host_ptr", "src", "dst", "srcHost", "dstHost"}) {
-    const uint64_t start = copy[parameter].bits;
-    if ((!transfer && parameter != "host_ptr") || start == 0 || address - start >= size ||
-        model.objects().memory_at(start) != nullptr)
-      continue;
+  for (const model::Range& range : copy.ranges) {
+    const uint64_t start = range.base;
+    const uint64_t size = range.reach_bytes();
+    if (!range.is_at_pointer() || range.side == model::Range::Side::kDevice || start == 0 || address - start >= size || model.objects().memory_at(start) != nullptr) continue;
     return Reason{
         .why = fmt::format("it was told of {} of host memory at {:#x}, and the process died of {} "
                            "at offset {} in them: the memory is smaller than that, read-only, or "
@@ -29,7 +25,7 @@ Verdict fault_in(const read::Call& copy, const model::Model& model, const read::
                            model::exact_bytes(size), start, read::signal_name(ending.signal),
                            model::grouped(address - start)),
         .help = "give it host memory of the full size, and keep that until the copy has finished",
-        .marked = parameter,
+        .marked = range.place->text,
         .label = "not all there",
         .is_always_a_fault = true};
   }
@@ -44,17 +40,17 @@ Verdict during_call(const Case& c) {
 
 Verdict after_call(const Outcome& outcome) {
   if (outcome.ending.thread != 0) return std::nullopt;
-  for (const read::Call& copy : outcome.model.opencl().pending_transfers()) {
-    Verdict reason = fault_in(copy, outcome.model, outcome.ending);
+  for (const model::Work& copy : outcome.model.order().unfinished(api::Family::kOpencl, model::Role::kCopies)) {
+ Verdict reason = fault_in(copy.latest, outcome.model, outcome.ending);
     if (!reason) continue;
     reason->confidence = Confidence::kLikely;
-    reason->blames = copy;
+    reason->blames = copy.latest;
     return reason;
   }
   return std::nullopt;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(api::Family::kNone, 
     Priority::kLateErrors,
     {
         {.id = "bad-host-memory",

@@ -1,221 +1,142 @@
-#include "model/cuda_state.h"
+#include "families/cuda/devices.h"
 
 #include <fmt/format.h>
 
 #include <array>
 
+#include "families/cuda/contexts.h"
+#include "format/cuda_attributes.h"
+#include "generated/constants.h"
 #include "read/process.h"
 
-namespace gputrace::model {
+namespace gputrace::cuda {
 namespace {
 
 using read::Call;
 using read::Value;
+using namespace vendor;
 
 constexpr uint64_t kMostDevices = 1024;
 constexpr uint64_t kMostAttributes = 1024;
 
-struct Spelling {
-  uint64_t attribute;
-  std::string_view fact;      // In the recorder's cuda_device.
-  std::string_view property;  // In cudaDeviceProp, where an array stands for x, y and z.
-};
-
-constexpr std::array<Spelling, 16> kSpellings = {{
-    {CudaDevice::kMaxThreadsPerBlock, "max_threads_per_block", "maxThreadsPerBlock"},
-    {CudaDevice::kMaxBlockX, "max_block_x", "maxThreadsDim"},
-    {CudaDevice::kMaxBlockX + 1, "max_block_y", ""},
-    {CudaDevice::kMaxBlockX + 2, "max_block_z", ""},
-    {CudaDevice::kMaxGridX, "max_grid_x", "maxGridSize"},
-    {CudaDevice::kMaxGridX + 1, "max_grid_y", ""},
-    {CudaDevice::kMaxGridX + 2, "max_grid_z", ""},
-    {CudaDevice::kSharedBytesPerBlock, "shared_bytes_per_block", "sharedMemPerBlock"},
-    {CudaDevice::kRegistersPerBlock, "registers_per_block", "regsPerBlock"},
-    {CudaDevice::kMultiprocessors, "multiprocessors", "multiProcessorCount"},
-    {CudaDevice::kHasWatchdog, "has_watchdog", ""},
-    {CudaDevice::kIntegrated, "integrated", ""},
-    {CudaDevice::kComputeMode, "compute_mode", ""},
-    {CudaDevice::kMajor, "major", "major"},
-    {CudaDevice::kMinor, "minor", "minor"},
-    {CudaDevice::kSharedBytesOptIn, "shared_bytes_opt_in", ""},
-}};
+// In cudaDeviceProp, where an array stands for x, y and z.
+constexpr auto kProperties = std::to_array<std::pair<uint64_t, std::string_view>>({
+    {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, "maxThreadsPerBlock"},
+    {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, "maxThreadsDim"},
+    {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, "maxGridSize"},
+    {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, "sharedMemPerBlock"},
+    {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, "regsPerBlock"},
+    {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, "multiProcessorCount"},
+    {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, "major"},
+    {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, "minor"},
+});
 
 // No GPU has a limit of zero, so that is a library's way of not saying.
-void offer(CudaDevice& device, uint64_t attribute, const Value& value) {
+void offer(Device& device, uint64_t attribute, const Value& value) {
   const bool may_be_zero =
-      attribute == CudaDevice::kMinor ||
-      (attribute >= CudaDevice::kHasWatchdog && attribute <= CudaDevice::kComputeMode);
+      attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ||
+      (attribute >= CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT && attribute <= CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
   if (value.kind == Value::Kind::kNumber && (value.bits != 0 || may_be_zero) &&
       attribute < kMostAttributes)
     device.attributes.try_emplace(attribute, value.bits);
 }
 
-void offer(CudaDevice& device, const Value& name, const Value& memory_bytes) {
+void offer(Device& device, const Value& name, const Value& memory_bytes) {
   if (device.name.empty()) device.name = name.text().substr(0, name.text().find('\0'));
   if (device.memory_bytes == 0) device.memory_bytes = memory_bytes.number();
 }
 
-void offer_properties(CudaDevice& device, const Call& call) {
-  offer(device, field_of(call, 0, "name"), field_of(call, 0, "totalGlobalMem"));
-  for (const Spelling& spelling : kSpellings) {
-    const Value value = field_of(call, 0, spelling.property);
-    offer(device, spelling.attribute, value);
-    for (size_t axis = 0; axis < 3; ++axis)
-      offer(device, spelling.attribute + axis, value.item(axis));
+void offer_properties(Device& device, const Call& call) {
+  offer(device, property_of(call, "name"), property_of(call, "totalGlobalMem"));
+  for (const auto& [attribute, field] : kProperties) {
+    const Value value = property_of(call, field);
+    offer(device, attribute, value);
+    for (size_t axis = 0; axis < 3; ++axis) offer(device, attribute + axis, value.item(axis));
   }
 }
 
-std::optional<int> named_ordinal(const Call& call) {
-  const Value named = call["dev"] ? call["dev"] : call["device"];
-  if (!named.is_integer() || named.number() >= kMostDevices) return std::nullopt;
-  return static_cast<int>(named.number());
+int ordinal_of(const model::Operation& call) {
+  const uint64_t named = call.number_of(call.clause(Word::kDevice).first(), kMostDevices);
+  return named < kMostDevices ? static_cast<int>(named) : std::max(call.owner.device, 0);
 }
 
 }  // namespace
 
-Value field_of(const Call& call, int position, std::string_view field) {
-  const api::Type* type =
-      position < 0 ? nullptr : call.signature->types.at(static_cast<size_t>(position));
-  if (type == nullptr) return {};
-  size_t index = 0;
-  for (const api::Parameter& each : type->fields) {
-    if (each.name == field) return call.at(position).item(index);
-    if (!each.name.starts_with('_')) ++index;
-  }
-  return {};
+Value property_of(const Call& call, std::string_view field) {
+  const std::string path = fmt::format("{}.{}", call.clause(Word::kTells)[Word::kProperties].text, field);
+  return call.value_of(api::resolve(call.signature->declaration, call.signature->release, path));
 }
 
-std::optional<uint64_t> CudaDevice::get(uint64_t attribute) const {
+std::optional<uint64_t> Device::get(uint64_t attribute) const {
   const auto found = attributes.find(attribute);
   return found == attributes.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::optional<int> CudaDevice::capability() const {
-  const std::optional<uint64_t> major = get(kMajor);
-  const std::optional<uint64_t> minor = get(kMinor);
+std::optional<int> Device::capability() const {
+  const std::optional<uint64_t> major = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const std::optional<uint64_t> minor = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   return major && minor ? std::optional(static_cast<int>(*major * 10 + *minor)) : std::nullopt;
 }
 
-std::string CudaDevice::describe() const {
+std::string Device::describe() const {
   return name.empty() ? fmt::format("device {}", ordinal)
                       : fmt::format("device {} ({})", ordinal, name);
 }
 
-enum class CudaState::Answer : uint8_t {
-  kNone,
-  kStarted,  // It says nothing but that the driver works, which all of these after it say too.
-  kCount,
-  kProperties,
-  kAttribute,
-  kName,
-  kTotalMemory,
-  kCapability,
-  kFreeMemory,
-  kDriverVersion,
-  kRuntimeVersion,
-};
-
-CudaState::Answer CudaState::answer_of(const read::Signature& signature) {
-  const std::string_view verb = cuda_verb(signature);
-  for (const auto& [name, answer] : {std::pair{"GetDeviceCount", Answer::kCount},
-                                     {"DeviceGetCount", Answer::kCount},
-                                     {"GetDeviceProperties", Answer::kProperties},
-                                     {"DeviceGetAttribute", Answer::kAttribute},
-                                     {"DeviceGetName", Answer::kName},
-                                     {"DeviceTotalMem", Answer::kTotalMemory},
-                                     {"DeviceComputeCapability", Answer::kCapability},
-                                     {"MemGetInfo", Answer::kFreeMemory},
-                                     {"DriverGetVersion", Answer::kDriverVersion},
-                                     {"RuntimeGetVersion", Answer::kRuntimeVersion},
-                                     {"Init", Answer::kStarted},
-                                     {"SetDevice", Answer::kStarted}}) {
-    if (verb == name) return answer;
-  }
-  return !verb.empty() && signature.effect == read::Signature::Effect::kCreates ? Answer::kStarted
-                                                                                : Answer::kNone;
-}
-
-CudaState::CudaState(const read::Process& process) : contexts_(process) {
-  for (const read::Signature& signature : process.signatures())
-    answers_.push_back(answer_of(signature));
+Devices::Devices(const read::Process& process) {
   for (const Value& fact : process.facts("cuda_device")) {
-    CudaDevice& device = entry(static_cast<int>(fact["ordinal"].number() % kMostDevices));
+    Device& device = entry(static_cast<int>(fact["ordinal"].number() % kMostDevices));
     offer(device, fact["name"], fact["memory_bytes"]);
-    for (const Spelling& spelling : kSpellings)
-      offer(device, spelling.attribute, fact[spelling.fact]);
+    for (const format::CudaAttribute& attribute : format::kCudaAttributes)
+ offer(device, static_cast<uint64_t>(attribute.number), fact[attribute.key]);
     device_count_ = devices_.size();
   }
 }
 
-CudaDevice& CudaState::entry(int ordinal) {
-  CudaDevice& device = devices_[ordinal];
+Device& Devices::entry(int ordinal) {
+  Device& device = devices_[ordinal];
   device.ordinal = ordinal;
   return device;
 }
 
-uint64_t CudaState::apply(const Call& call, const Objects& objects) {
-  const Answer answer = answers_[call.signature->index];
-  if (answer != Answer::kNone && call.succeeded()) {
-    has_started_ = has_started_ || answer < Answer::kDriverVersion;
-    if (answer != Answer::kStarted) learn(answer, call, objects);
-  }
-  return contexts_.apply(call);
+void Devices::apply(const model::Operation& call, const model::Objects& objects) {
+  const api::Clause& tells = call.clause(Word::kTells);
+  const auto told = [&](Word key) { return call.value_of(tells[key]); };
+  const bool is_version = tells[Word::kDriver] || tells[Word::kRuntime];
+  if (!has_started_ && (is_runtime(*call.signature) || is_driver(*call.signature)))
+    has_started_ = (call.has(Word::kTells) && !is_version) || call.has(Word::kStarts) || call.has(Word::kSelects) ||
+                   call.effect() == model::Effect::kCreates;
+  if (!call.has(Word::kTells)) return;
+  if (told(Word::kDriver).is_integer()) driver_version_ = static_cast<int>(told(Word::kDriver).number());
+  if (told(Word::kRuntime).is_integer()) runtime_version_ = static_cast<int>(told(Word::kRuntime).number());
+  if (told(Word::kCount).is_integer()) device_count_ = told(Word::kCount).number();
+  const int ordinal = ordinal_of(call);
+  Device& device = entry(ordinal);
+  if (tells[Word::kProperties]) offer_properties(device, call);
+  offer(device, told(Word::kName), told(Word::kTotal));
+  offer(device, told(Word::kAttribute).number(), told(Word::kValue));
+  offer(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, told(Word::kMajor));
+  offer(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, told(Word::kMinor));
+  if (told(Word::kFree).is_integer())
+    samples_[ordinal] = {{told(Word::kFree).number(), told(Word::kTotal).number()}, objects.held_bytes(api::Family::kCuda, ordinal)};
 }
 
-void CudaState::learn(Answer answer, const Call& call, const Objects& objects) {
-  const Value first = call.at(0);
-  const int ordinal = named_ordinal(call).value_or(std::max(contexts_.owner_of(call).device, 0));
-  switch (answer) {
-    case Answer::kCount:
-      if (first.is_integer()) device_count_ = first.number();
-      break;
-    case Answer::kProperties:
-      return offer_properties(entry(ordinal), call);
-    case Answer::kAttribute:
-      return offer(entry(ordinal), call.at(1).number(), first);
-    case Answer::kName:
-      return offer(entry(ordinal), first, {});
-    case Answer::kTotalMemory:
-      return offer(entry(ordinal), Value{}, first);
-    case Answer::kCapability:
-      offer(entry(ordinal), CudaDevice::kMajor, first);
-      return offer(entry(ordinal), CudaDevice::kMinor, call.at(1));
-    case Answer::kFreeMemory:
-      offer(entry(ordinal), Value{}, call.at(1));
-      if (first.is_integer())
-        samples_[ordinal] = {{first.number(), call.at(1).number()}, objects.held_bytes(ordinal)};
-      break;
-    default:
-      if (first.is_integer())
-        (answer == Answer::kDriverVersion ? driver_version_ : runtime_version_) =
-            static_cast<int>(first.number());
-  }
-}
-
-CudaDevice CudaState::device(int ordinal) const {
+Device Devices::device(int ordinal) const {
   const auto found = devices_.find(ordinal);
-  return found == devices_.end() ? CudaDevice{ordinal, {}, 0, {}} : found->second;
+  return found == devices_.end() ? Device{ordinal, {}, 0, {}} : found->second;
 }
 
-CudaDevice CudaState::current_device(uint32_t thread) const {
-  const CudaContext* context = contexts_.find(contexts_.current(thread));
-  return device(context == nullptr ? 0 : std::max(context->device, 0));
-}
+Device Devices::device_of(const model::Operation& call) const { return device(ordinal_of(call)); }
 
-CudaDevice CudaState::device_of(const Call& call) const {
-  const std::optional<int> named = named_ordinal(call);
-  return named ? device(*named) : current_device(call.thread);
-}
-
-std::optional<FreeMemory> CudaState::free_memory(const Call& call, const Objects& objects) const {
+std::optional<FreeMemory> Devices::free_memory(const model::Operation& call, const model::Objects& objects) const {
   if (const Value notes = call.notes(); notes["free_bytes"])
     return FreeMemory{notes["free_bytes"].number(), notes["total_bytes"].number(), true};
-  const auto sample = samples_.find(device_of(call).ordinal);
+  const auto sample = samples_.find(ordinal_of(call));
   if (sample == samples_.end()) return std::nullopt;
   FreeMemory memory = sample->second.memory;
   const uint64_t room_bytes = memory.free_bytes + sample->second.held_bytes;
-  memory.free_bytes = room_bytes - std::min(room_bytes, objects.held_bytes(sample->first));
+  memory.free_bytes = room_bytes - std::min(room_bytes, objects.held_bytes(api::Family::kCuda, sample->first));
   return memory;
 }
 
-}  // namespace gputrace::model
+}  // namespace gputrace::cuda

@@ -4,27 +4,13 @@
 #include <optional>
 #include <string>
 
-#include "model/cuda_contexts.h"
+#include "model/objects.h"
 
-namespace gputrace::model {
+namespace gputrace::cuda {
 
 // What is known of one GPU, which may be nothing but its ordinal.
-struct CudaDevice {
-  // The numbers are those of CUdevice_attribute and cudaDeviceAttr.
-  enum Attribute : uint16_t {
-    kMaxThreadsPerBlock = 1,
-    kMaxBlockX = 2,  // Then y and z.
-    kMaxGridX = 5,   // Then y and z.
-    kSharedBytesPerBlock = 8,
-    kRegistersPerBlock = 12,
-    kMultiprocessors = 16,
-    kHasWatchdog = 17,
-    kIntegrated = 18,
-    kComputeMode = 20,
-    kMajor = 75,
-    kMinor = 76,
-    kSharedBytesOptIn = 97,
-  };
+struct Device {
+  
 
   int ordinal = 0;
   std::string name;
@@ -47,24 +33,20 @@ struct FreeMemory {
 
 // What a process knows of CUDA's devices and versions. The recorder's own facts come first; the
 // answers that the program was given fill in the rest, as a runtime may have no visible driver.
-class CudaState {
+class Devices {
  public:
-  explicit CudaState(const read::Process& process);
+  explicit Devices(const read::Process& process);
 
-  // Returns the id of the context that the call put an end to, or zero.
-  uint64_t apply(const read::Call& call, const Objects& objects);
+  void apply(const model::Operation& call, const model::Objects& objects);
 
-  [[nodiscard]] const std::map<int, CudaDevice>& devices() const { return devices_; }
   [[nodiscard]] std::optional<uint64_t> device_count() const { return device_count_; }
-  [[nodiscard]] CudaDevice device(int ordinal) const;
+  [[nodiscard]] Device device(int ordinal) const;
   // The device that the call names, or else the one that its thread is using.
-  [[nodiscard]] CudaDevice device_of(const read::Call& call) const;
-  [[nodiscard]] CudaDevice current_device(uint32_t thread) const;
-  [[nodiscard]] const CudaContexts& contexts() const { return contexts_; }
+  [[nodiscard]] Device device_of(const model::Operation& call) const;
 
   // On the call's device, when the call was made.
-  [[nodiscard]] std::optional<FreeMemory> free_memory(const read::Call& call,
-                                                      const Objects& objects) const;
+  [[nodiscard]] std::optional<FreeMemory> free_memory(const model::Operation& call,
+                                                      const model::Objects& objects) const;
 
   // As the program was told them: 1000 * major + 10 * minor. With no driver, that one's is zero.
   [[nodiscard]] std::optional<int> driver_version() const { return driver_version_; }
@@ -73,20 +55,18 @@ class CudaState {
   [[nodiscard]] bool has_started() const { return has_started_; }
 
  private:
-  enum class Answer : uint8_t;
+  
 
   struct Sample {
     FreeMemory memory;
     uint64_t held_bytes = 0;
   };
 
-  static Answer answer_of(const read::Signature& signature);
-  void learn(Answer answer, const read::Call& call, const Objects& objects);
-  CudaDevice& entry(int ordinal);
+  
+  Device& entry(int ordinal);
 
-  std::vector<Answer> answers_;  // By signature.
-  CudaContexts contexts_;
-  std::map<int, CudaDevice> devices_;
+  
+  std::map<int, Device> devices_;
   std::map<int, Sample> samples_;
   std::optional<uint64_t> device_count_;
   std::optional<int> driver_version_;
@@ -94,7 +74,7 @@ class CudaState {
   bool has_started_ = false;
 };
 
-// A field of a struct argument, by the name that the API tables give it.
-read::Value field_of(const read::Call& call, int position, std::string_view field);
+// A field of the struct of properties that a call returns.
+read::Value property_of(const read::Call& call, std::string_view field);
 
-}  // namespace gputrace::model
+}  // namespace gputrace::cuda

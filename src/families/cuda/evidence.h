@@ -1,28 +1,36 @@
 #pragma once
 
 #include "diagnose/rule.h"
+#include "families/cuda/state.h"
+#include "generated/constants.h"
 
-// Questions that many rules about NVIDIA's libraries ask of a call.
-namespace gputrace::diagnose::cuda {
+// What many rules about NVIDIA's libraries ask of a call.
+namespace gputrace::cuda {
 
-// Whether its status's name has one of `words`, ignoring case and underscores, so that
-// "invalidvalue" stands for both cudaErrorInvalidValue and CUDA_ERROR_INVALID_VALUE.
-bool status_has(const read::Call& call, std::initializer_list<std::string_view> words);
+using namespace diagnose;
+using namespace vendor;
+using api::Key;
+using api::Keys;
 
-// The same for the call or any that failed inside it. Null if there is none.
-const read::Call* failure_with(const Case& c, std::initializer_list<std::string_view> words);
+inline constexpr api::Family kCuda = State::kFamily;
 
-bool is_runtime_or_driver(const read::Call& call);
+inline bool is_runtime_or_driver(const read::Call& call) { return is_runtime(*call.signature) || is_driver(*call.signature); }
+inline bool is_layered(const read::Call& call) { return api::is(call.signature->library, Word::kLayered); }
 bool crashed_inside(const Case& c);
 
-// For a reason that rests on what the trace does not have.
-Confidence if_nothing_was_missed(const Case& c);
-
-inline Confidence confirmed_if(bool is_proved) {
-  return is_proved ? Confidence::kConfirmed : Confidence::kLikely;
-}
+// Null unless the call reads the last error, and that is older than work which has since succeeded.
+const LastError* stale_error_read_by(const Case& c);
 
 // "the 4,096 bytes at 0x7000 from cudaMalloc at main.c:12 in setup"
 std::string describe_allocation(const Case& c, const model::Object& allocation);
 
-}  // namespace gputrace::diagnose::cuda
+// The ranges of a copy or a fill that lie at pointers, the destination first. For any other call, its
+// device pointers, with no extent.
+struct Operand : model::Range {
+  Key parameter;     // The argument that holds the pointer.
+  std::string name;  // That, or the field within it.
+  Key size_parameter;
+};
+std::vector<Operand> operands_of(const model::Operation& call);
+
+}  // namespace gputrace::cuda

@@ -1,10 +1,10 @@
-#include "model/kernel_pointers.h"
+#include "families/cuda/kernel_pointers.h"
 
 #include <algorithm>
 
 #include "symbols/names.h"
 
-namespace gputrace::model {
+namespace gputrace::cuda {
 namespace {
 
 // What the recorder writes for a value that cannot be an address.
@@ -28,11 +28,10 @@ std::vector<bool> pointer_parameters(std::string_view signature) {
 
 }  // namespace
 
-std::vector<KernelPointer> kernel_pointers(const read::Call& launch,
-                                           std::string_view kernel_symbol) {
+std::vector<KernelPointer> kernel_pointers(const model::Operation& launch) {
   const read::Value by_layout = launch.notes()["pointers"];
   const std::vector<uint64_t> values = (by_layout ? by_layout : launch.notes()["words"]).numbers();
-  const std::vector<bool> is_pointer = pointer_parameters(symbols::demangle(kernel_symbol));
+  const std::vector<bool> is_pointer = pointer_parameters(symbols::demangle(launch.kernel));
   std::vector<KernelPointer> pointers;
   for (size_t index = 0; index < values.size(); ++index) {
     // A layout has only sizes, so there a zero may as well be a count.
@@ -43,4 +42,4 @@ std::vector<KernelPointer> kernel_pointers(const read::Call& launch,
   return pointers;
 }
 
-}  // namespace gputrace::model
+}  // namespace gputrace::cuda

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "read/call.h"
+#include "model/operation.h"
 
-namespace gputrace::model {
+namespace gputrace::cuda {
 
 struct KernelPointer {
   size_t index = 0;
@@ -13,7 +13,6 @@ struct KernelPointer {
 
 // The arguments of a CUDA launch that are known to be pointers, from the driver's layout or the
 // kernel's C++ name. Pointers inside structs are not found.
-std::vector<KernelPointer> kernel_pointers(const read::Call& launch,
-                                           std::string_view kernel_symbol);
+std::vector<KernelPointer> kernel_pointers(const model::Operation& launch);
 
-}  // namespace gputrace::model
+}  // namespace gputrace::cuda

@@ -1,26 +1,20 @@
-#include "diagnose/rules/versions/setup.h"
+#include "families/cuda/setup.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
-#include "diagnose/rules/versions/wanted_libraries.h"
-#include "model/cuda_state.h"
-#include "model/libraries.h"
 
-namespace gputrace::diagnose::versions {
+#include "installation/libraries.h"
+
+namespace gputrace::cuda {
 namespace {
 
 using model::Fit;
 
 // cuDNN and cuBLAS each take a few hundred megabytes to start.
 constexpr uint64_t kAmpleBytes = uint64_t{768} << 20U;
-
-bool has_any(std::string_view text, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(
-      words, [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
-}
 
 std::optional<model::Toolkit> toolkit_of(const model::Model& model, const model::Library& library) {
   const read::Process& process = model.process();
@@ -29,7 +23,7 @@ std::optional<model::Toolkit> toolkit_of(const model::Model& model, const model:
     if (process.module(fact["module"].number()) == library.module) return {{level, level}};
   }
   const std::optional<model::Toolkit> by_name = model::toolkit_of(library.stem, library.version);
-  const std::optional<int> told = model.cuda().runtime_version();
+  const std::optional<int> told = devices_of(model).runtime_version();
   if (library.stem == "libcudart" && told && (!by_name || by_name->overlaps({*told, *told})))
     return {{*told, *told}};
   return by_name;
@@ -58,7 +52,7 @@ bool Driver::is_too_old_for(const model::Toolkit& toolkit) const {
 std::optional<Driver> driver_of(const model::Model& model) {
   const read::Process& process = model.process();
   const read::Module* library = model::cuda_driver(process);
-  const int told = model.cuda().driver_version().value_or(0);
+  const int told = devices_of(model).driver_version().value_or(0);
   if ((library == nullptr && told <= 0) || model::stub_driver(process) != nullptr)
     return std::nullopt;
   Driver driver;
@@ -98,15 +92,13 @@ std::optional<Component> component_of(const model::Model& model, std::string_vie
 }
 
 std::optional<Component> library_of(const Case& c) {
-  const std::string_view api = c.call.signature->api;
-  if (api != "cudnn" && api != "cublas" && api != "cublaslt") return std::nullopt;
-  return component_of(c.model, api == "cublaslt" ? "libcublasLt" : "lib" + std::string(api),
-                      &c.call);
+  if (!is_layered(c.call)) return std::nullopt;
+  return component_of(c.model, c.call.signature->library->annotations.argument("file"), &c.call);
 }
 
-std::optional<Gpu> gpu_of(const model::Model& model, const read::Call* call) {
-  const model::CudaDevice device =
-      call == nullptr ? model.cuda().device(0) : model.cuda().device_of(*call);
+std::optional<Gpu> gpu_of(const model::Model& model, const model::Operation* call) {
+  const Device device =
+      call == nullptr ? devices_of(model).device(0) : devices_of(model).device_of(*call);
   const std::optional<int> capability = device.capability();
   if (!capability) return std::nullopt;
   const model::Architecture* architecture = model::architecture_of(*capability);
@@ -125,40 +117,26 @@ Fit fit_of(const Component& component, int capability) {
   return model::cudnn_fit(component.copy.version, capability).fit;
 }
 
-bool has_status(const Case& c, std::initializer_list<std::string_view> names) {
-  return c.status_is(names) || std::ranges::any_of(c.inner_failures, [&](const read::Call& inner) {
-           return std::ranges::count(names, inner.status_name()) != 0;
-         });
-}
-
 bool starts_library(const Case& c) {
-  return c.is_any(
-      {"cudnnCreate", "cublasCreate", "cublasLtCreate", "cublasXtCreate", "cublasInit"});
+  return is_layered(c.call) && c.call.has(Word::kStarts);
 }
 
 bool failed_within_library(const Case& c) {
-  const std::string_view status = c.call.status_name();
-  if (!status.starts_with("CUDNN_") && !status.starts_with("CUBLAS_")) return false;
-  if (has_any(status, {"ALLOC"})) return false;
+  if (!is_layered(c.call) || c.call.status_has({Word::kNoMemory, Word::kExhausted, Word::kBadValue})) return false;
   // Anywhere else, NOT_INITIALIZED is a bad handle.
-  return starts_library(c) ||
-         has_any(status, {"INTERNAL_ERROR", "EXECUTION_FAILED", "ARCH_MISMATCH", "MAPPING_ERROR"});
+  return starts_library(c) || c.call.status_has({Word::kInternal});
 }
 
 bool has_plainer_cause(const Case& c) {
-  const auto free = c.model.cuda().free_memory(c.call, c.model.objects());
-  const model::CudaDevice device = c.model.cuda().device_of(c.call);
-  const uint64_t held_bytes = c.model.objects().held_bytes(device.ordinal);
+  const auto free = devices_of(c.model).free_memory(c.call, c.model.objects());
+  const Device device = devices_of(c.model).device_of(c.call);
+  const uint64_t held_bytes = c.model.objects().held_bytes(api::Family::kCuda, device.ordinal);
   const bool is_short =
       free ? free->free_bytes < kAmpleBytes
            : device.memory_bytes != 0 && held_bytes + kAmpleBytes > device.memory_bytes;
-  return is_short || c.call.notes()["context_error"] ||
+  return is_short || c.call.fault != nullptr ||
          std::ranges::any_of(c.inner_failures, [](const read::Call& inner) {
-           return has_any(
-               inner.status_name(),
-               {"OUT_OF_MEMORY", "MemoryAllocation", "ILLEGAL", "Illegal", "ASSERT", "Assert",
-                "LAUNCH_FAILED", "LaunchFailure", "NOT_INITIALIZED", "InitializationError",
-                "NO_DEVICE", "NoDevice", "UNAVAILABLE", "Unavailable"});
+           return inner.status_has({Word::kNoMemory, Word::kSticky, Word::kNotInitialised, Word::kUnavailable}) || inner.status_is({"cudaErrorNoDevice"});
          });
 }
 
@@ -176,12 +154,12 @@ std::string driver_is_fine(const model::Model& model) {
 }
 
 std::string memory_is_fine(const Case& c) {
-  const auto free = c.model.cuda().free_memory(c.call, c.model.objects());
+  const auto free = devices_of(c.model).free_memory(c.call, c.model.objects());
   if (!free || free->free_bytes < kAmpleBytes) return {};
   return fmt::format(". Memory is ample: {} were free", model::exact_bytes(free->free_bytes));
 }
 
-std::string gpu_is_fine(const model::Model& model, const read::Call* call) {
+std::string gpu_is_fine(const model::Model& model, const model::Operation* call) {
   const std::optional<Gpu> gpu = gpu_of(model, call);
   const std::vector<Component> components = main_components(model);
   if (!gpu || components.empty() || std::ranges::any_of(components, [&](const Component& each) {
@@ -191,13 +169,9 @@ std::string gpu_is_fine(const model::Model& model, const read::Call* call) {
   return fmt::format(". The GPU is supported: {}", gpu->text);
 }
 
-std::vector<std::string> installation_notes(const model::Model& model) {
+std::vector<std::string> installation_notes(const Outcome& outcome) {
+  const model::Model& model = outcome.model;
   std::vector<std::string> notes;
-  if (const auto loads = model::failed_loads(model.process()); !loads.empty()) {
-    notes.push_back(WantedLibraries(model.process(), loads).text() +
-                    ". Programs probe for libraries all the time, but if this one was slow, it may "
-                    "have fallen back to the CPU.");
-  }
   const std::optional<Driver> driver = driver_of(model);
   const std::optional<Gpu> gpu = gpu_of(model, nullptr);
   std::vector<std::string> too_new;
@@ -227,4 +201,4 @@ std::vector<std::string> installation_notes(const model::Model& model) {
   return notes;
 }
 
-}  // namespace gputrace::diagnose::versions
+}  // namespace gputrace::cuda

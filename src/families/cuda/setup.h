@@ -1,12 +1,12 @@
 #pragma once
 
-#include "diagnose/rule.h"
-#include "model/compatibility.h"
-#include "model/library_copies.h"
+#include "families/cuda/evidence.h"
+#include "installation/compatibility.h"
+#include "installation/library_copies.h"
 
 // The driver, the libraries and the GPU of one process, from whatever its trace has: the recorder's
 // facts, the names of files, or the answers that the program was given.
-namespace gputrace::diagnose::versions {
+namespace gputrace::cuda {
 
 struct Driver {
   std::optional<int> level;  // The newest CUDA release that it was made for.
@@ -31,20 +31,19 @@ struct Component {
 // The copy that served `call`, if that is one; otherwise the only copy that was loaded.
 std::optional<Component> component_of(const model::Model& model, std::string_view stem,
                                       const read::Call* call = nullptr);
-// For a call to cuDNN, cuBLAS or cuBLASLt.
+// For a call to a layered library, such as cuDNN.
 std::optional<Component> library_of(const Case& c);
 
 struct Gpu {
   int capability = 0;
   std::string text;  // "device 0 (GeForce RTX 2060) has compute capability 7.5 (Turing)"
 };
-std::optional<Gpu> gpu_of(const model::Model& model, const read::Call* call);
+std::optional<Gpu> gpu_of(const model::Model& model, const model::Operation* call);
 
 // By the library's own table, and by that of its toolkit.
 model::Fit fit_of(const Component& component, int capability);
 
-// Whether the call, or one inside it, failed with one of these.
-bool has_status(const Case& c, std::initializer_list<std::string_view> names);
+
 bool starts_library(const Case& c);
 // A failure of cuDNN or cuBLAS that says nothing of the arguments.
 bool failed_within_library(const Case& c);
@@ -54,9 +53,9 @@ bool has_plainer_cause(const Case& c);
 // Sentences that clear the usual suspects, each after a full stop; empty where nothing is known.
 std::string driver_is_fine(const model::Model& model);
 std::string memory_is_fine(const Case& c);
-std::string gpu_is_fine(const model::Model& model, const read::Call* call);
+std::string gpu_is_fine(const model::Model& model, const model::Operation* call);
 
 // Worth knowing about a process in which nothing is blamed.
-std::vector<std::string> installation_notes(const model::Model& model);
+std::vector<std::string> installation_notes(const Outcome& outcome);
 
-}  // namespace gputrace::diagnose::versions
+}  // namespace gputrace::cuda

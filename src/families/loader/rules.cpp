@@ -1,85 +1,21 @@
-// Libraries that are missing, or are not the real thing.
+// Libraries and functions that the dynamic loader could not find or use.
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "diagnose/rules/versions/setup.h"
-#include "diagnose/rules/versions/wanted_libraries.h"
-#include "model/cuda_state.h"
+#include "diagnose/rule.h"
+#include "format/gpu_libraries.h"
+#include "families/loader/wanted_libraries.h"
 
-namespace gputrace::diagnose {
+namespace gputrace::loader {
 namespace {
 
-using versions::WantedLibraries;
+using namespace diagnose;
 using Trouble = WantedLibraries::Trouble;
 using Loads = std::vector<model::FailedLoad>;
 
 constexpr int kLoaderGaveUp = 127;
 
-constexpr std::string_view kDriverHelp =
-    "install NVIDIA's driver and check it with nvidia-smi; in a container, pass the GPU in (docker "
-    "run --gpus all); in Colab, choose a GPU runtime";
-
-bool starts_cuda(const Case& c) {
-  return c.status_is({"cudaErrorInsufficientDriver", "cudaErrorNoDevice", "cudaErrorStubLibrary",
-                      "CUDA_ERROR_STUB_LIBRARY"}) ||
-         versions::starts_library(c);
-}
-
-std::string driver_evidence(const read::Process& process) {
-  const bool has_node = std::ranges::any_of(
-      process.facts("device_node"),
-      [](const read::Value& node) { return node["path"].text().starts_with("/dev/nvidia"); });
-  if (has_node || process.fact("system")["nvidia_module"])
-    return "libcuda.so.1, the driver's library, could not be loaded, although the kernel's part of "
-           "the driver is there";
-  return "there is no NVIDIA driver here: libcuda.so.1 could not be loaded, and there is no "
-         "/dev/nvidia* device";
-}
-
-bool is_driver(const model::FailedLoad& load) { return model::stem_of(load.name) == "libcuda"; }
-
-Verdict no_driver(const Case& c) {
-  if (!starts_cuda(c) || model::cuda_driver(c.process()) != nullptr) return std::nullopt;
-  if (std::ranges::any_of(model::failed_loads(c.process()), is_driver))
-    return Reason{.why = driver_evidence(c.process()), .help = std::string(kDriverHelp)};
-  if (c.model.cuda().driver_version() == 0) {
-    return Reason{.why = "there is no NVIDIA driver here: the runtime gave its version as 0",
-                  .help = std::string(kDriverHelp)};
-  }
-  if (!c.status_is({"cudaErrorInsufficientDriver"}) || versions::driver_of(c.model))
-    return std::nullopt;
-  return Reason{.confidence = Confidence::kLikely,
-                .why =
-                    "no driver library was loaded, so the driver is missing, or else too old for "
-                    "this runtime",
-                .help = std::string(kDriverHelp)};
-}
-
-Reason stub_reason(const read::Module* driver) {
-  return {.why = fmt::format("{} is the toolkit's stub of the driver, which is only for linking "
-                             "and refuses every call",
-                             driver == nullptr ? "the libcuda that was loaded" : driver->path),
-          .help =
-              "take the stub's folder out of LD_LIBRARY_PATH, the program's rpath and ld.so.conf, "
-              "so that the real driver's libcuda.so.1 is found"};
-}
-
-Verdict stub_refused(const Case& c) {
-  const bool says_so = versions::has_status(c, {"cudaErrorStubLibrary", "CUDA_ERROR_STUB_LIBRARY"});
-  if (!says_so && (!starts_cuda(c) || model::stub_driver(c.process()) == nullptr))
-    return std::nullopt;
-  Reason reason = stub_reason(model::cuda_driver(c.process()));
-  reason.is_always_a_fault = true;
-  return reason;
-}
-
-Verdict stub_loaded(const Outcome& outcome) {
-  const read::Module* stub = model::stub_driver(outcome.process());
-  // With calls to go by, one of them is the better culprit.
-  if (stub == nullptr || outcome.last_call != nullptr) return std::nullopt;
-  return stub_reason(stub);
-}
 
 Verdict function_missing(const Outcome& outcome) {
   const read::Value missing = outcome.process().fact("missing_symbol");
@@ -88,11 +24,12 @@ Verdict function_missing(const Outcome& outcome) {
   const std::string_view importer = missing["importer"].text();
   const std::string_view stem =
       symbol.starts_with("cl") ? "libOpenCL" : model::stem_of(missing["version"].text());
-  const std::optional<versions::Component> library = versions::component_of(outcome.model, stem);
+  const model::LibraryCopies copies = model::loaded_copies(outcome.process());
+ const auto library = std::ranges::find(copies, stem, &model::LibraryCopy::stem);
   return Reason{
       .why = fmt::format("{} calls {}, which {} does not have, so the loader ended the program",
                          importer.empty() ? "the program" : importer, symbol,
-                         library ? library->copy.describe() : "the library that was loaded"),
+                         library != copies.end() ? library->describe() : "the library that was loaded"),
       .help =
           "load a release of the library that is at least as new as the one the program was built "
           "with; gputrace doctor lists the copies here"};
@@ -113,32 +50,51 @@ Verdict not_loaded(const read::Process& process, const Loads& loads, Trouble tro
 // cuDNN loads its parts inside the first call that needs them, and only then.
 template <Trouble kTrouble>
 Verdict inside_call(const Case& c) {
-  const std::string_view status = c.call.status_name();
-  const auto says = [&](std::string_view word) {
-    return status.find(word) != std::string_view::npos;
-  };
-  if (says("BAD_PARAM") || says("INVALID_VALUE") || says("ALLOC") ||
-      (!c.call.failed() && c.ending.thread != c.call.thread))
-    return std::nullopt;
-  const bool says_so = says("SUBLIBRARY_LOADING_FAILED") || says("SUBLIBRARY_UNAVAILABLE");
+  if (c.call.status_has({Word::kBadValue, Word::kNoMemory, Word::kNotFound}) || (!c.call.failed() && !c.died_inside())) return std::nullopt;
+  const bool says_so = c.status_is({"CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED", "CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE", "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE"});
   Loads loads = model::failed_loads(c.process());
   std::erase_if(loads, [&](const model::FailedLoad& load) {
     const bool is_earlier_part = says_so && model::stem_of(load.name).starts_with("libcudnn");
     return (load.time_ns < c.call.start_ns && !is_earlier_part) ||
-           (c.call.failed() && load.time_ns > c.call.end_ns) || is_driver(load);
+           (c.call.failed() && load.time_ns > c.call.end_ns) || is_driver(load) || !format::is_gpu_library(model::base_name(load.name));
   });
   Verdict reason = not_loaded(c.process(), loads, kTrouble);
   if (reason && says_so) reason->confidence = Confidence::kConfirmed;
   return reason;
 }
 
+// The traced library that it is, or is a part of, if a program needs that to use the GPU.
+const api::Library* essential(const model::FailedLoad& load) {
+  for (const api::Library& library : api::built_in_catalog().libraries()) {
+    const std::string_view stem = model::stem_of(load.name);
+    const std::string_view file = library.annotations.argument("file");
+    if (library.name != "cupti" && (stem == file || stem.starts_with(std::string(file) + "_"))) return &library;
+  }
+  return nullptr;
+}
+
+// Programs probe for optional libraries all the time, so something must tie one to the ending.
+bool is_tied(const Outcome& outcome, const model::FailedLoad& load) {
+  const Ties& ties = outcome.ties;
+  if (outcome.process().fact("refusal") || ties.words().names_file(model::stem_of(load.name))) return true;
+  if (load.time_ns < outcome.last_progress_ns) return false;
+  if (const api::Library* library = essential(load); library != nullptr && ties.words().names_library(*library)) return true;
+  // An older trace does not say which function asked.
+  return load.stack ? ties.was_ended_by_caller(load.stack)
+                    : !ties.exception() && outcome.ending.gave_up() && essential(load) != nullptr;
+}
+
+Verdict never_loaded(const Outcome& outcome) {
+  Loads loads = model::failed_loads(outcome.process());
+  std::erase_if(loads, [](const model::FailedLoad& load) { return essential(load) == nullptr; });
+  return not_loaded(outcome.process(), loads, WantedLibraries(outcome.process(), loads).trouble());
+}
+
 template <Trouble kTrouble>
 Verdict before_ending(const Outcome& outcome) {
-  if (!outcome.ending.is_bad()) return std::nullopt;
+  if (!outcome.ending.is_bad() && !outcome.ties.has_trouble()) return std::nullopt;
   Loads loads = model::failed_loads(outcome.process());
-  std::erase_if(loads, [&](const model::FailedLoad& load) {
-    return load.time_ns < outcome.last_progress_ns;
-  });
+  std::erase_if(loads, [&](const model::FailedLoad& load) { return !is_tied(outcome, load); });
   Verdict reason = not_loaded(outcome.process(), loads, kTrouble);
   if (!reason) return reason;
   if (const read::Value refusal = outcome.process().fact("refusal")) {
@@ -147,33 +103,18 @@ Verdict before_ending(const Outcome& outcome) {
         fmt::format("the loader refused to start {}: {}", refusal["program"].text(), reason->why);
     return reason;
   }
-  if (!outcome.ending.is_own_doing()) return std::nullopt;
+  if (!outcome.ties.has_trouble()) return std::nullopt;
   reason->why += ". No GPU work succeeded after that";
   return reason;
 }
 
 template <Trouble kTrouble>
 Rule loading_rule(std::string_view id, std::string_view explanation) {
-  return {id, explanation, inside_call<kTrouble>, inside_call<kTrouble>, before_ending<kTrouble>};
+  return {id, explanation, inside_call<kTrouble>, inside_call<kTrouble>, before_ending<kTrouble>, kTrouble == Trouble::kAbsent ? never_loaded : nullptr};
 }
 
-const RuleSet kDriverRules(
-    Priority::kInstallation,
-    {
-        {.id = "cuda-stub-driver",
-         .explanation = "The CUDA toolkit ships a libcuda.so in a folder named stubs, so that "
-                        "programs can be linked on machines with no driver. If it is found at run "
-                        "time, it hides the real driver.",
-         .failed = stub_refused,
-         .ended = stub_loaded},
-        {.id = "cuda-no-driver",
-         .explanation = "Every CUDA library needs libcuda.so.1, which comes with NVIDIA's driver "
-                        "and not with the toolkit. Without it, the runtime says that the driver is "
-                        "too old, and cuDNN and cuBLAS say that they are not initialised.",
-         .failed = no_driver},
-    });
 
-const RuleSet kLoadingRules(
+const RuleSet kLoadingRules(api::Family::kNone, 
     Priority::kInstallation,
     {
         {.id = "library-function-missing",
@@ -201,4 +142,4 @@ const RuleSet kLoadingRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose
+}  // namespace gputrace::loader

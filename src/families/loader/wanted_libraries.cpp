@@ -1,13 +1,13 @@
-#include "diagnose/rules/versions/wanted_libraries.h"
+#include "families/loader/wanted_libraries.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "model/compatibility.h"
+#include "installation/compatibility.h"
 #include "model/wording.h"
 
-namespace gputrace::diagnose::versions {
+namespace gputrace::loader {
 namespace {
 
 using model::FailedLoad;
@@ -42,12 +42,22 @@ bool is_another_try(const FailedLoad& load, const std::vector<FailedLoad>& loads
 
 }  // namespace
 
+std::string driver_evidence(const read::Process& process) {
+  const bool has_node = std::ranges::any_of(
+      process.facts("device_node"),
+      [](const read::Value& node) { return node["path"].text().starts_with("/dev/nvidia"); });
+  if (has_node || process.fact("system")["nvidia_module"])
+    return "libcuda.so.1, the driver's library, could not be loaded, although the kernel's part of "
+           "the driver is there";
+  return "there is no NVIDIA driver here: libcuda.so.1 could not be loaded, and there is no "
+         "/dev/nvidia* device";
+}
+
+bool is_driver(const model::FailedLoad& load) { return model::stem_of(load.name) == "libcuda"; }
+
 WantedLibraries::WantedLibraries(const read::Process& process, const std::vector<FailedLoad>& loads)
     : installed_(model::installed_copies(process)) {
-  std::string_view search_path;
-  for (const read::Value& variable : process.facts("variable")) {
-    if (variable["name"].text() == "LD_LIBRARY_PATH") search_path = variable["value"].text();
-  }
+  const std::string_view search_path = process.variable("LD_LIBRARY_PATH").value_or("");
   for (const FailedLoad& load : loads) {
     if (!is_another_try(load, loads)) wanted_.push_back(judge(load, search_path));
   }
@@ -147,4 +157,4 @@ std::string WantedLibraries::help() const {
   }
 }
 
-}  // namespace gputrace::diagnose::versions
+}  // namespace gputrace::loader

@@ -1,9 +1,17 @@
 #pragma once
 
-#include "model/libraries.h"
-#include "model/library_copies.h"
+#include "installation/libraries.h"
+#include "installation/library_copies.h"
 
-namespace gputrace::diagnose::versions {
+namespace gputrace::loader {
+
+inline constexpr std::string_view kDriverHelp =
+    "install NVIDIA's driver and check it with nvidia-smi; in a container, pass the GPU in (docker "
+    "run --gpus all); in Colab, choose a GPU runtime";
+
+bool is_driver(const model::FailedLoad& load);
+// Why NVIDIA's driver did not load.
+std::string driver_evidence(const read::Process& process);
 
 // Libraries that did not load, set beside those that are installed.
 class WantedLibraries {
@@ -31,4 +39,4 @@ class WantedLibraries {
   std::vector<Wanted> wanted_;
 };
 
-}  // namespace gputrace::diagnose::versions
+}  // namespace gputrace::loader

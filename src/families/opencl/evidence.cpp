@@ -1,14 +1,13 @@
-#include "diagnose/rules/opencl/lookups.h"
+#include "families/opencl/evidence.h"
 
-#include "model/launch.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 std::string_view noun_for(const Object& object) {
   if (object.type == nullptr) return "SVM allocation";
   const std::string& maker = object.created.name();
-  if (maker.starts_with("clCreateImage")) return "image";
+  if (object.created.has(Word::kImage)) return "image";
   if (maker == "clCreateSubBuffer") return "sub-buffer";
   if (maker == "clCreateUserEvent") return "user event";
   if (maker.starts_with("clCreateBuffer")) return "buffer";
@@ -19,28 +18,10 @@ std::string_view noun_for(const Object& object) {
 
 }  // namespace
 
-Reason wrong(std::string_view parameter, std::string label, std::string why, std::string help) {
-  return {.why = std::move(why),
-          .help = std::move(help),
-          .marked = parameter,
-          .label = std::move(label)};
-}
-
-Reason likely(Reason reason) {
-  reason.confidence = Confidence::kLikely;
-  return reason;
-}
-
-uint64_t sum(uint64_t one, uint64_t other) {
-  return one > UINT64_MAX - other ? UINT64_MAX : one + other;
-}
-
-uint64_t times(uint64_t one, uint64_t other) { return model::product({one, other}); }
-
 bool launches(const Case& c) { return c.is_any({"clEnqueueNDRangeKernel", "clEnqueueTask"}); }
 
-const Object* given(const Case& c, std::string_view parameter) {
-  return c.call.signature->is_opencl() ? c.model.objects().named_by(c.call, parameter) : nullptr;
+const Object* given(const Case& c, Key parameter) {
+  return c.model.objects().named_by(c.call, parameter);
 }
 
 uint64_t context_of(const Case& c, const Object& object) {
@@ -60,9 +41,41 @@ std::string described(const Case& c, const Object& object) {
   return fmt::format("the {} made by {}", noun_for(object), c.describe(object.created));
 }
 
+std::vector<Value> devices_of(const model::Model& model, const read::Call& call) {
+  // Each object was made from the one before it: a kernel from a program, a program from a context.
+  const read::Call* maker = &call;
+  for (int step = 0; step < 5; ++step) {
+    Sizes handles = maker->notes()["devices"].numbers();
+    if (handles.empty()) handles = (*maker)["devices"].numbers();
+    if ((*maker)["device"].number() != 0) handles = {(*maker)["device"].number()};
+    std::vector<Value> devices;
+    for (const uint64_t handle : handles) {
+      if (const Value device = device_facts(model.process(), handle)) devices.push_back(device);
+    }
+    const Object* owner = model.objects().named_by(*maker, 0);
+    if (!handles.empty() || owner == nullptr) return devices;
+    maker = &owner->created;
+  }
+  return {};
+}
+
+Value kernel_facts(const Case& c) {
+  const Object* kernel = c.model.objects().named_by(c.call, c.call.signature->kernel_parameter);
+  return kernel == nullptr ? Value{} : kernel->facts();
+}
+
+Value kernel_limits(const Case& c) {
+  if (const Value fresh = c.call.notes()["limits"]; fresh["max_work_group_size"]) return fresh;
+  const std::vector<Value> limits = kernel_facts(c).all("limits");
+  const Object* queue = given(c, "command_queue");
+  for (const Value& on_device : limits) {
+    if (limits.size() == 1 || (queue != nullptr && on_device["device"].number() == queue->created["device"].number())) return on_device;
+  }
+  return {};
+}
+
 Value device_of(const Case& c) {
-  if (!c.call.signature->is_opencl()) return {};
-  const std::vector<Value> devices = c.model.opencl_devices(c.call);
+  const std::vector<Value> devices = devices_of(c.model, c.call);
   return devices.size() == 1 ? devices.front() : Value{};
 }
 
@@ -71,7 +84,7 @@ std::string name_of(const Value& device) {
 }
 
 Value roomiest(const Case& c, std::string_view key) {
-  const std::vector<Value> devices = c.model.opencl_devices(c.call);
+  const std::vector<Value> devices = devices_of(c.model, c.call);
   return devices.empty() ? Value{} : std::ranges::max(devices, {}, [&](const Value& device) {
     return device[key].number();
   });
@@ -79,7 +92,7 @@ Value roomiest(const Case& c, std::string_view key) {
 
 std::string limits_of_devices(const Case& c) {
   std::string text;
-  for (const Value& device : c.model.opencl_devices(c.call)) {
+  for (const Value& device : devices_of(c.model, c.call)) {
     text += fmt::format("; {} allows {} work-items in a group, sides of {} and {} of local memory",
                         name_of(device), grouped(device["max_work_group_size"].number()),
                         braced(device["max_work_item_sizes"].numbers()),
@@ -112,18 +125,16 @@ std::string enumerator_name(std::string_view type, uint64_t value) {
 }
 
 uint64_t buffer_bytes(const Object* memory) {
-  if (memory == nullptr) return 0;
-  const Value region = memory->created["buffer_create_info"];
-  return region ? region.item(1).number() : memory->size_bytes;
+  return memory == nullptr || memory->created.has(Word::kImage) ? 0 : memory->size_bytes;
 }
 
 std::optional<Image> Image::of(const read::Call& creation) {
-  if (!creation.name().starts_with("clCreateImage")) return std::nullopt;
+  if (!creation.has(Word::kImage)) return std::nullopt;
   Sizes format = creation["image_format"].numbers();
   format.resize(2);
   if (!creation["image_desc"]) {
     const Value depth = creation["image_depth"];
-    return Image{depth ? kImage3d : kImage2d,
+    return Image{depth ? CL_MEM_OBJECT_IMAGE3D : CL_MEM_OBJECT_IMAGE2D,
                  format[0],
                  format[1],
                  {creation["image_width"].number(), creation["image_height"].number(),
@@ -132,12 +143,12 @@ std::optional<Image> Image::of(const read::Call& creation) {
                  creation["image_slice_pitch"].number()};
   }
   const Sizes fields = creation["image_desc"].numbers();
-  if (fields.size() < 7 || fields[0] < kImage2d || fields[0] > kImage1dBuffer) return std::nullopt;
+  if (fields.size() < 7 || fields[0] < CL_MEM_OBJECT_IMAGE2D || fields[0] > CL_MEM_OBJECT_IMAGE1D_BUFFER) return std::nullopt;
   Image image{fields[0], format[0], format[1], {fields[1], 1, 1}, fields[5], fields[6]};
-  if (image.type < kImage1d) image.extent[1] = fields[2];
-  if (image.type == kImage3d) image.extent[2] = fields[3];
-  if (image.type == kImage2dArray) image.extent[2] = fields[4];
-  if (image.type == kImage1dArray) image.extent[1] = fields[4];
+  if (image.type < CL_MEM_OBJECT_IMAGE1D) image.extent[1] = fields[2];
+  if (image.type == CL_MEM_OBJECT_IMAGE3D) image.extent[2] = fields[3];
+  if (image.type == CL_MEM_OBJECT_IMAGE2D_ARRAY) image.extent[2] = fields[4];
+  if (image.type == CL_MEM_OBJECT_IMAGE1D_ARRAY) image.extent[1] = fields[4];
   return image;
 }
 
@@ -148,8 +159,8 @@ uint64_t Image::pixel_bytes() const {
                                                  2, 3, 4, 1, 0, 3, 4, 4, 4, 4};
   constexpr std::array<int8_t, 17> kBytes = {1, 2, 1, 2, -2, -2, -4, 1, 2,
                                              4, 1, 2, 4, 2,  4,  -4, -4};
-  const uint64_t order_index = order - 0x10b0;
-  const uint64_t type_index = channel_type - 0x10d0;
+  const uint64_t order_index = order - CL_R;
+  const uint64_t type_index = channel_type - CL_SNORM_INT8;
   if (order_index >= kChannels.size() || type_index >= kBytes.size()) return 0;
   const int8_t bytes = kBytes[type_index];
   return static_cast<uint64_t>(bytes < 0 ? -bytes : bytes * kChannels[order_index]);
@@ -162,4 +173,4 @@ std::string Image::format() const {
                      enumerator_name("cl_channel_type", channel_type));
 }
 
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

@@ -6,45 +6,41 @@
 #include <array>
 
 #include "diagnose/rule.h"
-#include "model/opencl_state.h"
+#include "families/opencl/state.h"
+#include "generated/constants.h"
 
 // What the OpenCL rules ask of the model. Drivers disagree on which status each mistake gets, so
 // the rules go by the arguments wherever those are wrong beyond doubt.
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 
+using namespace diagnose;
+using namespace vendor;
+using api::Key;
+using api::Keys;
 using model::braced;
 using model::exact_bytes;
 using model::grouped;
 using model::Object;
+using read::sum;
+using read::times;
 using read::Value;
 using Sizes = std::vector<uint64_t>;
 
-// The bits of cl_mem_flags.
-inline constexpr uint64_t kReadWrite = 0x1;
-inline constexpr uint64_t kWriteOnly = 0x2;
-inline constexpr uint64_t kReadOnly = 0x4;
-inline constexpr uint64_t kUseHostPointer = 0x8;
-inline constexpr uint64_t kAllocateHostPointer = 0x10;
-inline constexpr uint64_t kCopyHostPointer = 0x20;
-inline constexpr uint64_t kHostWriteOnly = 0x80;
-inline constexpr uint64_t kHostReadOnly = 0x100;
-inline constexpr uint64_t kHostNoAccess = 0x200;
-
-// A confirmed reason that underlines one parameter.
-Reason wrong(std::string_view parameter, std::string label, std::string why, std::string help);
-Reason likely(Reason reason);
-
-// These saturate, so that a size that wrapped around stays too large.
-uint64_t sum(uint64_t one, uint64_t other);
-uint64_t times(uint64_t one, uint64_t other);
+inline constexpr api::Family kOpenCl = State::kFamily;
 
 bool launches(const Case& c);
 // Null unless the call has this parameter and its object is known.
-const Object* given(const Case& c, std::string_view parameter);
+const Object* given(const Case& c, Key parameter);
 // Zero if it is not known.
 uint64_t context_of(const Case& c, const Object& object);
 // "the buffer made by clCreateBuffer at main.c:20 in main"
 std::string described(const Case& c, const Object& object);
+
+// The devices that a call's queue, context, program or kernel belongs to.
+std::vector<Value> devices_of(const model::Model& model, const read::Call& call);
+// The recorder's facts about the call's kernel, and its limits on the call's device.
+Value kernel_facts(const Case& c);
+Value kernel_limits(const Case& c);
 
 // Absent unless the call is aimed at exactly one device.
 Value device_of(const Case& c);
@@ -80,11 +76,6 @@ struct Image {
   [[nodiscard]] std::string format() const;  // "{CL_RGBA, CL_FLOAT}"
 };
 
-inline constexpr uint64_t kImage2d = 0x10f1;
-inline constexpr uint64_t kImage3d = 0x10f2;
-inline constexpr uint64_t kImage2dArray = 0x10f3;
-inline constexpr uint64_t kImage1d = 0x10f4;
-inline constexpr uint64_t kImage1dArray = 0x10f5;
-inline constexpr uint64_t kImage1dBuffer = 0x10f6;
 
-}  // namespace gputrace::diagnose::opencl
+
+}  // namespace gputrace::opencl

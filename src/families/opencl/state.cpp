@@ -1,132 +1,96 @@
-#include "model/opencl_state.h"
+#include "families/opencl/state.h"
 
 #include <algorithm>
 
-namespace gputrace::model {
+#include "families/opencl/evidence.h"
+
+namespace gputrace::opencl {
 namespace {
 
-using read::Call;
-using Effect = read::Signature::Effect;
+using model::Operation;
 
-// These bound the viewer's time and memory.
-constexpr size_t kMostGates = 64;
-constexpr size_t kMostTransfers = 16;
+// This bounds the viewer's memory.
 constexpr size_t kMostTracked = 100'000;
 
-bool is_held_by(const Gate& gate, const Call& call, const Objects& objects) {
-  constexpr uint64_t kOutOfOrder = 1;
-  const std::vector<uint64_t> awaited =
-      (call["event_list"] ? call["event_list"] : call["event_wait_list"]).numbers();
-  if (std::ranges::any_of(awaited, [&](uint64_t event) { return gate.events.contains(event); }))
-    return true;
-  const Object* queue = objects.named_by(call, "command_queue");
-  return queue != nullptr && gate.queues.contains(queue->handle) &&
-         (call.name() == "clFinish" || (queue_properties(queue->created) & kOutOfOrder) == 0);
+// A driver that cannot reach a device says that it has run out of resources.
+bool is_in_use(const read::Process& process, uint64_t device) {
+  return device_facts(process, device)["max_work_group_size"].number() != 0 &&
+         std::ranges::any_of(process.signatures(), [](const read::Signature& each) {
+           return api::is(each.meaning[Word::kCreates].first().type, Word::kQueue);
+         });
 }
+
+void lower_poll(Operation& call) {
+  const Value answer = call["param_value"];
+  const auto status = static_cast<int32_t>(answer.bytes_as_number().value_or(answer.is_integer() ? answer.number() : CL_RUNNING));
+  call.awaited_events = call["event"].handles();
+  if (status == 0) call.completes = Operation::Completes::kWhatItFollows;
+  call.late_status = std::min(status, 0);
+}
+
+const model::FamilyState::Registration kRegistration(
+    State::kFamily, [](const read::Process& /*process*/) -> std::unique_ptr<model::FamilyState> {
+      return std::make_unique<State>();
+    });
 
 }  // namespace
 
-std::optional<uint64_t> property_in(const read::Value& pairs, uint64_t key) {
-  const std::vector<uint64_t> numbers = pairs.numbers();
+std::optional<uint64_t> property_in(const Value& pairs, uint64_t key) {
+  const Sizes numbers = pairs.numbers();
   for (size_t index = 0; index + 1 < numbers.size(); index += 2) {
     if (numbers[index] == key) return numbers[index + 1];
   }
   return std::nullopt;
 }
 
-uint64_t queue_properties(const Call& creation) {
-  constexpr uint64_t kQueueProperties = 0x1093;
-  const read::Value properties = creation["properties"];
-  return properties.is_integer() ? properties.number()
-                                 : property_in(properties, kQueueProperties).value_or(0);
+uint64_t queue_properties(const read::Call& creation) {
+  const Value properties = creation["properties"];
+  return properties.is_integer() ? properties.number() : property_in(properties, CL_QUEUE_PROPERTIES).value_or(0);
 }
 
-void OpenClState::apply(const Call& call, const Objects& objects) {
-  const read::Signature& signature = *call.signature;
-  if (signature.role == read::Signature::Role::kAsks || !call.succeeded() || !signature.is_opencl())
-    return;
-  if (signature.name.starts_with("clEnqueue")) {
-    follow_command(call, objects);
-  } else if (signature.role == read::Signature::Role::kWaits) {
-    transfers_.clear();
-  } else if (signature.effect == Effect::kCreates) {
-    follow_creation(call);
-  } else if (signature.effect == Effect::kReleases) {
-    const Object* object = objects.named_by(call, signature.subject);
-    if (object != nullptr && object->references == 1) forget(call);
-  } else if (signature.name == "clSetUserEventStatus") {
-    const uint64_t event = call.input(0).number();
-    unset_.erase(event);
-    std::erase_if(gates_,
-                  [&](const Gate& gate) { return gate.created.subject().number() == event; });
+Value device_facts(const read::Process& process, uint64_t handle) {
+  for (const Value& device : process.facts("opencl_device")) {
+    if (device["handle"].number() == handle) return device;
   }
+  return {};
 }
 
-void OpenClState::follow_creation(const Call& call) {
-  const read::Value made = call.subject();
-  const std::string& type = call.signature->type_name(static_cast<size_t>(call.signature->subject));
-  if (type == "cl_kernel" && kernels_.size() < kMostTracked) {
-    for (const uint64_t kernel : made.is_integer() ? std::vector{made.number()} : made.numbers())
-      kernels_.insert(kernel);
-  } else if (call.name().starts_with("clCreateImage") && images_.size() < kMostTracked) {
-    images_.insert(made.number());
-  } else if (call.name() == "clCreateUserEvent" && unset_.size() < kMostTracked) {
-    unset_.insert(made.number());
-    for (Gate& gate : gates_) gate.events.erase(made.number());
-    if (gates_.size() == kMostGates) gates_.erase(gates_.begin() + kMostGates / 2);
-    gates_.push_back({call, {}, {made.number()}, {}});
+void State::lower(Operation& call, const model::Objects& /*objects*/) const {
+  if (call.queue && !in_order_queues_.contains(call.queue->handle)) call.queue->kind = model::Queue::Kind::kOutOfOrder;
+  if (const std::optional<Image> image = Image::of(call)) {
+    call.size_bytes = image->size_bytes();
+    call.element_bytes = image->pixel_bytes();
+    call.part_of = call["image_desc"].item(9).number();
   }
+  if (call.role() != model::Role::kAsks) return;
+  if (call.failed() && call.is_any({"clGetDeviceInfo"}) && !is_in_use(*call.process, call["device"].number()))
+    call.is_probe = true;
+  if (call.succeeded() && call.is_any({"clGetEventInfo"}) && call["param_name"].number() == CL_EVENT_COMMAND_EXECUTION_STATUS)
+    lower_poll(call);
 }
 
-void OpenClState::follow_command(const Call& call, const Objects& objects) {
-  for (Gate& gate : gates_) {
-    const uint64_t event = call["event"].number();
-    if (!is_held_by(gate, call, objects)) {
-      gate.events.erase(event);  // Its handle may have been another's.
-      continue;
-    }
-    if (!gate.first_held) gate.first_held = call;
-    if (event != 0 && gate.events.size() < kMostTracked) gate.events.insert(event);
-    gate.queues.insert(call["command_queue"].number());
-  }
-  if (call.name().starts_with("clEnqueueRead") || call.name().starts_with("clEnqueueWrite")) {
-    if (transfers_.size() == kMostTransfers) transfers_.pop_front();
-    if (call.input(2).is_null()) transfers_.push_back(call);
-  } else if (call.name().starts_with("clEnqueueMap") && mappings_.size() < kMostTracked) {
-    mappings_.emplace(call.input(1).number(), call.output(call.signature->result_index()).bits);
-  } else if (call.name() == "clEnqueueUnmapMemObject") {
-    const auto [first, last] = mappings_.equal_range(call.input(1).number());
-    const auto mapping = std::find_if(
-        first, last, [&](const auto& entry) { return entry.second == call.input(2).bits; });
+void State::apply(const Operation& call, model::Objects& /*objects*/) {
+  if (!call.succeeded()) return;
+  if (call.has(Word::kMaps)) {
+    if (mappings_.size() < kMostTracked) mappings_.emplace(call.ranges.front().base, call["result"].bits);
+  } else if (call.role() == model::Role::kCopies && call.is_any({"clEnqueueUnmapMemObject"})) {
+    const auto [first, last] = mappings_.equal_range(call["memobj"].number());
+    const auto mapping = std::find_if(first, last, [&](const auto& entry) { return entry.second == call["mapped_ptr"].bits; });
     if (mapping != last) mappings_.erase(mapping);
-  }
-}
-
-void OpenClState::forget(const Call& release) {
-  const uint64_t handle = release.subject().number();
-  if (release.name() == "clReleaseKernel") {
-    kernels_.erase(handle);
-  } else if (release.name() == "clReleaseMemObject") {
-    images_.erase(handle);
+  } else if (call.effect() == model::Effect::kCreates && !call.queue) {
+    const uint64_t handle = call.subject().number();
     mappings_.erase(handle);
-  } else if (release.name() == "clReleaseEvent" && unset_.erase(handle) != 0) {
-    // Commands that wait for it go on waiting.
-    std::erase_if(
-        gates_, [&](const Gate& gate) { return !gate.first_held && gate.events.contains(handle); });
+    in_order_queues_.erase(handle);
+    if (api::is(call.clause(Word::kCreates).first().type, Word::kQueue) && in_order_queues_.size() < kMostTracked &&
+        (queue_properties(call) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0)
+      in_order_queues_.insert(handle);
   }
 }
 
-const Gate* OpenClState::gate_before(const Call& call, const Objects& objects) const {
-  const auto gate = std::ranges::find_if(
-      gates_, [&](const Gate& each) { return is_held_by(each, call, objects); });
-  return gate == gates_.end() ? nullptr : &*gate;
-}
-
-std::vector<uint64_t> OpenClState::mappings_of(uint64_t memory) const {
-  std::vector<uint64_t> pointers;
-  for (auto [next, last] = mappings_.equal_range(memory); next != last; ++next)
-    pointers.push_back(next->second);
+std::vector<uint64_t> State::mappings_of(uint64_t memory) const {
+  Sizes pointers;
+  for (auto [next, last] = mappings_.equal_range(memory); next != last; ++next) pointers.push_back(next->second);
   return pointers;
 }
 
-}  // namespace gputrace::model
+}  // namespace gputrace::opencl

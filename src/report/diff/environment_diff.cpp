@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "model/libraries.h"
+#include "installation/libraries.h"
 #include "report/environment.h"
 
 namespace gputrace::report::diff {

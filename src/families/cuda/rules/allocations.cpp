@@ -1,15 +1,14 @@
 // Sizes that cannot be meant, and frees that match no allocation.
 #include <fmt/format.h>
 
-#include "diagnose/rules/cuda/evidence.h"
-#include "model/cuda_state.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 using model::grouped;
 using model::Object;
-using Effect = read::Signature::Effect;
+using Effect = model::Effect;
 
 struct Size {
   std::string_view parameter;
@@ -19,10 +18,10 @@ struct Size {
 std::vector<Size> refused_sizes(const Case& c) {
   const read::Signature& signature = *c.call.signature;
   const bool takes_sizes =
-      signature.effect == Effect::kCreates || signature.role == read::Signature::Role::kCopies;
+      signature.effect == Effect::kCreates || signature.role == model::Role::kCopies;
   if (!takes_sizes || !is_runtime_or_driver(c.call) ||
       !(crashed_inside(c) ||
-        status_has(c.call, {"invalidvalue", "invalidpitch", "memoryallocation", "outofmemory"})))
+        c.call.status_has({Word::kBadValue, Word::kNoMemory}) || c.status_is({"cudaErrorInvalidPitchValue"})))
     return {};
   std::vector<Size> sizes;
   for (const api::Parameter& parameter : signature.declaration.parameters) {
@@ -56,7 +55,7 @@ Verdict implausible_size(const Case& c) {
   constexpr uint64_t kBeyondAnyMachine = uint64_t{1} << 46U;
   for (const auto& [parameter, value] : refused_sizes(c)) {
     if (value < kBeyondAnyMachine) continue;
-    const uint64_t total = c.model.cuda().device_of(c.call).memory_bytes;
+    const uint64_t total = devices_of(c.model).device_of(c.call).memory_bytes;
     return Reason{.confidence = Confidence::kLikely,
                   .why = fmt::format(
                       "its {} is {}, far more than any GPU has{}: it overflowed, was never "
@@ -74,7 +73,7 @@ Verdict implausible_size(const Case& c) {
 
 Verdict zero_size(const Case& c) {
   const read::Signature& signature = *c.call.signature;
-  if (signature.size_parameter < 0 || !status_has(c.call, {"invalidvalue"}) ||
+  if (signature.size_parameter < 0 || !c.call.status_has({Word::kBadValue}) ||
       !c.call.at(signature.size_parameter).is_null())
     return std::nullopt;
   const std::string& parameter =
@@ -95,21 +94,19 @@ struct Free {
 };
 
 std::optional<Free> refused_free(const Case& c) {
-  const std::string_view verb = model::cuda_verb(*c.call.signature);
-  if (!(verb.starts_with("Free") || verb.starts_with("MemFree")) ||
-      !c.call.signature->subject_is_memory() ||
+  if (!c.is_any({"cudaFree", "cudaFreeAsync", "cudaFreeHost", "cuMemFree", "cuMemFreeAsync", "cuMemFreeHost"}) ||
       !(crashed_inside(c) ||
-        status_has(c.call, {"invalidvalue", "invaliddevicepointer", "invalidhostpointer"})))
+        c.call.status_has({Word::kBadValue, Word::kBadPointer})))
     return std::nullopt;
   const uint64_t address = c.call.subject().number();
   return Free{c.call.signature->declaration.parameters.front().name, address,
-              c.model.objects().memory_at(address), verb.ends_with("Host")};
+              c.model.objects().memory_at(address), c.call.has(Word::kHost)};
 }
 
 Verdict double_free(const Case& c) {
   const std::optional<Free> free = refused_free(c);
   if (!free || free->allocation == nullptr || !free->allocation->released) return std::nullopt;
-  return Reason{.confidence = if_nothing_was_missed(c),
+  return Reason{.confidence = c.if_nothing_was_missed(),
                 .why = fmt::format("this is a second free of {}, which {} had already freed",
                                    describe_allocation(c, *free->allocation),
                                    c.describe(*free->allocation->released)),
@@ -145,7 +142,7 @@ Verdict mismatched_free(const Case& c) {
                                    describe_allocation(c, *free->allocation),
                                    free->is_for_host ? "device" : "pinned host"),
                 .help = fmt::format("free it with {}{}",
-                                    c.call.signature->api == "cuda" ? "cuMemFree" : "cudaFree",
+                                    is_driver(*c.call.signature) ? "cuMemFree" : "cudaFree",
                                     free->is_for_host ? "" : "Host"),
                 .marked = free->parameter,
                 .label = free->is_for_host ? "device memory" : "host memory",
@@ -170,7 +167,7 @@ Verdict foreign_free(const Case& c) {
 }
 
 // Before the rules for copies and for running out of memory, which would take the size as meant.
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kHandles,
     {
         {.id = "cuda-size-negative",
@@ -210,4 +207,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "diagnose/rules/versions/setup.h"
+#include "families/cuda/setup.h"
 #include "format/gpu_libraries.h"
-#include "model/libraries.h"
+#include "installation/libraries.h"
 
-namespace gputrace::diagnose::versions {
+namespace gputrace::cuda {
 namespace {
 
 using model::capability_text;
@@ -36,7 +36,7 @@ std::optional<EmbeddedCode> callers_code(const Case& c) {
 }
 
 bool ptx_was_refused(const Case& c) {
-  return has_status(c, {"cudaErrorInvalidPtx", "CUDA_ERROR_INVALID_PTX"});
+  return (c.failure_with({"cudaErrorInvalidPtx"}) != nullptr);
 }
 
 // The release that wrote the caller's PTX; or else that of the runtime.
@@ -51,7 +51,7 @@ std::optional<int> level_of_callers_ptx(const Case& c) {
 
 Verdict ptx_too_new(const Case& c) {
   const bool says_so =
-      has_status(c, {"cudaErrorUnsupportedPtxVersion", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"});
+      (c.failure_with({"cudaErrorUnsupportedPtxVersion"}) != nullptr);
   // Drivers before 11.1 have only the one status for any PTX that they cannot compile.
   if (!says_so && !ptx_was_refused(c)) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
@@ -75,7 +75,7 @@ Verdict ptx_too_new(const Case& c) {
 }
 
 Verdict jit_missing(const Case& c) {
-  if (!has_status(c, {"cudaErrorJitCompilerNotFound", "CUDA_ERROR_JIT_COMPILER_NOT_FOUND"}))
+  if (!(c.failure_with({"cudaErrorJitCompilerNotFound"}) != nullptr))
     return std::nullopt;
   return Reason{
       .why =
@@ -85,7 +85,7 @@ Verdict jit_missing(const Case& c) {
 }
 
 Verdict jit_disabled(const Case& c) {
-  if (!has_status(c, {"cudaErrorJitCompilationDisabled", "CUDA_ERROR_JIT_COMPILATION_DISABLED"}))
+  if (!(c.failure_with({"cudaErrorJitCompilationDisabled"}) != nullptr))
     return std::nullopt;
   const std::optional<Gpu> gpu = gpu_of(c.model, &c.call);
   return Reason{
@@ -97,7 +97,7 @@ Verdict jit_disabled(const Case& c) {
 
 Verdict no_code_for_gpu(const Case& c) {
   const bool says_so =
-      c.status_is({"cudaErrorNoKernelImageForDevice", "CUDA_ERROR_NO_BINARY_FOR_GPU"});
+      c.status_is({"cudaErrorNoKernelImageForDevice"});
   if (!says_so && !c.status_is({"cudaErrorInvalidDeviceFunction"})) return std::nullopt;
   const std::optional<Gpu> gpu = gpu_of(c.model, &c.call);
   const std::optional<EmbeddedCode> code = callers_code(c);
@@ -152,7 +152,7 @@ std::string described(const std::vector<Component>& components) {
 }
 
 Verdict cudnn_dropped_gpu(const Case& c) {
-  const bool has_no_engine = c.call.status_name().find("NOT_SUPPORTED") != std::string_view::npos;
+  const bool has_no_engine = c.call.status_has({Word::kUnsupported});
   if (c.call.signature->api != "cudnn" || !(failed_within_library(c) || has_no_engine))
     return std::nullopt;
   const std::optional<Gpu> gpu = gpu_of(c.model, &c.call);
@@ -161,8 +161,7 @@ Verdict cudnn_dropped_gpu(const Case& c) {
   const model::CudnnFit fit = model::cudnn_fit(cudnn->copy.version, gpu->capability);
   if (fit.fit != Fit::kGpuIsOlder) return std::nullopt;
   return Reason{
-      .confidence = c.call.status_name().ends_with("ARCH_MISMATCH") ? Confidence::kConfirmed
-                                                                    : Confidence::kLikely,
+      .confidence = confirmed_if(c.status_is({"CUDNN_STATUS_ARCH_MISMATCH", "CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH"})),
       .why = fmt::format("{} needs compute capability {} or more, and {}", cudnn->copy.describe(),
                          capability_text(fit.oldest), gpu->text),
       .help =
@@ -172,7 +171,7 @@ Verdict cudnn_dropped_gpu(const Case& c) {
 }
 
 Verdict toolkit_dropped_gpu(const Case& c) {
-  const bool cannot_start = c.call.signature->api == "cudart" &&
+  const bool cannot_start = is_runtime(*c.call.signature) &&
                             c.status_is({"cudaErrorNoDevice", "cudaErrorNotSupported"});
   const std::optional<Gpu> gpu =
       may_lack_code(c) || cannot_start ? gpu_of(c.model, &c.call) : std::nullopt;
@@ -231,15 +230,15 @@ Verdict predating_libraries(const Case& c) {
 }
 
 Verdict gpu_too_new(const Case& c) {
-  const bool may_be = may_lack_code(c) || (ptx_was_refused(c) && c.call.signature->api != "cuda");
+  const bool may_be = may_lack_code(c) || (ptx_was_refused(c) && !is_driver(*c.call.signature));
   return may_be && !has_plainer_cause(c) ? predating_libraries(c) : std::nullopt;
 }
 
 Verdict stalled_in_compiler(const Case& c) {
   const read::Signature& signature = *c.call.signature;
-  if (c.ending.is_own_doing() || signature.is_opencl() ||
-      signature.role == read::Signature::Role::kWaits ||
-      signature.role == read::Signature::Role::kCopies)
+  if (c.ending.is_own_doing() || 
+      signature.role == model::Role::kWaits ||
+      signature.role == model::Role::kCopies)
     return std::nullopt;
   Verdict reason = predating_libraries(c);
   if (!reason) return reason;
@@ -253,7 +252,7 @@ Verdict stalled_in_compiler(const Case& c) {
 }
 
 Verdict ptx_refused(const Case& c) {
-  if (!c.status_is({"cudaErrorInvalidPtx", "CUDA_ERROR_INVALID_PTX"})) return std::nullopt;
+  if (!c.status_is({"cudaErrorInvalidPtx"})) return std::nullopt;
   const std::optional<Gpu> gpu = gpu_of(c.model, &c.call);
   return Reason{.confidence = Confidence::kLikely,
                 .why =
@@ -265,7 +264,7 @@ Verdict ptx_refused(const Case& c) {
                                     gpu ? fmt::format("compute_{}", gpu->capability) : "this GPU")};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kInstallation,
     {
         {.id = "cuda-no-code-for-gpu",
@@ -302,7 +301,8 @@ const RuleSet kRules(
                         "cubin for it. At best the driver compiles their PTX; often they fail with "
                         "an internal error. A newer driver or system-wide toolkit does not help, "
                         "as the program keeps loading its own.",
-         .failed = gpu_too_new},
+         .failed = gpu_too_new,
+ .notes = installation_notes},
         {.id = "cuda-jit-stall",
          .explanation = "Libraries that predate the GPU make the driver compile all their PTX at "
                         "the first call, which looks like a hang. The result is cached only if it "
@@ -315,4 +315,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::versions
+}  // namespace gputrace::cuda

@@ -1,21 +1,17 @@
 // Calls that are not allowed while a stream is being captured into a graph.
 #include <fmt/format.h>
 
-#include "diagnose/rules/cuda/evidence.h"
-#include "model/cuda_state.h"
-#include "model/cuda_work.h"
-#include "model/launch.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 using read::Call;
 
 // The capture of the call's own stream, or else its thread's, or else any.
 const Call* capture_concerned(const Case& c) {
-  const auto& captures = c.model.cuda_work().captures();
-  if (const auto own = captures.find(model::stream_of(c.call)); own != captures.end())
-    return &own->second;
+  const auto& captures = c.model.order().captures();
+  if (c.call.queue && captures.contains(c.call.queue->key())) return &captures.at(c.call.queue->key());
   for (const auto& [stream, begin] : captures) {
     if (begin.thread == c.call.thread) return &begin;
   }
@@ -23,9 +19,9 @@ const Call* capture_concerned(const Case& c) {
 }
 
 // `what` has a place for the capture.
-Verdict violation(const Case& c, std::initializer_list<std::string_view> statuses,
+Verdict violation(const Case& c, api::Statuses statuses,
                   std::string_view what, std::string_view help) {
-  if (failure_with(c, statuses) == nullptr) return std::nullopt;
+  if (c.failure_with(statuses) == nullptr) return std::nullopt;
   const Call* begin = capture_concerned(c);
   const std::string capture =
       begin == nullptr
@@ -40,28 +36,27 @@ Verdict violation(const Case& c, std::initializer_list<std::string_view> statuse
 }
 
 Verdict default_stream(const Case& c) {
-  if (model::cuda_verb(*c.call.signature).starts_with("StreamBeginCapture") &&
-      model::stream_of(c.call) <= 1 && status_has(c.call, {"captureunsupported"})) {
+  if (c.call.has(Word::kBeginsCapture) && c.call.queue->kind == model::Queue::Kind::kLegacy && c.status_is({"cudaErrorStreamCaptureUnsupported"})) {
     return Reason{.why = "the legacy default stream cannot be captured",
                   .help = "capture a stream from cudaStreamCreate, or cudaStreamPerThread"};
   }
   return violation(
-      c, {"captureimplicit"}, "it uses the legacy default stream, which would have to wait for {}",
+      c, {"cudaErrorStreamCaptureImplicit"}, "it uses the legacy default stream, which would have to wait for {}",
       "give the call the capturing stream, using its Async form, or create that stream "
       "with cudaStreamNonBlocking");
 }
 
 Verdict waits(const Case& c) {
-  if (c.call.signature->role != read::Signature::Role::kWaits && !c.call.name().ends_with("Query"))
+  if (c.call.role() != model::Role::kWaits && !c.call.has(Word::kPolls))
     return std::nullopt;
   return violation(
-      c, {"captureunsupported", "capturedevent"},
+      c, {"cudaErrorStreamCaptureUnsupported", "cudaErrorCapturedEvent"},
       "it waits for or asks about work during {}, and captured work is only recorded, not run",
       "move it after cudaStreamEndCapture and the graph's launch");
 }
 
 Verdict unsafe_call(const Case& c) {
-  return violation(c, {"captureunsupported"}, "this call is not allowed during {}",
+  return violation(c, {"cudaErrorStreamCaptureUnsupported"}, "this call is not allowed during {}",
                    "do it before the capture begins, running the work once first so that libraries "
                    "allocate; if it is another thread's unrelated work, capture with "
                    "cudaStreamCaptureModeThreadLocal");
@@ -69,12 +64,12 @@ Verdict unsafe_call(const Case& c) {
 
 Verdict wrong_thread(const Case& c) {
   return violation(
-      c, {"capturewrongthread"}, "only the thread that began it may end {}",
+      c, {"cudaErrorStreamCaptureWrongThread"}, "only the thread that began it may end {}",
       "end the capture on the thread that began it, or use cudaStreamCaptureModeRelaxed");
 }
 
 Verdict unjoined(const Case& c) {
-  return violation(c, {"captureunjoined"},
+  return violation(c, {"cudaErrorStreamCaptureUnjoined"},
                    "another stream branched off from {}, and was not joined back",
                    "record an event on each side stream, and make the capturing stream wait for it "
                    "before the capture ends");
@@ -82,7 +77,7 @@ Verdict unjoined(const Case& c) {
 
 Verdict crossed(const Case& c) {
   return violation(
-      c, {"captureisolation", "capturemerge", "captureunmatched", "capturedevent"},
+      c, {"cudaErrorStreamCaptureIsolation", "cudaErrorStreamCaptureMerge", "cudaErrorStreamCaptureUnmatched", "cudaErrorCapturedEvent"},
       "it crosses the boundary of {}: it mixes streams or events from inside and outside",
       "inside a capture wait only for events recorded in it, and end it on the stream where it "
       "began");
@@ -90,7 +85,7 @@ Verdict crossed(const Case& c) {
 
 Verdict invalidated(const Case& c) {
   Verdict reason =
-      violation(c, {"captureinvalidated"},
+      violation(c, {"cudaErrorStreamCaptureInvalidated"},
                 "an earlier call, which the trace does not show failing, had spoilt {}",
                 "look between the start of the capture and here for a call that "
                 "allocates, synchronises or uses the default stream");
@@ -98,7 +93,7 @@ Verdict invalidated(const Case& c) {
   return reason;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kHandles,
     {
         {.id = "cuda-capture-default-stream",
@@ -135,4 +130,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

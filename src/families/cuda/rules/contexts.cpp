@@ -1,41 +1,24 @@
 // Work in a context that is gone, in the wrong one or in none, and errors left from earlier.
 #include <fmt/format.h>
 
-#include "diagnose/last_words.h"
-#include "diagnose/rules/cuda/evidence.h"
-#include "diagnose/rules/cuda/operands.h"
-#include "diagnose/walk_back.h"
-#include "model/cuda_state.h"
-#include "model/cuda_work.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 using model::Object;
 using read::Call;
 
 struct Used {
-  std::string_view parameter;
+  Key parameter;
   std::string name;
   const Object* object;
 };
 
 const Object* module_of_kernel(const Case& c) {
-  const model::CudaKernel kernel = c.model.cuda_work().kernel(c.call);
+  const Kernel kernel = state_of(c.model).kernel(c.call);
   const Object* module = c.model.objects().find("CUmodule", kernel.module);
   return module != nullptr && module->created.start_ns < kernel.found_ns ? module : nullptr;
-}
-
-// The runtime and the driver share streams and events, under two names.
-const Object* handle_object(const Case& c, const std::string& type, uint64_t handle) {
-  const model::Objects& objects = c.model.objects();
-  const Object* found = objects.find(type, handle);
-  for (const auto& [one, other] :
-       {std::pair{"cudaStream_t", "CUstream"}, {"cudaEvent_t", "CUevent"}}) {
-    if (found == nullptr && (type == one || type == other))
-      found = objects.find(type == one ? other : one, handle);
-  }
-  return found;
 }
 
 // What the call was given that lives in a context.
@@ -49,15 +32,15 @@ std::vector<Used> objects_used(const Case& c) {
       used.push_back({parameter.name, "the module of " + c.kernel(), module_of_kernel(c)});
     } else if (signature.types[position] != nullptr) {
       used.push_back({parameter.name, "its " + parameter.name,
-                      handle_object(c, parameter.type, c.call.input(position).number())});
+                      c.model.objects().named_by(c.call, static_cast<int>(position))});
     }
   }
   for (const Operand& operand : operands_of(c.call)) {
-    const Object* memory = c.model.objects().memory_at(operand.address);
+    const Object* memory = c.model.objects().memory_at(operand.base);
     if (memory != nullptr && (operand.side != Operand::Side::kHost || memory->is_host_memory()))
       used.push_back({operand.parameter, "its " + operand.name, memory});
   }
-  if (c.call.name().ends_with("FreeHost"))
+  if (c.call.has(Word::kHost) && c.call.effect() == model::Effect::kReleases)
     used.push_back({{}, "its pointer", c.model.objects().memory_at(c.call.at(0).number())});
   std::erase_if(used, [](const Used& each) {
     return each.object == nullptr || each.object->owner.context == 0;
@@ -66,15 +49,12 @@ std::vector<Used> objects_used(const Case& c) {
 }
 
 bool lacks_context(const Case& c) {
-  return failure_with(c, {"invalidcontext", "contextisdestroyed", "deviceuninitialized",
-                          "incompatibledrivercontext"}) != nullptr;
+  return c.failure_with(Word::kBadContext) != nullptr;
 }
 
 bool refused_an_object(const Case& c) {
   return crashed_inside(c) || lacks_context(c) ||
-         status_has(c.call, {"invalidvalue", "invalidhandle", "invalidresourcehandle",
-                             "invaliddevicepointer", "mappingerror", "executionfailed",
-                             "internalerror", "streammismatch"});
+         c.call.status_has({Word::kBadValue, Word::kBadHandle, Word::kBadPointer, Word::kInternal});
 }
 
 std::string origin_of(const Case& c, const Object& object) {
@@ -83,7 +63,7 @@ std::string origin_of(const Case& c, const Object& object) {
 }
 
 std::string describe_context(const Case& c, uint64_t id) {
-  const model::CudaContext* context = c.model.cuda().contexts().find(id);
+  const Context* context = state_of(c.model).contexts.find(id);
   if (context != nullptr && context->is_primary)
     return fmt::format("the primary context of device {}", context->device);
   return fmt::format(
@@ -93,16 +73,16 @@ std::string describe_context(const Case& c, uint64_t id) {
 
 Verdict context_destroyed(const Case& c) {
   if (!lacks_context(c) || c["ctx"]) return std::nullopt;
-  const model::CudaContexts& contexts = c.model.cuda().contexts();
+  const Contexts& contexts = state_of(c.model).contexts;
   uint64_t id = contexts.current(c.call.thread);
   // Destroying a context also takes it off the caller's own stack.
   if (const Call* last = contexts.last_switch(c.call.thread);
       id == 0 && last != nullptr && last->name() == "cuCtxDestroy")
     id = last->at(0).number();
-  const model::CudaContext* context = contexts.find(id);
+  const Context* context = contexts.find(id);
   if (context == nullptr || !context->ended) return std::nullopt;
   const Call& end = *context->ended;
-  return Reason{.confidence = if_nothing_was_missed(c),
+  return Reason{.confidence = c.if_nothing_was_missed(),
                 .why = fmt::format(
                     "this thread was using {}, which had been destroyed by {}{}",
                     describe_context(c, id), c.describe(end),
@@ -115,9 +95,9 @@ Verdict context_destroyed(const Case& c) {
 Verdict outlived_context(const Case& c) {
   if (!refused_an_object(c)) return std::nullopt;
   for (const auto& [parameter, name, object] : objects_used(c)) {
-    if (!object->released || !object->went_with_its_context()) continue;
+    if (!object->went_with_its_context) continue;
     return Reason{
-        .confidence = if_nothing_was_missed(c),
+        .confidence = c.if_nothing_was_missed(),
         .why = fmt::format("{} {}, and was destroyed with its context by {}", name,
                            origin_of(c, *object), c.describe(*object->released)),
         .help = fmt::format("finish with it and free it before {}, or create it again afterwards",
@@ -132,15 +112,15 @@ Verdict module_unloaded(const Case& c) {
   const Object* module = refused_an_object(c) ? module_of_kernel(c) : nullptr;
   if (module == nullptr || !module->released) return std::nullopt;
   return Reason{
-      .confidence = if_nothing_was_missed(c),
+      .confidence = c.if_nothing_was_missed(),
       .why = fmt::format("{} belongs to the module from {}, which had been unloaded by {}",
                          c.kernel(), c.describe(module->created), c.describe(*module->released)),
       .help = "keep the module loaded for as long as its kernels are used"};
 }
 
 Verdict no_context(const Case& c) {
-  const model::CudaContexts& contexts = c.model.cuda().contexts();
-  if (!status_has(c.call, {"invalidcontext"}) || c["ctx"] || contexts.current(c.call.thread) != 0)
+  const Contexts& contexts = state_of(c.model).contexts;
+  if (!c.status_is({"CUDA_ERROR_INVALID_CONTEXT"}) || c["ctx"] || contexts.current(c.call.thread) != 0)
     return std::nullopt;
   std::string history = "the process had not created one";
   for (const auto& [id, context] : contexts.all()) {
@@ -150,7 +130,7 @@ Verdict no_context(const Case& c) {
   }
   if (const Call* last = contexts.last_switch(c.call.thread))
     history = c.describe(*last) + " left it without one";
-  return Reason{.confidence = if_nothing_was_missed(c),
+  return Reason{.confidence = c.if_nothing_was_missed(),
                 .why = fmt::format("thread {} has no current context: {}", c.call.thread, history),
                 .help =
                     "each thread needs its own cuCtxSetCurrent or cuCtxPushCurrent; "
@@ -158,14 +138,14 @@ Verdict no_context(const Case& c) {
 }
 
 Verdict wrong_context(const Case& c) {
-  const uint64_t current = c.model.cuda().contexts().owner_of(c.call).context;
-  if (current == 0 || !refused_an_object(c) || c.call.name().find("Peer") != std::string::npos)
+  const uint64_t current = state_of(c.model).contexts.owner_of(c.call).context;
+  if (current == 0 || !refused_an_object(c) || c.is_any({"cudaMemcpyPeer", "cudaMemcpyPeerAsync", "cudaMemcpy3DPeer", "cudaMemcpy3DPeerAsync", "cuMemcpyPeer", "cuMemcpyPeerAsync", "cuMemcpy3DPeer", "cuMemcpy3DPeerAsync"}))
     return std::nullopt;
   for (const auto& [parameter, name, object] : objects_used(c)) {
     if (object->released || object->owner.context == current || object->is_host_memory()) continue;
     // Memory can often be reached from another context, so it may not be what was refused.
     const bool is_proved = object->type != nullptr && c.model.saw_everything() &&
-                           status_has(c.call, {"handle", "invalidcontext"});
+                           c.call.status_has({Word::kBadHandle, Word::kBadContext});
     return Reason{
         .confidence = confirmed_if(is_proved),
         .why = fmt::format("{} {} and belongs to {}, but this thread was using {}", name,
@@ -181,12 +161,11 @@ Verdict wrong_context(const Case& c) {
 }
 
 Verdict event_has_no_time(const Case& c) {
-  constexpr uint64_t kDisableTiming = 2;
-  if (!c.call.name().ends_with("EventElapsedTime") || !status_has(c.call, {"handle"}))
+  if (!c.is_any({"cudaEventElapsedTime", "cuEventElapsedTime"}) || !c.call.status_has({Word::kBadHandle}))
     return std::nullopt;
   for (const auto& [parameter, name, event] : objects_used(c)) {
-    const bool is_untimed = (event->created.at(1).number() & kDisableTiming) != 0;
-    if (event->released || (!is_untimed && c.model.cuda_work().was_recorded(*event))) continue;
+    const bool is_untimed = (event->created.at(1).number() & CU_EVENT_DISABLE_TIMING) != 0;
+    if (event->released || (!is_untimed && event->was_signalled)) continue;
     return Reason{.confidence = confirmed_if(is_untimed || c.model.saw_everything()),
                   .why = fmt::format("{} {}{}", name, origin_of(c, *event),
                                      is_untimed ? " with timing disabled"
@@ -196,18 +175,18 @@ Verdict event_has_no_time(const Case& c) {
                               : "call cudaEventRecord on both events, and wait for the later",
                   .marked = parameter,
                   .label = "has no time",
-                  .is_always_a_fault = may_have_died_of(c.call, c.ending)};
+                  .is_a_mistake = true};
   }
   return std::nullopt;
 }
 
 Verdict stale_last_error(const Case& c) {
-  const model::LastError* last = stale_error_read_by(c.call, c.model);
+  const LastError* last = stale_error_read_by(c);
   if (last == nullptr || !last->later_work) return std::nullopt;
-  const std::string kernel = Case{*last->later_work, c.model, c.ending, c.symbols}.kernel();
+  const std::string kernel = describe_kernel(c.model.objects().kernel_symbol(*last->later_work));
   const bool is_launch = last->later_work->signature->kernel_parameter >= 0;
   return Reason{
-      .confidence = if_nothing_was_missed(c),
+      .confidence = c.if_nothing_was_missed(),
       .why = fmt::format(
           "the program went on from this failure but never cleared it, so {} later returned "
           "it as a stale last error, although {}{} had succeeded",
@@ -219,7 +198,7 @@ Verdict stale_last_error(const Case& c) {
 }
 
 // Before the rules for handles and pointers, which would call these objects released or freed.
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kHandles,
     {
         {.id = "cuda-context-destroyed",
@@ -252,7 +231,7 @@ const RuleSet kRules(
     });
 
 // After the rules for arguments, since some calls do take another context's objects.
-const RuleSet kLateRules(
+const RuleSet kLateRules(kCuda, 
     Priority::kResources,
     {
         {.id = "cuda-event-has-no-time",
@@ -268,4 +247,4 @@ const RuleSet kLateRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

@@ -1,11 +1,9 @@
 // The pointers and sizes given to copies and fills.
 #include <fmt/format.h>
 
-#include "diagnose/rules/cuda/evidence.h"
-#include "diagnose/rules/cuda/operands.h"
-#include "model/cuda_work.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 using model::exact_bytes;
@@ -15,17 +13,16 @@ using Side = Operand::Side;
 // Empty unless the call ended in a way that bad memory can explain.
 std::vector<Operand> suspect_operands(const Case& c) {
   const bool is_refused =
-      status_has(c.call, {"invalidvalue", "invaliddevicepointer", "invalidhostpointer",
-                          "invalidpitch", "memcpydirection", "mappingerror", "badparam"});
+      c.call.status_has({Word::kBadValue, Word::kBadPointer}) || c.status_is({"cudaErrorInvalidPitchValue", "cudaErrorInvalidMemcpyDirection", "CUBLAS_STATUS_MAPPING_ERROR", "CUDNN_STATUS_MAPPING_ERROR"});
   if ((!is_refused && !crashed_inside(c)) ||
-      c.call.signature->effect == read::Signature::Effect::kReleases)
+      c.call.effect() == model::Effect::kReleases)
     return {};
   return operands_of(c.call);
 }
 
 // An address that the device gave up may since have been given to the host.
 const Object* allocation_of(const Case& c, const Operand& operand) {
-  const Object* found = c.model.objects().memory_at(operand.address);
+  const Object* found = c.model.objects().memory_at(operand.base);
   const bool may_be_reused = found != nullptr && found->released && operand.side == Side::kHost &&
                              !found->is_host_memory();
   return may_be_reused ? nullptr : found;
@@ -33,7 +30,7 @@ const Object* allocation_of(const Case& c, const Operand& operand) {
 
 bool is_only_on_device(const Object* allocation) {
   return allocation != nullptr && !allocation->is_host_memory() &&
-         !allocation->created.name().ends_with("Managed");
+         !allocation->created.has(Word::kManaged);
 }
 
 Verdict use_after_free(const Case& c) {
@@ -41,9 +38,9 @@ Verdict use_after_free(const Case& c) {
     const Object* allocation = allocation_of(c, operand);
     if (allocation == nullptr || !allocation->released) continue;
     return Reason{
-        .confidence = if_nothing_was_missed(c),
+        .confidence = c.if_nothing_was_missed(),
         .why = fmt::format("its {} ({:#x}) points into {}, which {} had freed", operand.name,
-                           operand.address, describe_allocation(c, *allocation),
+                           operand.base, describe_allocation(c, *allocation),
                            c.describe(*allocation->released)),
         .help = "free it after its last use, and set the pointer to null when you do",
         .marked = operand.parameter,
@@ -54,7 +51,7 @@ Verdict use_after_free(const Case& c) {
 
 Verdict pitch_too_small(const Case& c) {
   for (const Operand& operand : suspect_operands(c)) {
-    const bool has_rows = operand.rows > 1 || status_has(c.call, {"invalidpitch"});
+    const bool has_rows = operand.rows > 1 || c.status_is({"cudaErrorInvalidPitchValue"});
     if (!has_rows || operand.pitch_bytes >= operand.width_bytes ||
         c.call.signature->api == "cublas")
       continue;
@@ -91,7 +88,7 @@ std::string help_with_overrun(const Operand& operand, uint64_t offset, uint64_t 
 }
 
 Reason overrun(const Case& c, const Operand& operand, const Object& allocation) {
-  const uint64_t offset = operand.address - allocation.handle;
+  const uint64_t offset = operand.base - allocation.handle;
   const uint64_t reach = operand.reach_bytes();
   const uint64_t excess = std::min(reach, UINT64_MAX - offset) + offset - allocation.size_bytes;
   const std::string rows =
@@ -115,7 +112,7 @@ Verdict out_of_bounds(const Case& c) {
   for (const Operand& operand : suspect_operands(c)) {
     const Object* allocation = allocation_of(c, operand);
     if (allocation != nullptr && allocation->size_bytes != 0 &&
-        operand.reach_bytes() > allocation->handle + allocation->size_bytes - operand.address)
+        operand.reach_bytes() > allocation->handle + allocation->size_bytes - operand.base)
       return overrun(c, operand, *allocation);
   }
   return std::nullopt;
@@ -123,13 +120,13 @@ Verdict out_of_bounds(const Case& c) {
 
 // A pointer that has itself been moved off the end, as by an offset in bytes added to a float*.
 Verdict starts_out_of_bounds(const Case& c, const Operand& operand) {
-  const Object* nearest = c.model.objects().memory_before(operand.address);
+  const Object* nearest = c.model.objects().memory_before(operand.base);
   if (nearest == nullptr || nearest->released || nearest->is_host_memory() ||
-      (operand.address - nearest->handle) / 4 >= nearest->size_bytes)
+      (operand.base - nearest->handle) / 4 >= nearest->size_bytes)
     return std::nullopt;
   // Host memory can lie close by too, but seldom within a page.
   constexpr uint64_t kPageBytes = 4096;
-  if (operand.address - nearest->handle - nearest->size_bytes >= kPageBytes) return std::nullopt;
+  if (operand.base - nearest->handle - nearest->size_bytes >= kPageBytes) return std::nullopt;
   return overrun(c, operand, *nearest);
 }
 
@@ -142,7 +139,7 @@ Verdict wrong_direction(const Case& c) {
     Reason reason{
         .why = fmt::format("{} takes {} for host memory, but {:#x} is on the device, in {}",
                            has_kind ? model::name_in(c.call, "kind") : "it", operand.name,
-                           operand.address, describe_allocation(c, *allocation)),
+                           operand.base, describe_allocation(c, *allocation)),
         .help = "check the order of the pointers, and that this is the direction that you meant",
         .marked = has_kind ? "kind" : operand.parameter,
         .label = operand.name + " is device memory"};
@@ -162,7 +159,7 @@ Verdict wrong_direction(const Case& c) {
 
 Verdict null_pointer(const Case& c) {
   for (const Operand& operand : suspect_operands(c)) {
-    if (operand.address != 0 || operand.reach_bytes() == 0) continue;
+    if (operand.base != 0 || operand.reach_bytes() == 0) continue;
     return Reason{.why = fmt::format("its {} is null, where {} are needed", operand.name,
                                      exact_bytes(operand.reach_bytes())),
                   .help =
@@ -187,6 +184,16 @@ Verdict any_out_of_bounds(const Case& c) {
   return reason || wrong_direction(c) ? reason : pointer_past_the_end(c);
 }
 
+// Whether device addresses were handed out whose extent is not known, such as a symbol's.
+bool has_untracked_memory(const read::Process& process) {
+  return std::ranges::any_of(process.signatures(), [](const read::Signature& signature) {
+    return !signature.meaning[Word::kCreates][Word::kBytes] &&
+           std::ranges::any_of(signature.declaration.parameters, [](const api::Parameter& parameter) {
+             return parameter.type == "devptr" && parameter.direction == api::Direction::kOut;
+           });
+  });
+}
+
 Verdict not_device_memory(const Case& c) {
   for (const Operand& operand : suspect_operands(c)) {
     const Object* allocation = allocation_of(c, operand);
@@ -195,9 +202,9 @@ Verdict not_device_memory(const Case& c) {
     const std::string told = c["kind"] ? model::name_in(c.call, "kind") : "it";
     return Reason{
         .confidence = confirmed_if(allocation == nullptr && c.model.saw_everything() &&
-                                   !c.model.cuda_work().has_untracked_memory()),
+                                   !has_untracked_memory(c.process())),
         .why = fmt::format(
-            "{} needs {} to be device memory, but {:#x} is {}", told, operand.name, operand.address,
+            "{} needs {} to be device memory, but {:#x} is {}", told, operand.name, operand.base,
             allocation != nullptr ? "on the host, in " + describe_allocation(c, *allocation)
                                   : "in no device allocation that this process was seen to make"),
         .help =
@@ -210,7 +217,7 @@ Verdict not_device_memory(const Case& c) {
 }
 
 Verdict invalid_symbol(const Case& c) {
-  if (!c["symbol"].is_integer() || !status_has(c.call, {"invalidsymbol"})) return std::nullopt;
+  if (!c["symbol"].is_integer() || !c.status_is({"cudaErrorInvalidSymbol"})) return std::nullopt;
   const uint64_t symbol = c["symbol"].number();
   const Object* allocation = c.model.objects().memory_at(symbol);
   // A real symbol is refused too, if its module has no code for this GPU.
@@ -229,7 +236,7 @@ Verdict invalid_symbol(const Case& c) {
 
 // Sizes of symbols are not recorded, so this is what remains when the other end is sound.
 Verdict exceeds_symbol(const Case& c) {
-  if (!c["symbol"] || !c["count"].is_integer() || !status_has(c.call, {"invalidvalue"}))
+  if (!c["symbol"] || !c["count"].is_integer() || !c.call.status_has({Word::kBadValue}))
     return std::nullopt;
   return Reason{
       .confidence = Confidence::kLikely,
@@ -243,7 +250,7 @@ Verdict exceeds_symbol(const Case& c) {
       .label = "more than the symbol"};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kArguments,
     {
         {.id = "cuda-use-after-free",
@@ -295,4 +302,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

@@ -3,17 +3,16 @@
 
 #include <algorithm>
 
-#include "diagnose/rules/cuda/evidence.h"
-#include "model/cuda_work.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 bool is_refused(const Case& c) {
   // A matrix copy leaves it to the runtime to refuse a short leading dimension.
   return c.call.signature->api.starts_with("cublas") &&
-         (status_has(c.call, {"invalidvalue", "notsupported"}) ||
-          (c["rows"] && status_has(c.call, {"mappingerror"})));
+         (c.call.status_has({Word::kBadValue, Word::kUnsupported}) ||
+          (c["rows"] && c.status_is({"CUBLAS_STATUS_MAPPING_ERROR"})));
 }
 
 // Whether it is one of these routines, in any precision and any batched or extended form.
@@ -34,25 +33,24 @@ struct Size {
 
 // A matrix as it lies in memory.
 struct Stored {
-  std::string_view leading;  // The parameter.
+  Key leading;  // The parameter.
   Size rows;
   Size columns;
   std::string because = {};
 };
 
 std::vector<Stored> matrices_of(const Case& c) {
-  const auto size = [&](const char* name) { return Size{name, c[name].signed_number()}; };
+  const auto size = [&](Key name) { return Size{std::string(name), c[name].signed_number()}; };
   // `option` is zero for CUBLAS_OP_N and for CUBLAS_SIDE_LEFT.
-  const auto either = [&](std::string_view leading, std::string_view option, const char* first,
-                          const char* second) {
+  const auto either = [&](Key leading, Key option, Key first, Key second) {
     const bool is_zero = c[option].number() == 0;
     return Stored{leading, size(is_zero ? first : second), size(is_zero ? second : first),
                   fmt::format("with {} = {}, ", option, model::name_in(c.call, option))};
   };
-  const auto m_by_n = [&](std::string_view leading) {
+  const auto m_by_n = [&](Key leading) {
     return Stored{leading, size("m"), size("n")};
   };
-  const auto square = [&](std::string_view leading) {
+  const auto square = [&](Key leading) {
     return Stored{leading, size("n"), size("n")};
   };
   const auto band = [&](const char* name, uint64_t diagonals) {
@@ -82,8 +80,7 @@ std::vector<Stored> matrices_of(const Case& c) {
 
 Verdict negative_dimension(const Case& c) {
   if (!is_refused(c)) return std::nullopt;
-  for (const std::string_view parameter :
-       {"m", "n", "k", "kl", "ku", "rows", "cols", "nrhs", "batchCount", "batchSize"}) {
+  for (const Key parameter : Keys{"m", "n", "k", "kl", "ku", "rows", "cols", "nrhs", "batchCount", "batchSize"}) {
     if (c[parameter].signed_number() >= 0) continue;
     return Reason{
         .why = fmt::format("its {} is {}, and must be at least 0", parameter,
@@ -120,7 +117,7 @@ Verdict leading_dimension(const Case& c) {
 Verdict invalid_step(const Case& c) {
   if (!is_refused(c) || is_routine(c, {"dgmm"})) return std::nullopt;
   const bool is_copy = static_cast<bool>(c["elemSize"]);
-  for (const std::string_view parameter : {"incx", "incy", "elemSize"}) {
+  for (const Key parameter : Keys{"incx", "incy", "elemSize"}) {
     const int64_t step = c[parameter].signed_number();
     if (!c[parameter].is_integer() || step > 0 || (step < 0 && !is_copy)) continue;
     return Reason{.why = fmt::format("its {} is {}, and must {}", parameter, step,
@@ -173,33 +170,31 @@ struct Layout {
   uint64_t order;  // 0 is column-major and 1 row-major.
 };
 
-std::optional<uint64_t> attribute_of(const Case& c, const model::Object& object,
-                                     std::string_view setter, uint64_t attribute) {
-  const read::Call* set = c.model.cuda_work().setting(object, setter, attribute);
-  return set == nullptr ? std::nullopt : (*set)["buf"].bytes_as_number();
+std::optional<uint64_t> attribute_of(const model::Object& object, uint64_t attribute) {
+  return object.settings.contains(attribute) ? object.settings.at(attribute)["buf"].bytes_as_number() : std::nullopt;
 }
 
-std::optional<Layout> layout_of(const Case& c, std::string_view parameter) {
+std::optional<Layout> layout_of(const Case& c, Key parameter) {
   const model::Object* object =
       is_refused(c) ? c.model.objects().named_by(c.call, parameter) : nullptr;
   if (object == nullptr || !object->created["ld"]) return std::nullopt;
-  // The numbers are those of cublasLtMatrixLayoutAttribute_t.
-  const auto get = [&](uint64_t attribute, std::string_view at_creation) {
-    return attribute_of(c, *object, "cublasLtMatrixLayoutSetAttribute", attribute)
+  
+  const auto get = [&](uint64_t attribute, Key at_creation) {
+    return attribute_of(*object, attribute)
         .value_or(object->created[at_creation].number());
   };
-  return Layout{object, static_cast<int64_t>(get(2, "rows")), static_cast<int64_t>(get(3, "cols")),
-                static_cast<int64_t>(get(4, "ld")), get(1, "")};
+  return Layout{object, static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_ROWS, "rows")), static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_COLS, "cols")),
+                static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_LD, "ld")), get(CUBLASLT_MATRIX_LAYOUT_ORDER, {})};
 }
 
 Verdict layout_leading_dimension(const Case& c) {
-  for (const std::string_view parameter : {"Adesc", "Bdesc", "Cdesc", "Ddesc"}) {
+  for (const Key parameter : Keys{"Adesc", "Bdesc", "Cdesc", "Ddesc"}) {
     const std::optional<Layout> layout = layout_of(c, parameter);
     if (!layout || layout->order > 1) continue;
     const int64_t least = layout->order == 0 ? layout->rows : layout->columns;
     if (layout->leading >= least) continue;
     return Reason{
-        .confidence = if_nothing_was_missed(c),
+        .confidence = c.if_nothing_was_missed(),
         .why = fmt::format(
             "its {}, from {}, is {} by {} and {}-major, so its ld must be at least {}, but is {}",
             parameter, c.describe(layout->object->created), layout->rows, layout->columns,
@@ -222,13 +217,13 @@ Verdict layouts_mismatch(const Case& c) {
   const model::Object* operation =
       c.model.objects().named_by(c.call, c["computeDesc"] ? "computeDesc" : "operationDesc");
   if (!a || !b || !d || operation == nullptr) return std::nullopt;
-  // 3 and 4 are CUBLASLT_MATMUL_DESC_TRANSA and _TRANSB.
-  for (const auto& [layout, attribute] : {std::pair{&*a, 3U}, {&*b, 4U}}) {
-    if (attribute_of(c, *operation, "cublasLtMatmulDescSetAttribute", attribute).value_or(0) != 0)
+  
+  for (const auto& [layout, attribute] : {std::pair{&*a, CUBLASLT_MATMUL_DESC_TRANSA}, {&*b, CUBLASLT_MATMUL_DESC_TRANSB}}) {
+    if (attribute_of(*operation, attribute).value_or(0) != 0)
       std::swap(layout->rows, layout->columns);
   }
   if (a->columns == b->rows && a->rows == d->rows && b->columns == d->columns) return std::nullopt;
-  return Reason{.confidence = if_nothing_was_missed(c),
+  return Reason{.confidence = c.if_nothing_was_missed(),
                 .why = fmt::format("after any transposition A is {} by {} and B is {} by {}, and D "
                                    "is {} by {}; they must be "
                                    "m by k, k by n and m by n",
@@ -238,7 +233,7 @@ Verdict layouts_mismatch(const Case& c) {
                 .label = "does not fit"};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kArguments,
     {
         {.id = "cublas-dimension-negative",
@@ -265,4 +260,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

@@ -1,16 +1,16 @@
-#include "diagnose/rules/cuda/cudnn_descriptors.h"
+#include "families/cuda/rules/cudnn_descriptors.h"
 
 #include <fmt/format.h>
 
-#include "diagnose/rules/cuda/evidence.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 using read::Call;
 
 struct Parameter {
-  std::string_view name;
+  Key name;
   std::string_view meaning = {};
 };
 
@@ -83,15 +83,15 @@ std::string shape_text(const std::vector<int64_t>& shape) {
 
 bool cudnn_refused(const Case& c) {
   return c.call.signature->api == "cudnn" &&
-         (status_has(c.call, {"badparam", "invalidvalue"}) ||
+         (c.call.status_has({Word::kBadValue}) ||
           c.status_is({"CUDNN_STATUS_NOT_SUPPORTED", "CUDNN_STATUS_NOT_SUPPORTED_SHAPE",
                        "CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE",
                        "CUDNN_STATUS_NOT_SUPPORTED_LAYOUT"}));
 }
 
 std::optional<Tensor> Tensor::of(const Case& c,
-                                 std::initializer_list<std::string_view> parameters) {
-  for (const std::string_view parameter : parameters) {
+                                 Keys parameters) {
+  for (const Key parameter : parameters) {
     if (!c[parameter]) continue;
     const model::Object* descriptor = c.model.objects().named_by(c.call, parameter);
     if (descriptor == nullptr || !descriptor->described) break;
@@ -110,4 +110,4 @@ std::string Tensor::describe(const Case& c) const {
                      place.empty() ? "" : " (set at " + place + ")");
 }
 
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "diagnose/rule.h"
+#include "families/cuda/evidence.h"
 
 // What cuDNN's descriptors hold, whichever of its setters was used.
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 
 struct Number {
-  std::string_view parameter;
+  Key parameter;
   std::string name;  // "n (the batch size)", "dimA[2]"
   int64_t value;
 };
@@ -29,16 +29,16 @@ bool cudnn_refused(const Case& c);
 
 // A tensor or a filter that a call was given.
 struct Tensor {
-  std::string_view parameter;
+  Key parameter;
   const read::Call* setter;
   std::vector<int64_t> shape;
   std::string type;  // "CUDNN_DATA_FLOAT"
 
   // The first of `parameters` that the call has, if its shape is known.
   static std::optional<Tensor> of(const Case& c,
-                                  std::initializer_list<std::string_view> parameters);
+                                  Keys parameters);
   // "xDesc {1, 3, 224, 224} (set at main.c:12 in setup)"
   [[nodiscard]] std::string describe(const Case& c) const;
 };
 
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

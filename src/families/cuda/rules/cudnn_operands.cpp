@@ -3,11 +3,10 @@
 
 #include <algorithm>
 
-#include "diagnose/rules/cuda/cudnn_descriptors.h"
-#include "diagnose/rules/cuda/evidence.h"
-#include "model/cuda_work.h"
+#include "families/cuda/rules/cudnn_descriptors.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 using model::exact_bytes;
@@ -52,22 +51,20 @@ std::optional<Layer> refused_layer(const Case& c) {
               values_of(dilation_set_by(setter))};
   if (c["convDesc"] && !layer.filter) return std::nullopt;
   if (layer.filter) layer.window.assign(layer.filter->shape.begin() + 2, layer.filter->shape.end());
-  if (const Call* groups =
-          c.model.cuda_work().setting(*descriptor, "cudnnSetConvolutionGroupCount"))
-    layer.groups =
-        std::max<int32_t>(static_cast<int32_t>((*groups)["groupCount"].signed_number()), 1);
+  if (!descriptor->settings.empty())
+ layer.groups = std::max<int32_t>(static_cast<int32_t>(descriptor->settings.begin()->second["groupCount"].signed_number()), 1);
   return layer;
 }
 
-// No program tries these on purpose, so they are faults even where the call only asked a question.
-Reason misfit(const Case& c, std::string why, std::string help, std::string_view marked,
+// No program tries these on purpose, so they are faults even where the call only was a query.
+Reason misfit(const Case& c, std::string why, std::string help, Key marked,
               std::string label) {
-  return {.confidence = if_nothing_was_missed(c),
+  return {.confidence = c.if_nothing_was_missed(),
           .why = std::move(why),
           .help = std::move(help),
           .marked = marked,
           .label = std::move(label),
-          .is_always_a_fault = status_has(c.call, {"badparam"})};
+          .is_always_a_fault = c.call.status_has({Word::kBadValue})};
 }
 
 Verdict descriptor_not_set(const Case& c) {
@@ -81,7 +78,7 @@ Verdict descriptor_not_set(const Case& c) {
   if (!cudnn_refused(c) || fills(signature) || c.call.name().starts_with("cudnnSetConvolution"))
     return std::nullopt;
   for (size_t position = 0; position < signature.result_index(); ++position) {
-    const std::string& type = signature.type_name(position);
+    const std::string& type = signature.declaration.type_at(position);
     const model::Object* descriptor =
         c.model.objects().named_by(c.call, static_cast<int>(position));
     const bool has_shape = type == "cudnnTensorDescriptor_t" || type == "cudnnFilterDescriptor_t" ||
@@ -220,7 +217,7 @@ Verdict compare(const Case& c, const std::optional<Tensor>& whole,
 
 Verdict shape_mismatch(const Case& c) {
   if (!cudnn_refused(c)) return std::nullopt;
-  const auto tensor = [&](std::string_view parameter) { return Tensor::of(c, {parameter}); };
+  const auto tensor = [&](Key parameter) { return Tensor::of(c, {parameter}); };
   const auto whole = Tensor::of(c, {"xDesc", "xdesc", "dxDesc", "dxdesc"});
   const std::string& name = c.call.name();
   if (c.is("cudnnAddTensor")) return compare(c, tensor("cDesc"), tensor("aDesc"), Fit::kBroadcast);
@@ -235,7 +232,7 @@ Verdict shape_mismatch(const Case& c) {
                                               "cudnnDropout", "cudnnBatchNorm"},
       [&](std::string_view prefix) { return name.starts_with(prefix); });
   if (!keeps_shape && !c.is("cudnnTransformTensor")) return std::nullopt;
-  for (const std::string_view parameter : {"yDesc", "ydesc", "dyDesc", "dydesc", "dxDesc"}) {
+  for (const Key parameter : Keys{"yDesc", "ydesc", "dyDesc", "dydesc", "dxDesc"}) {
     if (Verdict reason = compare(c, whole, tensor(parameter), Fit::kSame)) return reason;
   }
   return compare(c, whole, Tensor::of(c, {"bnScaleBiasMeanVarDesc", "dBnScaleBiasDesc"}),
@@ -250,8 +247,7 @@ Verdict type_mismatch(const Case& c) {
   const auto first = Tensor::of(c, {"xDesc", "dxDesc", "aDesc"});
   // Integer input may well give floating-point output.
   if (!first || first->type.find("INT") != std::string::npos) return std::nullopt;
-  for (const std::string_view parameter :
-       {"wDesc", "dwDesc", "gradDesc", "yDesc", "dyDesc", "cDesc"}) {
+  for (const Key parameter : Keys{"wDesc", "dwDesc", "gradDesc", "yDesc", "dyDesc", "cDesc"}) {
     const auto other = Tensor::of(c, {parameter});
     if (!other || other->type == first->type) continue;
     return misfit(c,
@@ -263,7 +259,7 @@ Verdict type_mismatch(const Case& c) {
   return std::nullopt;
 }
 
-std::string workspace_question(const Case& c) {
+std::string workspace_query(const Case& c) {
   if (c.is("cudnnReduceTensor")) return "cudnnGetReductionWorkspaceSize";
   if (c.is("cudnnConvolutionBiasActivationForward"))
     return "cudnnGetConvolutionForwardWorkspaceSize";
@@ -275,8 +271,8 @@ std::string workspace_question(const Case& c) {
 Verdict workspace_too_small(const Case& c) {
   const std::string_view size =
       c["workSpaceSizeInBytes"] ? "workSpaceSizeInBytes" : "workspaceSizeInBytes";
-  const std::string question = cudnn_refused(c) && c[size] ? workspace_question(c) : "";
-  if (question.empty()) return std::nullopt;
+  const std::string query = cudnn_refused(c) && c[size] ? workspace_query(c) : "";
+  if (query.empty()) return std::nullopt;
   const bool is_null = c["workSpace"].is_null() || c["workspace"].is_null();
   const uint64_t given = is_null ? 0 : c[size].number();
   const std::string has = is_null ? fmt::format("its workspace is null, with a size of {}",
@@ -285,23 +281,23 @@ Verdict workspace_too_small(const Case& c) {
   const std::string algorithm = c["algo"] ? model::name_in(c.call, "algo") : "it";
   Reason reason{.help = fmt::format("allocate what {} gives for this algorithm and these shapes, "
                                     "or choose an algorithm that needs less",
-                                    question),
+                                    query),
                 .marked = size,
                 .label = "too small"};
   if (const Call* answer =
-          c.model.cuda_work().workspace_answer(question, c.call, c.model.objects())) {
+          state_of(c.model).workspace_answer(query, &c.call, c.model.objects())) {
     const uint64_t needed = (*answer)["sizeInBytes"].number();
     if (given >= needed) return std::nullopt;
     reason.why = fmt::format("{}, but {} had said that {} needs {}", has, c.describe(*answer),
                              algorithm, exact_bytes(needed));
     return reason;
   }
-  const bool says_so = status_has(c.call, {"sizeinsufficient"});
+  const bool says_so = c.status_is({"CUDNN_STATUS_BAD_PARAM_SIZE_INSUFFICIENT"});
   const bool needs_none = algorithm.ends_with("_IMPLICIT_GEMM") || algorithm.ends_with("_0");
-  const Call* other = c.model.cuda_work().last_workspace_answer(question);
+  const Call* other = state_of(c.model).workspace_answer(query, nullptr, c.model.objects());
   const bool is_left_over = other != nullptr && (*other)["sizeInBytes"].number() == given;
   if (!says_so &&
-      ((given != 0 && !is_left_over) || needs_none || !status_has(c.call, {"badparam"})))
+      ((given != 0 && !is_left_over) || needs_none || !c.call.status_has({Word::kBadValue})))
     return std::nullopt;
   reason.confidence = confirmed_if(says_so);
   reason.why = fmt::format(
@@ -311,7 +307,7 @@ Verdict workspace_too_small(const Case& c) {
   return reason;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kArguments,
     {
         {.id = "cudnn-descriptor-not-set",
@@ -361,4 +357,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

@@ -1,12 +1,10 @@
 // The values given to cuDNN's descriptors.
 #include <fmt/format.h>
 
-#include "diagnose/last_words.h"
-#include "diagnose/rules/cuda/cudnn_descriptors.h"
-#include "diagnose/rules/cuda/evidence.h"
-#include "model/launch.h"
+#include "families/cuda/rules/cudnn_descriptors.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 bool refused_setter(const Case& c) {
@@ -14,11 +12,6 @@ bool refused_setter(const Case& c) {
 }
 
 bool is_9_or_later(const Case& c) { return c.call.signature->release >= 900; }
-
-// A program may answer NOT_SUPPORTED with kernels of its own.
-bool cannot_be_a_probe(const Case& c) {
-  return status_has(c.call, {"badparam"}) || may_have_died_of(c.call, c.ending);
-}
 
 Verdict dimension_not_positive(const Case& c) {
   const Numbers dimensions = refused_setter(c) ? dimensions_set_by(c.call) : Numbers();
@@ -58,7 +51,7 @@ Verdict rank_out_of_range(const Case& c) {
                                       : "merge neighbouring dimensions",
                 .marked = parameter,
                 .label = fmt::format("must be {} to {}", fewest, most),
-                .is_always_a_fault = cannot_be_a_probe(c)};
+                .is_always_a_fault = c.call.status_has({Word::kBadValue}), .is_a_mistake = true};
 }
 
 Verdict strides_reach_too_far(const Case& c, const std::vector<int64_t>& shape) {
@@ -67,7 +60,7 @@ Verdict strides_reach_too_far(const Case& c, const std::vector<int64_t>& shape) 
   uint64_t span = 1;
   for (size_t axis = 0; axis < std::min(shape.size(), steps.size()); ++axis)
     span += static_cast<uint64_t>(std::abs((shape[axis] - 1) * steps[axis]));
-  if (span <= INT32_MAX || status_has(c.call, {"badparam"})) return std::nullopt;
+  if (span <= INT32_MAX || c.call.status_has({Word::kBadValue})) return std::nullopt;
   return Reason{.why = fmt::format("with the strides {}, the shape {} spans {} elements, and this "
                                    "descriptor allows at most {}",
                                    shape_text(steps), shape_text(shape), model::grouped(span),
@@ -75,7 +68,7 @@ Verdict strides_reach_too_far(const Case& c, const std::vector<int64_t>& shape) 
                 .help = "copy this view into a contiguous tensor first, or split it",
                 .marked = strides.front().parameter,
                 .label = model::grouped(span) + " elements",
-                .is_always_a_fault = cannot_be_a_probe(c)};
+                .is_always_a_fault = c.call.status_has({Word::kBadValue}), .is_a_mistake = true};
 }
 
 Verdict tensor_too_large(const Case& c) {
@@ -90,7 +83,7 @@ Verdict tensor_too_large(const Case& c) {
       .help = "split the batch, or work on the input in tiles",
       .marked = dimensions.front().parameter,
       .label = model::grouped(elements) + " elements",
-      .is_always_a_fault = cannot_be_a_probe(c)};
+      .is_always_a_fault = c.call.status_has({Word::kBadValue}), .is_a_mistake = true};
 }
 
 Verdict below(const Numbers& numbers, int64_t least, std::string_view help) {
@@ -175,7 +168,7 @@ Verdict compute_type(const Case& c) {
 
 Verdict unknown_enumerator(const Case& c) {
   const read::Signature& signature = *c.call.signature;
-  if (!cudnn_refused(c) && !status_has(c.call, {"invalidvalue", "memcpydirection"}))
+  if (!cudnn_refused(c) && !(c.call.status_has({Word::kBadValue}) || c.status_is({"cudaErrorInvalidMemcpyDirection"})))
     return std::nullopt;
   for (size_t position = 0; position < signature.result_index(); ++position) {
     const api::Type* type = signature.types[position];
@@ -184,11 +177,11 @@ Verdict unknown_enumerator(const Case& c) {
     if (type == nullptr || type->kind != api::Type::Kind::kEnum ||
         parameter.direction != api::Direction::kValue || !value.is_integer() ||
         type->enumerator(value.signed_number()) != nullptr ||
-        signature.role == read::Signature::Role::kAsks)
+        signature.role == model::Role::kAsks)
       continue;
     // The library may be newer than the tables.
     return Reason{
-        .confidence = confirmed_if(status_has(c.call, {"memcpydirection"})),
+        .confidence = confirmed_if(c.status_is({"cudaErrorInvalidMemcpyDirection"})),
         .why = fmt::format("its {} is {}, which is no known {}", parameter.name,
                            value.signed_number(), type->name),
         .help = "use one of the header's names for it, and check the order of the arguments",
@@ -198,7 +191,7 @@ Verdict unknown_enumerator(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kArguments,
     {
         {.id = "cudnn-dimension-not-positive",
@@ -245,4 +238,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

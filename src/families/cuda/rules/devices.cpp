@@ -1,32 +1,23 @@
 // A driver that works, and yet will not give this process the device that it asks for.
 #include <fmt/format.h>
 
-#include "diagnose/rules/cuda/evidence.h"
-#include "model/cuda_state.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
-using model::CudaDevice;
 using read::Value;
-
-std::optional<std::string_view> visible_devices(const Case& c) {
-  for (const Value& variable : c.process().facts("variable")) {
-    if (variable["name"].text() == "CUDA_VISIBLE_DEVICES") return variable["value"].text();
-  }
-  return std::nullopt;
-}
 
 Verdict forked_after_start(const Case& c) {
   const Value parent = c.process().fact("process")["forked_from"];
-  if (!parent || c.model.cuda().has_started() ||
-      failure_with(c, {"initializationerror", "notinitialized"}) == nullptr)
+  if (!parent || devices_of(c.model).has_started() ||
+      c.failure_with(Word::kNotInitialised) == nullptr)
     return std::nullopt;
   const bool is_proved = static_cast<bool>(c.process().fact("cuda_inherited"));
   // Without that fact, a driver call may only lack its cuInit, and a library may have its own
   // reason.
-  if (!is_proved && c.call.signature->api != "cudart" && !c.is("cuInit")) return std::nullopt;
-  const bool is_clean_up = c.call.signature->effect == read::Signature::Effect::kReleases;
+  if (!is_proved && !is_runtime(*c.call.signature) && !c.is("cuInit")) return std::nullopt;
+  
   return Reason{
       .confidence = confirmed_if(is_proved),
       .why = fmt::format("this process ({}) was forked from process {} after that had {}, and CUDA "
@@ -36,27 +27,26 @@ Verdict forked_after_start(const Case& c) {
       .help =
           "fork before the first CUDA call, which may be a mere device count, or start workers "
           "afresh: in Python, multiprocessing.set_start_method(\"spawn\")",
-      .is_always_a_fault = is_proved && !is_clean_up && c.ending.gave_up()};
+      .is_a_mistake = true};
 }
 
 Verdict never_initialised(const Case& c) {
   if (!c.status_is({"CUDA_ERROR_NOT_INITIALIZED"}) || c.is("cuInit") ||
-      c.model.cuda().has_started())
+      devices_of(c.model).has_started())
     return std::nullopt;
   return Reason{
-      .confidence = if_nothing_was_missed(c),
+      .confidence = c.if_nothing_was_missed(),
       .why = "no cuInit had succeeded in this process, and the driver API needs one first",
       .help = "call cuInit(0) before any other driver function, and check its status"};
 }
 
 Verdict invalid_ordinal(const Case& c) {
-  if (!c.status_is({"cudaErrorInvalidDevice", "CUDA_ERROR_INVALID_DEVICE"})) return std::nullopt;
-  const std::optional<uint64_t> count = c.model.cuda().device_count();
-  const std::optional<std::string_view> visible = visible_devices(c);
-  for (const std::string_view parameter :
-       {"ordinal", "dev", "device", "peerDevice", "peerDev", "srcDevice", "dstDevice"}) {
+  if (!c.status_is({"cudaErrorInvalidDevice"})) return std::nullopt;
+  const std::optional<uint64_t> count = devices_of(c.model).device_count();
+  const std::optional<std::string_view> visible = c.process().variable("CUDA_VISIBLE_DEVICES");
+  for (const Key parameter : Keys{"ordinal", "dev", "device", "peerDevice", "peerDev", "srcDevice", "dstDevice"}) {
     const int position = c.call.signature->declaration.index_of(parameter);
-    if (position < 0 || c.call.signature->type_name(static_cast<size_t>(position)) != "i32")
+    if (position < 0 || c.call.signature->declaration.type_at(static_cast<size_t>(position)) != "i32")
       continue;
     const Value ordinal = c.call.input(static_cast<size_t>(position));
     if (!ordinal.is_integer() || ordinal.number() < count.value_or(1)) continue;
@@ -87,23 +77,23 @@ constexpr uint64_t kSharedMode = 0;
 constexpr uint64_t kProhibitedMode = 2;
 
 bool is_unavailable(const Case& c) {
-  return failure_with(c, {"devicesunavailable", "deviceunavailable", "alreadyinuse"}) != nullptr;
+  return c.failure_with(Word::kUnavailable) != nullptr;
 }
 
 Verdict prohibited(const Case& c) {
-  const CudaDevice device = c.model.cuda().device_of(c.call);
-  if (device.get(CudaDevice::kComputeMode) != kProhibitedMode || !is_unavailable(c))
+  const Device device = devices_of(c.model).device_of(c.call);
+  if (device.get(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != kProhibitedMode || !is_unavailable(c))
     return std::nullopt;
   return Reason{.why = device.describe() +
                        " is in the prohibited compute mode, in which no process may use it",
                 .help = "choose another GPU, or have an administrator run nvidia-smi -c DEFAULT",
-                .is_always_a_fault = c.ending.gave_up()};
+                .is_a_mistake = true};
 }
 
 Verdict exclusive(const Case& c) {
   if (!is_unavailable(c)) return std::nullopt;
-  const CudaDevice device = c.model.cuda().device_of(c.call);
-  const std::optional<uint64_t> mode = device.get(CudaDevice::kComputeMode);
+  const Device device = devices_of(c.model).device_of(c.call);
+  const std::optional<uint64_t> mode = device.get(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
   if (mode == kSharedMode) return std::nullopt;
   return Reason{
       .confidence = confirmed_if(mode.has_value()),
@@ -115,7 +105,7 @@ Verdict exclusive(const Case& c) {
 }
 
 // In a forked child, no library's version is to blame.
-const RuleSet kEarlyRules(
+const RuleSet kEarlyRules(kCuda, 
     Priority::kInstallation,
     {
         {.id = "cuda-fork-after-init",
@@ -125,7 +115,7 @@ const RuleSet kEarlyRules(
          .failed = forked_after_start},
     });
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kHandles,
     {
         {.id = "cuda-device-ordinal-invalid",
@@ -148,4 +138,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

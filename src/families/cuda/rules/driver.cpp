@@ -3,11 +3,10 @@
 
 #include <algorithm>
 
-#include "diagnose/rules/versions/setup.h"
-#include "model/cuda_state.h"
-#include "model/libraries.h"
+#include "families/cuda/setup.h"
+#include "installation/libraries.h"
 
-namespace gputrace::diagnose::versions {
+namespace gputrace::cuda {
 namespace {
 
 using model::level_text;
@@ -31,7 +30,7 @@ Reason too_old_for(const Driver& driver, const std::string& what, const model::T
 }
 
 Verdict parts_differ(const Case& c) {
-  if (!has_status(c, {"cudaErrorSystemDriverMismatch", "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"}))
+  if (!(c.failure_with({"cudaErrorSystemDriverMismatch"}) != nullptr))
     return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
   return Reason{
@@ -44,8 +43,7 @@ Verdict parts_differ(const Case& c) {
 }
 
 Verdict forward_compatibility(const Case& c) {
-  if (!has_status(
-          c, {"cudaErrorCompatNotSupportedOnDevice", "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE"}))
+  if (!(c.failure_with({"cudaErrorCompatNotSupportedOnDevice"}) != nullptr))
     return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
   return Reason{
@@ -84,13 +82,13 @@ Verdict linked_runtime_is_too_new(const model::Model& model) {
 
 Verdict driver_too_old(const Case& c) {
   if (c.is("cuGetExportTable")) return linked_runtime_is_too_new(c.model);
-  const bool says_so = has_status(c, {"cudaErrorInsufficientDriver"});
-  if (!says_so && !starts_library(c) && c.call.signature->api != "cudart") return std::nullopt;
+  const bool says_so = (c.failure_with({"cudaErrorInsufficientDriver"}) != nullptr);
+  if (!says_so && !starts_library(c) && !is_runtime(*c.call.signature)) return std::nullopt;
   const std::optional<Driver> driver = driver_of(c.model);
   if (!driver) return std::nullopt;
   const std::optional<Component> runtime = component_of(c.model, "libcudart", &c.call);
   if (runtime && runtime->toolkit && driver->is_too_old_for(*runtime->toolkit) &&
-      (says_so || !c.model.cuda().has_started())) {
+      (says_so || !devices_of(c.model).has_started())) {
     Reason reason = too_old_for(*driver, runtime->copy.describe(), *runtime->toolkit);
     if (!says_so) reason.confidence = Confidence::kLikely;
     return reason;
@@ -118,7 +116,8 @@ Verdict driver_too_old(const Case& c) {
 Verdict gave_up_on_driver(const Outcome& outcome) {
   // The calls of a shared runtime are seen, so one of them would have been blamed.
   const bool is_shared = component_of(outcome.model, "libcudart").has_value();
-  return outcome.ending.gave_up() && !is_shared ? linked_runtime_is_too_new(outcome.model)
+  const bool is_about_cuda = !outcome.ties.exception() || outcome.ties.words().names_library(*api::built_in_catalog().library("cuda"));
+  return outcome.ending.gave_up() && is_about_cuda && !is_shared ? linked_runtime_is_too_new(outcome.model)
                                                 : std::nullopt;
 }
 
@@ -155,7 +154,7 @@ Verdict library_too_new(const Case& c) {
 }
 
 Verdict call_too_new(const Case& c) {
-  if (!has_status(c, {"cudaErrorCallRequiresNewerDriver"})) return std::nullopt;
+  if (!(c.failure_with({"cudaErrorCallRequiresNewerDriver"}) != nullptr)) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
   const std::optional<Component> runtime = component_of(c.model, "libcudart", &c.call);
   const bool is_exact =
@@ -173,24 +172,18 @@ Verdict call_too_new(const Case& c) {
 }
 
 bool finds_no_device(const Case& c) {
-  return has_status(c, {"cudaErrorNoDevice", "CUDA_ERROR_NO_DEVICE"}) && driver_of(c.model);
+  return (c.failure_with({"cudaErrorNoDevice"}) != nullptr) && driver_of(c.model);
 }
 
 Verdict devices_hidden(const Case& c) {
   if (!finds_no_device(c)) return std::nullopt;
-  for (const read::Value& variable : c.process().facts("variable")) {
-    const std::string_view value = variable["value"].text();
-    if (variable["name"].text() != "CUDA_VISIBLE_DEVICES" || value == "0" ||
-        value.starts_with("0,"))
-      continue;
-    const bool hides_all = value.empty() || value.starts_with('-');
-    return Reason{
-        .confidence = hides_all ? Confidence::kConfirmed : Confidence::kLikely,
-        .why = fmt::format("CUDA_VISIBLE_DEVICES is {}, which {}", model::quoted(value),
-                           hides_all ? "hides every GPU" : "names no GPU that the driver has"),
-        .help = "unset CUDA_VISIBLE_DEVICES, or set it to a number that nvidia-smi -L shows"};
-  }
-  return std::nullopt;
+  const std::string_view value = c.process().variable("CUDA_VISIBLE_DEVICES").value_or("0");
+  if (value == "0" || value.starts_with("0,")) return std::nullopt;
+  const bool hides_all = value.empty() || value.starts_with('-');
+  return Reason{
+      .confidence = confirmed_if(hides_all),
+      .why = fmt::format("CUDA_VISIBLE_DEVICES is {}, which {}", model::quoted(value), hides_all ? "hides every GPU" : "names no GPU that the driver has"),
+      .help = "unset CUDA_VISIBLE_DEVICES, or set it to a number that nvidia-smi -L shows"};
 }
 
 // Empty if the nodes are in order, or if this system has others, as Jetson and WSL do.
@@ -218,8 +211,8 @@ Verdict no_device(const Case& c) {
 }
 
 Verdict driver_did_not_start(const Case& c) {
-  const bool is_first = !c.model.cuda().has_started() && c.model.saw_everything();
-  if (!is_first || !has_status(c, {"cudaErrorUnknown", "CUDA_ERROR_UNKNOWN"}) ||
+  const bool is_first = !devices_of(c.model).has_started() && c.model.saw_everything();
+  if (!is_first || !(c.failure_with({"cudaErrorUnknown"}) != nullptr) ||
       model::stub_driver(c.process()) != nullptr ||
       (!driver_of(c.model) && !model::failed_loads(c.process()).empty()))
     return std::nullopt;
@@ -232,7 +225,7 @@ Verdict driver_did_not_start(const Case& c) {
           "nvidia_uvm), or reboot; in a container, pass in /dev/nvidia-uvm"};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kInstallation,
     {
         {.id = "cuda-driver-parts-differ",
@@ -250,7 +243,8 @@ const RuleSet kRules(
                         "one. From 11 on, any driver of the same major release will do. The "
                         "driver's release is the \"CUDA Version\" that nvidia-smi shows.",
          .failed = driver_too_old,
-         .ended = gave_up_on_driver},
+         .ended = gave_up_on_driver,
+ .unused = [](const Outcome& end) { return linked_runtime_is_too_new(end.model); }},
         {.id = "cuda-library-newer-than-driver",
          .explanation = "cuBLAS and cuDNN each carry their own CUDA runtime. If an upgrade brings "
                         "a build for a newer CUDA than the driver's, they fail to start while the "
@@ -278,4 +272,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::versions
+}  // namespace gputrace::cuda

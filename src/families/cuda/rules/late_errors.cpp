@@ -3,17 +3,17 @@
 
 #include <algorithm>
 
-#include "diagnose/rule.h"
-#include "diagnose/walk_back.h"
-#include "model/kernel_pointers.h"
+#include "families/cuda/evidence.h"
+#include "families/cuda/kernel_pointers.h"
 #include "symbols/names.h"
 
-namespace gputrace::diagnose {
+namespace gputrace::cuda {
 namespace {
 
-using model::Unfinished;
+
 using read::Call;
 
+// In the order of the words that `sticky` takes, after the first.
 enum class Fault {
   kFreedPointer,
   kIllegalAddress,
@@ -29,24 +29,9 @@ struct Wording {
   std::string_view help;
 };
 
-Fault fault_of(int32_t code) {
-  switch (code) {
-    case 700:
-      return Fault::kIllegalAddress;
-    case 716:
-      return Fault::kMisaligned;
-    case 710:
-      return Fault::kAssertion;
-    case 702:
-      return Fault::kTimeout;
-    case 214:
-    case 220:
-    case 810:
-    case 911:
-      return Fault::kOutside;
-    default:
-      return Fault::kOther;
-  }
+Fault fault_of(const api::Enumerator& status) {
+  constexpr std::array<std::string_view, 5> kWords = {"illegal_address", "misaligned", "assertion", "timeout", "outside"};
+  return static_cast<Fault>(1 + std::ranges::find(kWords, status.annotations.argument("sticky")) - kWords.begin());
 }
 
 Wording wording_of(Fault fault) {
@@ -71,106 +56,102 @@ Wording wording_of(Fault fault) {
   }
 }
 
-// The news of a fault, and what is needed to find whose it was.
-struct News {
-  int32_t code;  // In the driver's numbering.
+// The report of a fault, and what is needed to find whose it was.
+struct FaultReport {
+  Fault fault;
   std::string status;
-  std::string bearer;  // "cudaMemcpy at main.cu:40"
-  std::vector<Unfinished> suspects;
+  std::string reporter;  // "cudaMemcpy at main.cu:40"
+  std::vector<model::Work> suspects;
+  bool is_complete;
   const model::Model& model;
   symbols::Symbolizer& symbols;
 
-  [[nodiscard]] std::string name_of(const Call& launch) const {
-    const std::string_view symbol = model.kernel_symbol(launch);
-    if (!symbol.empty())
-      return "kernel " + model::quoted(symbols::without_signature(symbols::demangle(symbol)));
-    return (launch.signature->kernel_parameter < 0 ? "the work of " : "the kernel of ") +
+  [[nodiscard]] static std::string name_of(const model::Operation& launch) {
+ if (!launch.kernel.empty()) return describe_kernel(launch.kernel);
+ return (launch.signature->kernel_parameter < 0 ? "the work of " : "the kernel of ") +
            launch.name();
   }
 };
 
-std::optional<Reason> freed_pointer_in(const News& news, const Call& launch) {
+std::optional<Reason> freed_pointer_in(const FaultReport& report, const model::Operation& launch) {
   for (const auto [index, address] :
-       model::kernel_pointers(launch, news.model.kernel_symbol(launch))) {
-    const model::Object* memory = news.model.objects().memory_at(address);
+       kernel_pointers(launch)) {
+    const model::Object* memory = report.model.objects().memory_at(address);
     if (memory == nullptr || !memory->released || memory->released->start_ns > launch.start_ns)
       continue;
-    const auto describe = [&](const Call& call) {
-      const std::string place = news.symbols.place(call);
-      return place.empty() ? call.name() : call.name() + " at " + place;
-    };
+    
     return Reason{
-        .confidence = news.suspects.size() == 1 ? Confidence::kConfirmed : Confidence::kLikely,
+        .confidence = confirmed_if(report.suspects.size() == 1 && report.is_complete),
         .why = fmt::format(
             "argument {} of {} is {:#x}, which lies in freed memory: {} that {} allocated, and {} "
             "freed before the launch. The fault, {}, was reported by {}",
-            index, news.name_of(launch), address, model::exact_bytes(memory->size_bytes),
-            describe(memory->created), describe(*memory->released), news.status, news.bearer),
+            index, FaultReport::name_of(launch), address, model::exact_bytes(memory->size_bytes),
+            describe(memory->created, report.symbols), describe(*memory->released, report.symbols), report.status, report.reporter),
         .help = "free the memory only after its last use, or pass the pointer that replaced it",
         .blames = launch};
   }
   return std::nullopt;
 }
 
-std::string how_long(const News& news, const Call& launch, uint64_t noticed_ns) {
-  if (news.code != 702 || noticed_ns <= launch.end_ns) return {};
+std::string how_long(const FaultReport& report, const Call& launch, uint64_t noticed_ns) {
+  if (report.fault != Fault::kTimeout || noticed_ns <= launch.end_ns) return {};
   return fmt::format(", {} after the launch", model::duration(noticed_ns - launch.start_ns));
 }
 
-Reason blame_one(const News& news, const Wording& wording, uint64_t noticed_ns) {
-  const auto& [launch, count] = news.suspects.front();
-  const bool was_awaited = launch.notes()["sync_status"].number() != 0;
+Reason blame_one(const FaultReport& report, const Wording& wording, uint64_t noticed_ns) {
+  const model::Operation& launch = report.suspects.front().latest;
+ const uint64_t count = report.suspects.front().count;
+  const bool was_awaited = launch.late_status != 0;
   const std::string proof =
       was_awaited
-          ? "gputrace waited for it, and got " + news.status
+          ? "gputrace waited for it, and got " + report.status
           : fmt::format("{} reported {}{}, and {} the only work not known to have finished",
-                        news.bearer, news.status, how_long(news, launch, noticed_ns),
+                        report.reporter, report.status, how_long(report, launch, noticed_ns),
                         count == 1
                             ? "this launch was"
                             : fmt::format("its {} launches from here were", model::grouped(count)));
-  return {.confidence = was_awaited || news.model.saw_everything() ? Confidence::kConfirmed
-                                                                   : Confidence::kLikely,
-          .why = fmt::format("{} {}: {}", news.name_of(launch), wording.deed, proof),
+  return {.confidence = confirmed_if(was_awaited || report.is_complete),
+          .why = fmt::format("{} {}: {}", FaultReport::name_of(launch), wording.deed, proof),
           .help = std::string(wording.help),
           .blames = launch};
 }
 
-Reason list_several(const News& news, const Wording& wording) {
+Reason list_several(const FaultReport& report, const Wording& wording) {
   Reason reason{.confidence = Confidence::kLikely};
   std::vector<std::string> names;
-  for (const Unfinished& suspect : news.suspects) {
+  for (const model::Work& suspect : report.suspects) {
     reason.suspects.push_back(suspect.latest);
-    if (const std::string name = news.name_of(suspect.latest); std::ranges::count(names, name) == 0)
+    if (const std::string name = FaultReport::name_of(suspect.latest); std::ranges::count(names, name) == 0)
       names.push_back(name);
   }
   reason.why = fmt::format(
-      "a kernel {}, and {} only reported it, as {}. {}", wording.deed, news.bearer, news.status,
+      "a kernel {}, and {} only reported it, as {}. {}", wording.deed, report.reporter, report.status,
       names.empty() ? "The trace has no launch since the last clean synchronisation, so it was a "
                       "copy, or work that was not seen"
                     : fmt::format("Launches from {} places were not known to have finished: {}",
-                                  news.suspects.size(), model::listed(names, 12)));
+                                  report.suspects.size(), model::listed(names, 12)));
   reason.help =
       "rerun with `gputrace run --sync` (or GPUTRACE_SYNC=1), which waits after each launch and so "
       "names the one";
   return reason;
 }
 
-Verdict explain(Fault wanted, const News& news, uint64_t noticed_ns) {
-  const Fault fault = fault_of(news.code);
+Verdict explain(Fault wanted, const FaultReport& report, uint64_t noticed_ns) {
+  const Fault fault = report.fault;
   Verdict reason;
   if (wanted == Fault::kFreedPointer &&
       (fault == Fault::kIllegalAddress || fault == Fault::kOther)) {
-    for (auto suspect = news.suspects.begin(); !reason && suspect != news.suspects.end(); ++suspect)
-      reason = freed_pointer_in(news, suspect->latest);
+    for (auto suspect = report.suspects.begin(); !reason && suspect != report.suspects.end(); ++suspect)
+      reason = freed_pointer_in(report, suspect->latest);
   } else if (wanted == fault && fault == Fault::kOutside) {
     reason = Reason{
         .why = fmt::format("{} reported {}, which comes from the hardware or from outside the "
                            "program, and ends all work in the context",
-                           news.bearer, news.status),
+                           report.reporter, report.status),
         .help = "look for Xid lines in dmesg and for errors in nvidia-smi -q, and try another GPU"};
   } else if (wanted == fault) {
-    reason = news.suspects.size() == 1 ? blame_one(news, wording_of(fault), noticed_ns)
-                                       : list_several(news, wording_of(fault));
+    reason = report.suspects.size() == 1 ? blame_one(report, wording_of(fault), noticed_ns)
+                                       : list_several(report, wording_of(fault));
   }
   if (reason) reason->is_always_a_fault = reason->is_only_a_messenger = true;
   return reason;
@@ -178,40 +159,30 @@ Verdict explain(Fault wanted, const News& news, uint64_t noticed_ns) {
 
 template <Fault kFault>
 Verdict when_reported(const Case& c) {
-  const int32_t code = sticky_status(c.call);
-  if (code == 0) return std::nullopt;
-  const bool is_disguised = static_cast<bool>(c.call.notes()["context_error"]);
-  const News news{code,
-                  is_disguised ? fmt::format("{} in place of {}", status_text(c.call),
-                                             status_text("CUresult", code))
-                               : status_text(c.call),
-                  c.describe(c.call),
-                  c.model.in_flight().suspects(false, c.call.thread),
-                  c.model,
-                  c.symbols};
-  if (c.call.signature->role != read::Signature::Role::kLaunches ||
-      !model::launches_block(c.process()) || !news.suspects.empty())
-    return explain(kFault, news, c.call.end_ns);
-  if (kFault != fault_of(code) || kFault == Fault::kOutside) return std::nullopt;
+  if (c.call.fault == nullptr) return std::nullopt;
+  const bool is_disguised = c.call.fault != c.call.known_status();
+  const model::Suspects suspects = c.model.order().suspects(kCuda, c.call.owner.context);
+  const FaultReport report{fault_of(*c.call.fault),
+                  status_text(c.call) + (is_disguised ? " in place of " + status_text("CUresult", c.call.fault->value) : ""),
+                  c.describe(c.call), suspects.launches, suspects.is_complete && c.model.saw_everything(), c.model, c.symbols};
+  if (c.call.role() != model::Role::kLaunches || !state_of(c.model).launches_block || !report.suspects.empty())
+    return explain(kFault, report, c.call.end_ns);
+  if (kFault != report.fault || kFault == Fault::kOutside) return std::nullopt;
   return Reason{
       .why = fmt::format("{} {}; with CUDA_LAUNCH_BLOCKING set, a launch reports its own fault",
-                         news.name_of(c.call), wording_of(kFault).deed),
+                         FaultReport::name_of(c.call), wording_of(kFault).deed),
       .help = std::string(wording_of(kFault).help)};
 }
 
 // Under --sync, a fault is known even if the program never asks.
 template <Fault kFault>
 Verdict when_awaited(const Outcome& outcome) {
-  const auto& failed = outcome.model.in_flight().failed_work();
-  if (!failed || failed->call.signature->is_opencl() ||
-      outcome.model.in_flight().fault_was_reported())
-    return std::nullopt;
-  const auto code = static_cast<int32_t>(failed->status);
-  return explain(kFault,
-                 {code, status_text("CUresult", code), "gputrace's own wait",
-                  outcome.model.in_flight().suspects(false, failed->call.thread), outcome.model,
-                  outcome.symbols},
-                 0);
+  const auto& failed = outcome.model.order().failed_work();
+  if (!failed || failed->call.signature->family != kCuda || failed->was_reported) return std::nullopt;
+  const api::Enumerator* status = api::built_in_catalog().type("CUresult")->enumerator(failed->status);
+  const model::Suspects suspects = outcome.model.order().suspects(kCuda, failed->owner.context);
+  return explain(kFault, {status == nullptr ? Fault::kOther : fault_of(*status), status_text("CUresult", failed->status),
+                  "gputrace's own wait", suspects.launches, suspects.is_complete && outcome.model.saw_everything(), outcome.model, outcome.symbols}, 0);
 }
 
 template <Fault kFault>
@@ -222,7 +193,7 @@ Rule rule(std::string_view id, std::string_view explanation) {
           .ended = when_awaited<kFault>};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kLateErrors,
     {
         rule<Fault::kFreedPointer>(
@@ -256,4 +227,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose
+}  // namespace gputrace::cuda

@@ -4,16 +4,12 @@
 #include <algorithm>
 #include <array>
 
-#include "diagnose/rules/cuda/evidence.h"
-#include "model/cuda_state.h"
-#include "model/cuda_work.h"
-#include "model/launch.h"
+#include "families/cuda/evidence.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 using model::braced;
-using model::CudaDevice;
 using model::exact_bytes;
 using model::grouped;
 
@@ -33,36 +29,36 @@ struct Limit {
   std::string holder;  // Who allows it.
 };
 
-Limit limit_of(const CudaDevice& device, uint64_t attribute, uint64_t common) {
+Limit limit_of(const Device& device, uint64_t attribute, uint64_t common) {
   const std::optional<uint64_t> own = device.get(attribute);
   return {own.value_or(common), own ? device.describe() : "every CUDA GPU"};
 }
 
 struct Refused {
-  model::Launch launch;
-  CudaDevice device;
-  model::CudaKernel kernel;
+  model::Geometry launch;
+  Device device;
+  Kernel kernel;
   uint64_t threads;
 };
 
 std::optional<Refused> refused_launch(const Case& c) {
-  if (!status_has(c.call,
-                  {"invalidconfiguration", "invalidvalue", "outofresources", "launchtoolarge"}))
+  if (!c.call.status_has({Word::kBadLaunch, Word::kBadValue}))
     return std::nullopt;
   const read::Call* configuration =
-      c.is("cudaLaunch") ? c.model.cuda_work().configuration(c.call.thread) : &c.call;
-  const model::Launch launch =
-      configuration == nullptr ? model::Launch{} : model::Launch::of(*configuration);
+      c.is("cudaLaunch") ? state_of(c.model).configuration(c.call.thread) : &c.call;
+  const model::Geometry launch =
+      configuration == nullptr ? model::Geometry{} : model::Geometry::of(*configuration);
   if (launch.grid.size() != 3 || launch.group.size() != 3) return std::nullopt;
-  return Refused{launch, c.model.cuda().device_of(c.call), c.model.cuda_work().kernel(c.call),
+  return Refused{launch, devices_of(c.model).device_of(c.call), state_of(c.model).kernel(c.call),
                  model::product(launch.group)};
 }
 
-// The driver takes each axis as an argument of its own.
-std::string_view parameter_for(const Case& c, std::string_view first, size_t axis) {
-  const int position = c.call.signature->declaration.index_of(first);
-  if (position < 0 || !first.ends_with('X')) return first;
-  return c.call.signature->declaration.parameters.at(static_cast<size_t>(position) + axis).name;
+// The argument that gives one axis of the grid or the block, or the shared memory.
+Key parameter_for(const Case& c, Word part, size_t axis = 0) {
+  const std::vector<api::Operand>& operands = c.call.clause(part).arguments;
+  if (operands.empty()) return {};
+  const auto position = static_cast<size_t>(operands[std::min(axis, operands.size() - 1)].position());
+  return c.call.signature->declaration.parameters.at(position).name;
 }
 
 std::string if_negative(uint64_t size) {
@@ -71,14 +67,10 @@ std::string if_negative(uint64_t size) {
              : fmt::format("; as an int, that is {}", static_cast<int32_t>(size));
 }
 
-std::string_view shared_parameter(const Case& c) {
-  return c["sharedMem"] ? "sharedMem" : c["config"] ? "config" : "sharedMemBytes";
-}
-
 Verdict empty_launch(const Case& c) {
   const auto refused = refused_launch(c);
   for (size_t axis = 0; refused && axis < 3; ++axis) {
-    const model::Launch& launch = refused->launch;
+    const model::Geometry& launch = refused->launch;
     const bool is_grid = launch.grid[axis] == 0;
     if (!is_grid && launch.group[axis] != 0) continue;
     return Reason{
@@ -89,7 +81,7 @@ Verdict empty_launch(const Case& c) {
                     ? "round the number of blocks up, as (n + block - 1) / block, and skip "
                       "the launch when there is no input"
                     : "set an unused dimension to 1, and skip the launch when there is no input",
-        .marked = parameter_for(c, is_grid ? launch.grid_parameter : launch.group_parameter, axis),
+        .marked = parameter_for(c, is_grid ? Word::kGrid : Word::kGroup, axis),
         .label = "must be at least 1"};
   }
   return std::nullopt;
@@ -98,7 +90,7 @@ Verdict empty_launch(const Case& c) {
 Verdict block_too_large(const Case& c) {
   const auto refused = refused_launch(c);
   if (!refused) return std::nullopt;
-  const Limit limit = limit_of(refused->device, CudaDevice::kMaxThreadsPerBlock, kCommonThreads);
+  const Limit limit = limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kCommonThreads);
   if (refused->threads <= limit.value) return std::nullopt;
   const uint64_t blocks = model::product(refused->launch.grid);
   const bool looks_swapped = blocks <= limit.value && blocks % kWarpThreads == 0;
@@ -110,17 +102,17 @@ Verdict block_too_large(const Case& c) {
       .help = fmt::format(
           "use at most {} threads in a block, and more blocks{}", grouped(limit.value),
           looks_swapped ? "; the grid and the block may be swapped, as the grid comes first" : ""),
-      .marked = refused->launch.group_parameter,
+      .marked = parameter_for(c, Word::kGroup),
       .label = grouped(refused->threads) + " threads"};
 }
 
 Verdict axis_too_long(const Case& c, bool is_grid, std::string_view help) {
   const auto refused = refused_launch(c);
   for (size_t axis = 0; refused && axis < 3; ++axis) {
-    const model::Launch& launch = refused->launch;
+    const model::Geometry& launch = refused->launch;
     const std::vector<uint64_t>& sizes = is_grid ? launch.grid : launch.group;
     const Limit limit =
-        limit_of(refused->device, (is_grid ? CudaDevice::kMaxGridX : CudaDevice::kMaxBlockX) + axis,
+        limit_of(refused->device, (is_grid ? CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X : CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X) + axis,
                  (is_grid ? kCommonGrid : kCommonBlock).at(axis));
     if (sizes[axis] <= limit.value) continue;
     return Reason{
@@ -132,7 +124,7 @@ Verdict axis_too_long(const Case& c, bool is_grid, std::string_view help) {
             std::string(sizes[axis] > INT32_MAX
                             ? "find where this size is computed: it is negative, or it overflowed"
                             : help),
-        .marked = parameter_for(c, is_grid ? launch.grid_parameter : launch.group_parameter, axis),
+        .marked = parameter_for(c, is_grid ? Word::kGrid : Word::kGroup, axis),
         .label = fmt::format("{} is over {}", kAxes[axis], grouped(limit.value))};
   }
   return std::nullopt;
@@ -155,24 +147,24 @@ std::string describe_shared(const Case& c, uint64_t dynamic_bytes, uint64_t stat
 }
 
 Verdict shared_too_large(const Case& c) {
-  constexpr uint64_t kMaxDynamicShared = 8;  // A cudaFuncAttribute.
+  
   const auto refused = refused_launch(c);
   const bool opts_in = (c.is("cudaFuncSetAttribute") || c.is("cuFuncSetAttribute")) &&
-                       c.call.at(1).number() == kMaxDynamicShared &&
-                       status_has(c.call, {"invalidvalue"});
+                       c.call.at(1).number() == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+                       c.call.status_has({Word::kBadValue});
   if (!refused && !opts_in) return std::nullopt;
-  const CudaDevice device = c.model.cuda().device_of(c.call);
+  const Device device = devices_of(c.model).device_of(c.call);
   const uint64_t asked = refused ? refused->launch.shared_bytes : c["value"].number();
-  const uint64_t fixed = c.model.cuda_work().kernel(c.call).static_shared_bytes.value_or(0);
+  const uint64_t fixed = state_of(c.model).kernel(c.call).static_shared_bytes.value_or(0);
   // Before compute capability 7.0 there is nothing to opt in to.
   const bool is_old = device.capability().value_or(70) < 70;
   const Limit limit = is_old
-                          ? limit_of(device, CudaDevice::kSharedBytesPerBlock, kCommonSharedBytes)
-                          : limit_of(device, CudaDevice::kSharedBytesOptIn, kLargestOptInBytes);
+                          ? limit_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, kCommonSharedBytes)
+                          : limit_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, kLargestOptInBytes);
   if (asked <= limit.value - std::min(limit.value, fixed)) return std::nullopt;
-  const bool is_known = is_old || device.get(CudaDevice::kSharedBytesOptIn);
+  const bool is_known = is_old || device.get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   const uint64_t usual =
-      limit_of(device, CudaDevice::kSharedBytesPerBlock, kCommonSharedBytes).value;
+      limit_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, kCommonSharedBytes).value;
   return Reason{
       .why = fmt::format(
           "{}, and {} at most {} in a block{}", describe_shared(c, asked, fixed),
@@ -181,23 +173,23 @@ Verdict shared_too_large(const Case& c) {
           usual < limit.value ? ", or " + exact_bytes(usual) + " without opting in" : ""),
       .help =
           "use smaller tiles or global memory; the size is for one block, not for the whole grid",
-      .marked = refused ? shared_parameter(c) : "value",
+      .marked = refused ? parameter_for(c, Word::kShared) : "value",
       .label = "over " + grouped(limit.value)};
 }
 
 Verdict shared_needs_opt_in(const Case& c) {
   const auto refused = refused_launch(c);
-  if (!refused || status_has(c.call, {"launchtoolarge"})) return std::nullopt;
+  if (!refused || c.status_is({"cudaErrorCooperativeLaunchTooLarge"})) return std::nullopt;
   const uint64_t fixed = refused->kernel.static_shared_bytes.value_or(0);
   const Limit usual =
-      limit_of(refused->device, CudaDevice::kSharedBytesPerBlock, kCommonSharedBytes);
+      limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, kCommonSharedBytes);
   const uint64_t allowed =
       refused->kernel.max_dynamic_shared_bytes.value_or(usual.value - std::min(usual.value, fixed));
   const uint64_t asked = refused->launch.shared_bytes;
   if (asked <= allowed) return std::nullopt;
-  const std::optional<uint64_t> most = refused->device.get(CudaDevice::kSharedBytesOptIn);
+  const std::optional<uint64_t> most = refused->device.get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   return Reason{
-      .confidence = if_nothing_was_missed(c),
+      .confidence = c.if_nothing_was_missed(),
       .why = fmt::format(
           "{}, and may have {} unless it opts in to more{}", describe_shared(c, asked, fixed),
           exact_bytes(allowed),
@@ -207,7 +199,7 @@ Verdict shared_needs_opt_in(const Case& c) {
           "call cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, {}) "
           "first{}, or use smaller tiles",
           asked, most ? "" : " if the GPU has that much"),
-      .marked = shared_parameter(c),
+      .marked = parameter_for(c, Word::kShared),
       .label = "over " + grouped(allowed)};
 }
 
@@ -216,7 +208,7 @@ uint64_t rounded_up(uint64_t number, uint64_t unit) { return (number + unit - 1)
 Verdict too_many_registers(const Case& c) {
   const auto refused = refused_launch(c);
   if (!refused || !refused->kernel.registers_per_thread) return std::nullopt;
-  const Limit limit = limit_of(refused->device, CudaDevice::kRegistersPerBlock, kCommonRegisters);
+  const Limit limit = limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, kCommonRegisters);
   const uint64_t each = *refused->kernel.registers_per_thread;
   // Registers are handed out to whole warps, eight to a thread at a time.
   const uint64_t per_warp = model::product({rounded_up(each, 8), kWarpThreads});
@@ -236,7 +228,7 @@ Verdict too_many_registers(const Case& c) {
           "use at most {} threads in a block, or give the kernel __launch_bounds__({}) so that "
           "the compiler uses fewer registers",
           grouped(fits), refused->threads),
-      .marked = refused->launch.group_parameter,
+      .marked = parameter_for(c, Word::kGroup),
       .label = grouped(needed) + " registers"};
 }
 
@@ -251,15 +243,15 @@ Verdict over_kernel_limit(const Case& c) {
       .help =
           fmt::format("use at most {} threads in a block, or raise the kernel's __launch_bounds__",
                       grouped(limit)),
-      .marked = refused->launch.group_parameter,
+      .marked = parameter_for(c, Word::kGroup),
       .label = grouped(refused->threads) + " threads"};
 }
 
 Verdict out_of_resources(const Case& c) {
   const auto refused = refused_launch(c);
-  if (!refused || !status_has(c.call, {"outofresources"}) || refused->threads == 0)
+  if (!refused || !c.status_is({"cudaErrorLaunchOutOfResources"}) || refused->threads == 0)
     return std::nullopt;
-  const Limit limit = limit_of(refused->device, CudaDevice::kRegistersPerBlock, kCommonRegisters);
+  const Limit limit = limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, kCommonRegisters);
   const uint64_t each = limit.value / rounded_up(refused->threads, kWarpThreads);
   constexpr uint64_t kMostRegistersPerThread = 255;
   if (refused->kernel.registers_per_thread || each >= kMostRegistersPerThread) return std::nullopt;
@@ -276,14 +268,14 @@ Verdict out_of_resources(const Case& c) {
           "use a smaller block; cudaFuncGetAttributes gives the kernel's maxThreadsPerBlock, and "
           "nvcc "
           "--resource-usage its registers, of which a debug build (-G) uses more",
-      .marked = refused->launch.group_parameter,
+      .marked = parameter_for(c, Word::kGroup),
       .label = grouped(refused->threads) + " threads"};
 }
 
 Verdict cooperative_too_large(const Case& c) {
   const auto refused = refused_launch(c);
-  if (!refused || !status_has(c.call, {"launchtoolarge"})) return std::nullopt;
-  const std::optional<uint64_t> processors = refused->device.get(CudaDevice::kMultiprocessors);
+  if (!refused || !c.status_is({"cudaErrorCooperativeLaunchTooLarge"})) return std::nullopt;
+  const std::optional<uint64_t> processors = refused->device.get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   return Reason{.why = fmt::format("all blocks of a cooperative launch must run at once, and {} "
                                    "blocks of {} threads of {} do not fit on {}",
                                    grouped(model::product(refused->launch.grid)),
@@ -294,13 +286,13 @@ Verdict cooperative_too_large(const Case& c) {
                 .help =
                     "launch at most cudaOccupancyMaxActiveBlocksPerMultiprocessor times the number "
                     "of multiprocessors, and loop inside the kernel",
-                .marked = refused->launch.grid_parameter,
+                .marked = parameter_for(c, Word::kGrid),
                 .label = "too many blocks"};
 }
 
 Verdict kernel_not_found(const Case& c) {
   if (!c.is_any({"cuModuleGetFunction", "cuLibraryGetKernel"}) ||
-      !status_has(c.call, {"notfound"}) || c["name"].text().empty())
+      !c.call.status_has({Word::kNotFound}) || c["name"].text().empty())
     return std::nullopt;
   const model::Object* module = c.model.objects().named_by(c.call, 1);
   return Reason{.why = fmt::format("the module{} has no kernel named {}",
@@ -313,7 +305,7 @@ Verdict kernel_not_found(const Case& c) {
                 .label = "not in the module"};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kArguments,
     {
         {.id = "cuda-launch-empty",
@@ -368,4 +360,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

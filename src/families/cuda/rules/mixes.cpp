@@ -4,16 +4,16 @@
 
 #include <algorithm>
 
-#include "diagnose/rules/versions/setup.h"
-#include "model/libraries.h"
+#include "families/cuda/setup.h"
+#include "installation/libraries.h"
 
-namespace gputrace::diagnose::versions {
+namespace gputrace::cuda {
 namespace {
 
 using model::Mix;
 using Kind = read::Ending::Kind;
 
-constexpr uint64_t kSecondNs = 1'000'000'000;
+
 
 std::string_view family_of(Mix::Kind kind) {
   return kind == Mix::Kind::kCudnnParts ? "cudnn" : "cublas";
@@ -35,15 +35,14 @@ std::optional<Mix> mix_in(const read::Process& process, Mix::Kind kind) {
   return found == mixes.end() ? std::nullopt : std::optional(*found);
 }
 
-Reason blame(const Mix& mix, const model::Model& model, const read::Call* call,
-             const std::string& before = "") {
+Reason blame(const Mix& mix, const model::Model& model, const model::Operation* call, const std::string& before = "") {
   return {.confidence = Confidence::kLikely,
           .why = before + mix.text + gpu_is_fine(model, call) + driver_is_fine(model),
           .help = help_for(mix.kind)};
 }
 
 bool says_versions_differ(const Case& c) {
-  return c.call.status_name().ends_with("VERSION_MISMATCH");
+  return c.status_is({"CUDNN_STATUS_VERSION_MISMATCH", "CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH"});
 }
 
 template <Mix::Kind kKind>
@@ -72,7 +71,7 @@ Verdict failed_in_mix(const Case& c) {
 template <Mix::Kind kKind>
 Verdict refused_legal_arguments(const Case& c) {
   if (!c.call.signature->api.starts_with(family_of(kKind)) ||
-      c.call.signature->role != read::Signature::Role::kLaunches ||
+      c.call.role() != model::Role::kLaunches ||
       !c.status_is({"CUBLAS_STATUS_INVALID_VALUE", "CUBLAS_STATUS_NOT_SUPPORTED",
                     "CUBLAS_STATUS_NOT_INITIALIZED"}))
     return std::nullopt;
@@ -99,14 +98,12 @@ const read::Module* first_module(const read::Process& process, const read::Value
   const std::vector<uint64_t> numbers = stack.numbers();
   for (size_t index = 0; index < numbers.size(); index += 2) {
     const read::Module* module = process.module(numbers[index]);
-    const std::string_view stem = module == nullptr ? "" : model::stem_of(module->path);
-    if (stem != "libc" && !stem.starts_with("libc-") && stem != "libstdc++" && stem != "libgcc_s")
-      return module;
+    if (module == nullptr || !symbols::is_language_runtime(module->path)) return module;
   }
   return nullptr;
 }
 
-// Whether the code that made the last call then called exit, at once and with no clean-up. For the
+// Whether the code that made the last call then called exit, with no clean-up. For the
 // program itself, unlike a library, that is only odd with an error, straight after the mixed one.
 bool exited_midway(const Outcome& outcome, std::string_view family) {
   const read::Ending& ending = outcome.ending;
@@ -114,8 +111,8 @@ bool exited_midway(const Outcome& outcome, std::string_view family) {
   const read::Module* caller = outcome.process().module(ending.stack.item(0).number());
   if (ending.kind != Kind::kExit || last == nullptr || caller == nullptr ||
       last->thread != ending.thread ||
-      last->signature->effect == read::Signature::Effect::kReleases ||
-      last->name() == "cudaDeviceReset" || ending.time_ns > last->end_ns + kSecondNs ||
+      last->signature->effect == model::Effect::kReleases ||
+      last->has(Word::kCleansUp)  ||
       caller != first_module(outcome.process(), last->stack()))
     return false;
   return caller->file_name().find(".so") != std::string_view::npos ||
@@ -136,11 +133,8 @@ Verdict ended_in_mix(const Outcome& outcome) {
   const std::string how = ending.kind == Kind::kExit
                               ? fmt::format("called exit({})", ending.status)
                               : "ended the process with " + read::signal_name(ending.signal);
-  const std::string place = last == nullptr ? "" : outcome.symbols.place(*last);
-  const std::string after = last == nullptr ? ""
-                                            : fmt::format(". The last call was {}{}", last->name(),
-                                                          place.empty() ? "" : ", from " + place);
-  return blame(*mix, outcome.model, last,
+  const std::string after = last == nullptr ? "" : ". The last call was " + describe(*last, outcome.symbols);
+  return blame(*mix, outcome.model, nullptr,
                fmt::format("{} {}{}. The likely reason is that ", ender->file_name(), how, after));
 }
 
@@ -160,7 +154,7 @@ Verdict toolkits_mixed(const Case& c) {
 }
 
 // Its first id puts this set after the other rules of its priority, which have firmer evidence.
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kInstallation,
     {
         mix_rule<Mix::Kind::kCudnnParts>(
@@ -173,7 +167,7 @@ const RuleSet kRules(
             "the system's copy of the other."),
     });
 
-const RuleSet kLastSuspects(
+const RuleSet kLastSuspects(kCuda, 
     Priority::kLastResort,
     {
         {.id = "mixed-toolkits",
@@ -189,4 +183,4 @@ const RuleSet kLastSuspects(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::versions
+}  // namespace gputrace::cuda

@@ -3,15 +3,10 @@
 
 #include <algorithm>
 
-#include "diagnose/harmless.h"
-#include "diagnose/rules/cuda/evidence.h"
-#include "diagnose/walk_back.h"
-#include "model/cuda_state.h"
-#include "model/cuda_work.h"
-#include "model/device_memory.h"
-#include "model/launch.h"
+#include "families/cuda/evidence.h"
+#include "model/memory.h"
 
-namespace gputrace::diagnose::cuda {
+namespace gputrace::cuda {
 namespace {
 
 using model::counted;
@@ -25,31 +20,36 @@ constexpr uint64_t kLongLeak = 64;
 constexpr uint64_t kLibraryNeedsBytes = uint64_t{512} << 20U;
 
 const Call* shortage_in(const Case& c) {
-  return reads_last_error(c.call) ? nullptr : failure_with(c, {"memoryallocation", "outofmemory"});
+  return c.call.has(Word::kLastError) ? nullptr : c.failure_with({"cudaErrorMemoryAllocation"});
 }
 
 // Zero if the call does not say.
 uint64_t bytes_asked_by(const Call& call) {
-  if (call.signature->size_parameter >= 0) return call.at(call.signature->size_parameter).number();
-  if (call.name().ends_with("llocPitch"))
-    return model::product({call.at(2).number(), call.at(3).number()});
-  if (call.name() == "cudaMalloc3D") return model::product(call["extent"].numbers());
-  return call.name().ends_with("HostRegister") ? call.at(1).number() : 0;
+  const api::Clause& creates = call.clause(Word::kCreates);
+  return std::max({call.number_of(creates[Word::kBytes]), call.number_of(creates[Word::kLeast]), call.has(Word::kHost) ? call.at(1).number() : 0});
 }
 
-bool is_for_host(const Call& call) { return call.name().find("Host") != std::string::npos; }
+bool is_for_host(const Call& call) { return call.has(Word::kHost); }
+
+// By type, the live objects that take device memory of a size that no call gives.
+std::map<const api::Type*, std::vector<const model::Object*>> unsized_objects(const Case& c) {
+  std::map<const api::Type*, std::vector<const model::Object*>> by_type;
+  for (const model::Object* object : c.model.objects().live([](const model::Object& each) {
+         return api::is(each.type, Word::kTakesMemory) && each.created.depth == 0 && !each.created.has(Word::kPrimary);
+       }))
+    by_type[object->type].push_back(object);
+  return by_type;
+}
 
 // The device's memory as it stood when a call could not get some.
 struct Ledger {
   explicit Ledger(const Case& c)
-      : device(c.model.cuda().device_of(c.call)),
-        held(model::DeviceMemory::on_cuda_device(c.model.objects(), device.ordinal)),
-        free(c.model.cuda().free_memory(c.call, c.model.objects())),
+      : device(devices_of(c.model).device_of(c.call)),
+        held(c.memory_held([&](const model::Object& each) { return std::max(each.owner.device, 0) == device.ordinal; })),
+        free(devices_of(c.model).free_memory(c.call, c.model.objects())),
         total_bytes(free && free->total_bytes != 0 ? free->total_bytes : device.memory_bytes) {
     if (const Call* shortage = shortage_in(c)) asked_bytes = bytes_asked_by(*shortage);
-    // A framework reaches the allocator from one Python line by many paths.
-    if (c.process().fact("python"))
-      held.merge_sites([&](const Call& call) { return c.describe(call); });
+    
   }
 
   // What is in use, yet in no allocation that was recorded.
@@ -64,9 +64,9 @@ struct Ledger {
     return held.size_bytes < total_bytes / 4 && asked_bytes < total_bytes / 4;
   }
 
-  model::CudaDevice device;
+  Device device;
   model::DeviceMemory held;
-  std::optional<model::FreeMemory> free;
+  std::optional<FreeMemory> free;
   uint64_t total_bytes;
   uint64_t asked_bytes = 0;
 };
@@ -186,9 +186,7 @@ Verdict held_elsewhere(const Case& c) {
   const Ledger ledger(c);
   if (!ledger.is_mostly_elsewhere()) return std::nullopt;
   const bool holds_arrays =
-      std::ranges::any_of(c.model.cuda_work().unsized_objects(), [](const auto& entry) {
-        return entry.second.count != 0 && entry.first.find("rray") != std::string_view::npos;
-      });
+      std::ranges::any_of(unsized_objects(c), [](const auto& entry) { return api::is(entry.first, Word::kMemory); });
   const bool is_known = ledger.unseen_bytes() > ledger.held.size_bytes;
   return Reason{
       .confidence = confirmed_if(is_known && ledger.free && ledger.free->was_measured_at_call &&
@@ -222,14 +220,14 @@ Verdict out_of_memory(const Case& c) {
 Verdict disguised(const Case& c) {
   const read::Signature& signature = *c.call.signature;
   const Call* shortage = shortage_in(c);
-  const bool is_load = signature.role == read::Signature::Role::kBuilds && shortage != nullptr;
-  if (signature.is_opencl() || (is_runtime_or_driver(c.call) && !is_load) ||
+  const bool is_load = signature.role == model::Role::kBuilds && shortage != nullptr;
+  if ((!is_layered(c.call) && !is_load) ||
       (shortage != nullptr && is_for_host(*shortage)) ||
-      std::ranges::any_of(c.inner_failures, is_sticky))
+      std::ranges::any_of(c.inner_failures, [](const Call& inner) { return inner.status_has({Word::kSticky}); }))
     return std::nullopt;
-  const bool says_so = status_has(c.call, {"allocfailed", "deviceallocationfailed"});
-  const bool may_be = c.call.name().ends_with("Create") &&
-                      status_has(c.call, {"internalerror", "notinitialized", "executionfailed"});
+  const bool says_so = c.call.status_has({Word::kNoMemory}) && is_layered(c.call);
+  const bool may_be = c.call.has(Word::kStarts) &&
+                      c.call.status_has({Word::kInternal, Word::kNotInitialised});
   if (shortage == nullptr && !says_so && !may_be) return std::nullopt;
   const Ledger ledger(c);
   const uint64_t most_free =
@@ -253,11 +251,11 @@ Verdict disguised(const Case& c) {
 }
 
 Verdict handle_leak(const Case& c) {
-  for (const auto& [type, objects] : c.model.cuda_work().unsized_objects()) {
+  for (const auto& [type, objects] : unsized_objects(c)) {
     // A context takes hundreds of megabytes, and a handle a few.
-    if (objects.count < (type == "CUcontext" ? 2 * kFewestLeaked : kLongLeak)) continue;
-    const bool is_one_more = c.call.name() == objects.latest.name() &&
-                             status_has(c.call, {"allocfailed", "internalerror", "notinitialized"});
+    if (objects.size() < (api::is(type, Word::kContext) ? 2 * kFewestLeaked : kLongLeak)) continue;
+    const bool is_one_more = c.call.name() == objects.back()->created.name() &&
+                             is_layered(c.call) && c.call.status_has({Word::kNoMemory, Word::kInternal, Word::kNotInitialised});
     if (!is_plain_shortage(c) && !is_one_more && !disguised(c)) continue;
     const Ledger ledger(c);
     const bool is_explained = ledger.total_bytes != 0 &&
@@ -266,14 +264,14 @@ Verdict handle_leak(const Case& c) {
     return Reason{.confidence = Confidence::kLikely,
                   .why = fmt::format("{}. It had also made {} objects of type {} that it never "
                                      "destroyed, the latest by {}, and each takes device memory",
-                                     account(c, ledger), model::grouped(objects.count), type,
-                                     c.describe(objects.latest)),
+                                     account(c, ledger), model::grouped(objects.size()), type->name,
+                                     c.describe(objects.back()->created)),
                   .help = "create it once and reuse it, or destroy each one when its work is done"};
   }
   return std::nullopt;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kCuda, 
     Priority::kResources,
     {
         {.id = "cuda-handle-leak",
@@ -316,4 +314,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::cuda
+}  // namespace gputrace::cuda

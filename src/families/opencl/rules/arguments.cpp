@@ -1,15 +1,15 @@
 // A kernel's arguments: setting them, and what a launch finds in them.
-#include "diagnose/rules/opencl/lookups.h"
+#include "families/opencl/evidence.h"
 #include "model/kernel_source.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 using model::KernelParameter;
 using Kind = KernelParameter::Kind;
 using Parameters = std::vector<KernelParameter>;
 
-Parameters parameters_of(const Case& c) { return model::parameters_of(c.call, c.model); }
+Parameters parameters_of(const Case& c) { return model::parameters_of(c.call, c.model.objects()); }
 
 // "argument 2 (__global float* out)"
 std::string argument_name(const Parameters& parameters, uint64_t index) {
@@ -36,7 +36,7 @@ bool is_memory(Kind kind) {
 
 // A driver may run a launch on a thread of its own, which has made no calls.
 bool crashed_in_driver(const read::Ending& ending, uint32_t caller) {
-  return ending.signal != 0 && ending.is_own_doing() &&
+  return ending.crashed() &&
          (ending.thread == caller || ending.thread == 0);
 }
 
@@ -54,7 +54,7 @@ bool failed_or_crashed(const Case& c) {
 template <Verdict (*kRule)(const Case&)>
 Verdict among_unfinished(const model::Model& model, const read::Ending& ending,
                          symbols::Symbolizer& symbols) {
-  for (const model::Unfinished& work : model.in_flight().suspects(true, 0)) {
+  for (const model::Work& work : model.order().unfinished(kOpenCl, model::Role::kLaunches)) {
     Verdict reason = kRule({work.latest, model, ending, symbols});
     if (!reason) continue;
     reason->blames = work.latest;
@@ -72,16 +72,16 @@ Verdict in_unfinished_launch(const Outcome& outcome) {
 // Other drivers run a launch on the thread that waits for it.
 template <Verdict (*kRule)(const Case&)>
 Verdict in_call_or_its_work(const Case& c) {
-  const read::Signature::Role role = c.call.signature->role;
-  if (role != read::Signature::Role::kWaits && role != read::Signature::Role::kCopies)
+  const model::Role role = c.call.role();
+  if (role != model::Role::kWaits && role != model::Role::kCopies)
     return kRule(c);
-  if (c.ending.thread != c.call.thread || !c.call.signature->is_opencl()) return std::nullopt;
+  if (c.ending.thread != c.call.thread) return std::nullopt;
   return among_unfinished<kRule>(c.model, c.ending, c.symbols);
 }
 
 Verdict index_out_of_range(const Case& c) {
-  if (!model::sets_kernel_argument(*c.call.signature)) return std::nullopt;
-  const Value count = c.model.opencl_kernel(c.call)["argument_count"];
+  if (!c.call.has(Word::kSets)) return std::nullopt;
+  const Value count = kernel_facts(c)["argument_count"];
   if (!count || c["arg_index"].number() < count.number()) return std::nullopt;
   return wrong("arg_index", "no such argument",
                fmt::format("the index is {}, and {} has {}", c["arg_index"].number(), c.kernel(),
@@ -151,7 +151,7 @@ std::map<uint64_t, read::Call> arguments_at_stake(const Case& c) {
   if (c.is("clSetKernelArg")) return {{c["arg_index"].number(), c.call}};
   const Object* kernel = launches(c) ? given(c, "kernel") : nullptr;
   if (kernel == nullptr) return {};
-  std::map<uint64_t, read::Call> setters = kernel->kernel_arguments;
+  std::map<uint64_t, read::Call> setters = kernel->settings;
   std::erase_if(setters,
                 [&](const auto& entry) { return entry.second.start_ns > c.call.start_ns; });
   return setters;
@@ -232,11 +232,11 @@ Verdict argument_never_set(const Case& c) {
     return std::nullopt;
   constexpr uint64_t kMostArguments = 1024;
   const Parameters parameters = parameters_of(c);
-  const Value counted = c.model.opencl_kernel(c.call)["argument_count"];
+  const Value counted = kernel_facts(c)["argument_count"];
   const uint64_t count = counted ? counted.number() : parameters.size();
   std::vector<std::string> unset;
   for (uint64_t index = 0; index < std::min(count, kMostArguments); ++index) {
-    if (!kernel->kernel_arguments.contains(index))
+    if (!kernel->settings.contains(index))
       unset.push_back(argument_name(parameters, index));
   }
   // Another mistake may be the one that the driver met first.
@@ -269,7 +269,7 @@ Verdict local_memory_exceeded(const Case& c) {
   }
   // The driver's figure has the arguments in it only if it was asked for after they were set.
   const uint64_t reported =
-      launches(c) ? c.model.opencl_kernel_limits(c.call)["local_memory_bytes"].number() : 0;
+      launches(c) ? kernel_limits(c)["local_memory_bytes"].number() : 0;
   const uint64_t needed =
       c.call.notes()["limits"] ? std::max(reported, in_arguments) : sum(reported, in_arguments);
   if (limit == 0 || needed <= limit) return std::nullopt;
@@ -303,7 +303,7 @@ Verdict constant_memory_exceeded(const Case& c) {
 }
 
 // These also say why a kernel crashed, so they come before the rule that only says that it did.
-const RuleSet kCrashRules(
+const RuleSet kCrashRules(kOpenCl, 
     Priority::kLateErrors,
     {
         {.id = "cl-argument-released",
@@ -326,7 +326,7 @@ const RuleSet kCrashRules(
          .ended = in_unfinished_launch<local_memory_exceeded>},
     });
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kArguments,
     {
         {.id = "cl-argument-index",
@@ -357,4 +357,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

@@ -1,23 +1,21 @@
 // Making buffers, sub-buffers and shared virtual memory.
 #include <bit>
 
-#include "diagnose/rules/opencl/lookups.h"
+#include "families/opencl/evidence.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
-constexpr uint64_t kKernelAccess = kReadWrite | kWriteOnly | kReadOnly;
-constexpr uint64_t kHostAccess = kHostWriteOnly | kHostReadOnly | kHostNoAccess;
-constexpr uint64_t kFromHost = kUseHostPointer | kCopyHostPointer;
-constexpr uint64_t kFineGrained = 0x400;
-constexpr uint64_t kAtomics = 0x800;
+constexpr uint64_t kKernelAccess = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
+constexpr uint64_t kHostAccess = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+constexpr uint64_t kFromHost = CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
 
 bool makes_buffer(const Case& c) {
   return c.is_any({"clCreateBuffer", "clCreateBufferWithProperties", "clSVMAlloc"});
 }
 
 bool makes_memory(const Case& c) {
-  return makes_buffer(c) || c.is("clCreateSubBuffer") || c.call.name().starts_with("clCreateImage");
+  return makes_buffer(c) || c.is("clCreateSubBuffer") || c.call.has(Word::kImage);
 }
 
 std::string lowest_flag(uint64_t flags) { return enumerator_name("cl_mem_flags", flags & -flags); }
@@ -35,7 +33,7 @@ Verdict size_is_zero(const Case& c) {
 
 Verdict size_is_negative(const Case& c) {
   const int64_t size = c["size"].signed_number();
-  if (!c.call.signature->is_opencl() || size >= 0) return std::nullopt;
+  if (size >= 0) return std::nullopt;
   const uint64_t limit = roomiest(c, "max_allocation_bytes")["max_allocation_bytes"].number();
   return wrong(
       "size", fmt::format("{} as a signed number", size),
@@ -60,7 +58,7 @@ Verdict larger_than_device_allows(const Case& c) {
 Verdict flags_conflict(const Case& c) {
   if (!makes_memory(c)) return std::nullopt;
   for (const uint64_t exclusive :
-       {kKernelAccess, kHostAccess, kFromHost, kUseHostPointer | kAllocateHostPointer}) {
+       {kKernelAccess, kHostAccess, kFromHost, CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR}) {
     const uint64_t both = c["flags"].number() & exclusive;
     if (std::popcount(both) < 2) continue;
     return wrong("flags", "contradict each other",
@@ -76,16 +74,16 @@ Verdict flags_conflict(const Case& c) {
 Verdict flag_not_allowed(const Case& c) {
   if (!makes_memory(c) || !c.status_is({"CL_INVALID_VALUE", "NULL"})) return std::nullopt;
   const uint64_t flags = c["flags"].number();
-  uint64_t allowed = kKernelAccess | kHostAccess | kFromHost | kAllocateHostPointer;
+  uint64_t allowed = kKernelAccess | kHostAccess | kFromHost | CL_MEM_ALLOC_HOST_PTR;
   if (c.is("clCreateSubBuffer")) allowed = kKernelAccess | kHostAccess;
   if (c.is("clSVMAlloc"))
-    allowed = kKernelAccess | kFineGrained | ((flags & kFineGrained) != 0 ? kAtomics : 0);
+    allowed = kKernelAccess | CL_MEM_SVM_FINE_GRAIN_BUFFER | ((flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0 ? CL_MEM_SVM_ATOMICS : 0);
   if ((flags & ~allowed) == 0) return std::nullopt;
   const uint64_t extra = flags & ~allowed;
   const Reason reason =
       wrong("flags", "not allowed here",
             fmt::format("{} does not take the flag {}{}", c.call.name(), lowest_flag(extra),
-                        extra == kAtomics ? " without CL_MEM_SVM_FINE_GRAIN_BUFFER" : ""),
+                        extra == CL_MEM_SVM_ATOMICS ? " without CL_MEM_SVM_FINE_GRAIN_BUFFER" : ""),
             "leave that flag out, and check the order of the arguments");
   // Vendors define flags of their own.
   return is_enumerator("cl_mem_flags", extra & -extra) ? reason : likely(reason);
@@ -140,11 +138,11 @@ Verdict part_has_more_access(const Case& c) {
   const Object* parent = parent_of_new_part(c);
   if (parent == nullptr) return std::nullopt;
   constexpr std::array<std::pair<uint64_t, uint64_t>, 5> kBarred = {
-      {{kWriteOnly, kReadWrite | kReadOnly},
-       {kReadOnly, kReadWrite | kWriteOnly},
-       {kHostWriteOnly, kHostReadOnly},
-       {kHostReadOnly, kHostWriteOnly},
-       {kHostNoAccess, kHostReadOnly | kHostWriteOnly}}};
+      {{CL_MEM_WRITE_ONLY, CL_MEM_READ_WRITE | CL_MEM_READ_ONLY},
+       {CL_MEM_READ_ONLY, CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY},
+       {CL_MEM_HOST_WRITE_ONLY, CL_MEM_HOST_READ_ONLY},
+       {CL_MEM_HOST_READ_ONLY, CL_MEM_HOST_WRITE_ONLY},
+       {CL_MEM_HOST_NO_ACCESS, CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY}}};
   for (const auto& [parents, barred] : kBarred) {
     if ((parent->created["flags"].number() & parents) == 0 || (c["flags"].number() & barred) == 0)
       continue;
@@ -162,7 +160,7 @@ Verdict part_is_misaligned(const Case& c) {
   const Value device = roomiest(c, "base_alignment_bits");
   const uint64_t alignment = device["base_alignment_bits"].number() / 8;
   std::vector<read::Call> makers = {c.call};
-  for (const std::string_view parameter : {"buffer", "src_buffer", "dst_buffer"}) {
+  for (const Key parameter : Keys{"buffer", "src_buffer", "dst_buffer"}) {
     if (const Object* buffer = given(c, parameter)) makers.push_back(buffer->created);
   }
   for (const read::Call& maker : makers) {
@@ -185,11 +183,11 @@ Verdict svm_unsupported(const Case& c) {
       !c.status_is({"NULL", "CL_INVALID_OPERATION"}))
     return std::nullopt;
   const uint64_t flags = c.is("clSVMAlloc") ? c["flags"].number() : 0;
-  const auto [needed, what] = (flags & kAtomics) != 0 ? std::pair(8U, "SVM atomics")
-                              : (flags & kFineGrained) != 0
+  const auto [needed, what] = (flags & CL_MEM_SVM_ATOMICS) != 0 ? std::pair(8U, "SVM atomics")
+                              : (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0
                                   ? std::pair(2U, "fine-grained SVM")
                                   : std::pair(1U, "shared virtual memory");
-  for (const Value& device : c.model.opencl_devices(c.call)) {
+  for (const Value& device : devices_of(c.model, c.call)) {
     const Value has = device["svm_capabilities"];
     if (!has || (has.number() & needed) != 0) continue;
     return Reason{.why = fmt::format("{} does not support {}: CL_DEVICE_SVM_CAPABILITIES is {:#x}",
@@ -214,7 +212,7 @@ Verdict svm_alignment_invalid(const Case& c) {
   return is_power ? likely(reason) : reason;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kArguments,
     {
         {.id = "cl-buffer-size-zero",
@@ -269,4 +267,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

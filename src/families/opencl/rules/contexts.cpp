@@ -1,7 +1,7 @@
 // Contexts, queues and sub-devices, and what any call must get right.
-#include "diagnose/rules/opencl/lookups.h"
+#include "families/opencl/evidence.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 bool makes_queue(const Case& c) { return c.call.name().starts_with("clCreateCommandQueue"); }
@@ -30,7 +30,7 @@ Verdict count_disagrees_with_list(const Case& c) {
       c.is_any({"clCreateContext", "clCreateProgramWithSource", "clCreateProgramWithBinary",
                 "clWaitForEvents", "clEnqueueWaitForEvents", "clEnqueueMigrateMemObjects"});
   for (const api::Parameter& list : signature.declaration.parameters) {
-    if (!signature.is_opencl() || list.bounds.empty() || list.direction == api::Direction::kOut ||
+    if (list.bounds.empty() || list.direction == api::Direction::kOut ||
         !(list.type.starts_with("cl_") || list.name == "strings") ||
         !c[list.bounds.front()].is_integer())
       continue;
@@ -50,7 +50,7 @@ Verdict count_disagrees_with_list(const Case& c) {
 
 Verdict device_outside_context(const Case& c) {
   if (!c.status_is({"CL_INVALID_DEVICE", "CL_INVALID_VALUE", "CL_INVALID_CONTEXT"}) ||
-      c.call.signature->result_index() == 0 || !c.call.signature->is_opencl())
+      c.call.signature->result_index() == 0)
     return std::nullopt;
   const Object* first = c.model.objects().named_by(c.call, 0);
   const Object* context =
@@ -61,10 +61,10 @@ Verdict device_outside_context(const Case& c) {
     if (std::ranges::count(members, member) == 0) members.push_back(member);
   }
   std::vector<std::string> names;
-  for (const uint64_t member : members) names.push_back(name_of(c.model.opencl_device(member)));
+  for (const uint64_t member : members) names.push_back(name_of(device_facts(c.process(), member)));
   const std::string_view parameter = c["device"] ? "device" : "device_list";
   for (const uint64_t handle : c["device"] ? Sizes{c["device"].number()} : c[parameter].numbers()) {
-    const Value device = c.model.opencl_device(handle);
+    const Value device = device_facts(c.process(), handle);
     if (!device || members.empty() || std::ranges::count(members, handle) != 0) continue;
     return wrong(parameter, "not in the context",
                  fmt::format("the device {} ({:#x}) is not part of {}, which has only {}",
@@ -76,7 +76,7 @@ Verdict device_outside_context(const Case& c) {
 
 Verdict devices_of_two_platforms(const Case& c) {
   if (!c.is("clCreateContext")) return std::nullopt;
-  const std::vector<Value> devices = c.model.opencl_devices(c.call);
+  const std::vector<Value> devices = devices_of(c.model, c.call);
   for (const Value& device : devices) {
     if (device["platform"].text() == devices.front()["platform"].text()) continue;
     return wrong(
@@ -129,16 +129,13 @@ Verdict device_is_unavailable(const Case& c) {
 }
 
 Verdict queue_properties_invalid(const Case& c) {
-  constexpr uint64_t kOutOfOrder = 1;
-  constexpr uint64_t kOnDevice = 4;
-  constexpr uint64_t kDefault = 8;
   if (!makes_queue(c) || !c.status_is({"CL_INVALID_VALUE", "CL_INVALID_QUEUE_PROPERTIES"}))
     return std::nullopt;
-  const uint64_t bits = model::queue_properties(c.call);
+  const uint64_t bits = queue_properties(c.call);
   const char* flaw = bits > 0xf ? "have bits that OpenCL does not define"
-                     : (bits & kDefault) != 0 && (bits & kOnDevice) == 0
+                     : (bits & CL_QUEUE_ON_DEVICE_DEFAULT) != 0 && (bits & CL_QUEUE_ON_DEVICE) == 0
                          ? "have CL_QUEUE_ON_DEVICE_DEFAULT without CL_QUEUE_ON_DEVICE"
-                     : (bits & kOnDevice) != 0 && (bits & kOutOfOrder) == 0
+                     : (bits & CL_QUEUE_ON_DEVICE) != 0 && (bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0
                          ? "have CL_QUEUE_ON_DEVICE without CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"
                          : nullptr;
   if (flaw == nullptr) return std::nullopt;
@@ -149,7 +146,7 @@ Verdict queue_properties_invalid(const Case& c) {
 Verdict queue_properties_unsupported(const Case& c) {
   const Value supported = device_of(c)["queue_properties"];
   if (!makes_queue(c) || !supported) return std::nullopt;
-  const uint64_t lacking = model::queue_properties(c.call) & ~supported.number();
+  const uint64_t lacking = queue_properties(c.call) & ~supported.number();
   if (lacking == 0 || !c.status_is({"CL_INVALID_VALUE", "CL_INVALID_QUEUE_PROPERTIES"}))
     return std::nullopt;
   return wrong("properties", "not supported",
@@ -159,13 +156,11 @@ Verdict queue_properties_unsupported(const Case& c) {
 }
 
 Verdict partition_too_large(const Case& c) {
-  constexpr uint64_t kEqually = 0x1086;
-  constexpr uint64_t kByCounts = 0x1087;
   const Sizes words = c["properties"].numbers();
   if (!c.is("clCreateSubDevices") || words.size() < 2 ||
-      (words[0] != kEqually && words[0] != kByCounts))
+      (words[0] != CL_DEVICE_PARTITION_EQUALLY && words[0] != CL_DEVICE_PARTITION_BY_COUNTS))
     return std::nullopt;
-  const Value device = c.model.opencl_device(c["in_device"].number());
+  const Value device = device_facts(c.process(), c["in_device"].number());
   uint64_t asked = 0;
   for (size_t index = 1; index < words.size() && words[index] != 0; ++index)
     asked = sum(asked, words[index]);
@@ -179,7 +174,6 @@ Verdict partition_too_large(const Case& c) {
 
 Verdict objects_of_two_contexts(const Case& c) {
   const read::Signature& signature = *c.call.signature;
-  if (!signature.is_opencl()) return std::nullopt;
   const Object* first = nullptr;
   for (size_t position = 0; position < signature.result_index(); ++position) {
     const api::Parameter& parameter = signature.declaration.parameters[position];
@@ -204,7 +198,7 @@ Verdict objects_of_two_contexts(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kArguments,
     {
         {.id = "cl-api-too-new",
@@ -257,4 +251,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

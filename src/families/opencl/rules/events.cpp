@@ -1,7 +1,7 @@
 // Profiling, user events, and waits that cannot end.
-#include "diagnose/rules/opencl/lookups.h"
+#include "families/opencl/evidence.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 const Object* event_without_times(const Case& c) {
@@ -10,14 +10,13 @@ const Object* event_without_times(const Case& c) {
              : nullptr;
 }
 
-bool is_user_event(const Object& event) { return event.created.name() == "clCreateUserEvent"; }
+bool is_user_event(const Object& event) { return event.created.has(Word::kUserEvent); }
 
 Verdict queue_does_not_profile(const Case& c) {
-  constexpr uint64_t kProfiling = 2;
   const Object* event = event_without_times(c);
   const Object* queue =
       event == nullptr ? nullptr : c.model.objects().named_by(event->created, "command_queue");
-  if (queue == nullptr || (model::queue_properties(queue->created) & kProfiling) != 0)
+  if (queue == nullptr || (queue_properties(queue->created) & CL_QUEUE_PROFILING_ENABLE) != 0)
     return std::nullopt;
   return wrong("event", "not profiled",
                fmt::format("the event is from {}, on {}, which lacks CL_QUEUE_PROFILING_ENABLE",
@@ -54,11 +53,10 @@ Verdict not_a_user_event(const Case& c) {
 }
 
 Verdict status_is_invalid(const Case& c) {
-  constexpr int64_t kSubmitted = 2;
   const bool sets = c.is("clSetUserEventStatus");
   const std::string_view parameter = sets ? "execution_status" : "command_exec_callback_type";
   const int64_t status = c[parameter].signed_number();
-  if (sets ? status <= 0 : status >= 0 && status <= kSubmitted) return std::nullopt;
+  if (sets ? status <= 0 : status >= 0 && status <= int64_t{CL_SUBMITTED}) return std::nullopt;
   return wrong(
       parameter, "not allowed",
       fmt::format("{} cannot take the status {}", c.call.name(), model::name_in(c.call, parameter)),
@@ -66,9 +64,13 @@ Verdict status_is_invalid(const Case& c) {
            : "pass CL_COMPLETE, CL_RUNNING or CL_SUBMITTED");
 }
 
+bool is_unset(const Case& c, const Object& event) {
+  return std::ranges::any_of(c.model.order().unfinished(kOpenCl, model::Role::kOther), [&](const model::Work& work) { return work.latest.is(event.created); });
+}
+
 Verdict set_twice(const Case& c) {
   const Object* event = event_being_set(c);
-  if (event == nullptr || c.model.opencl().is_unset(event->handle) ||
+  if (event == nullptr || is_unset(c, *event) ||
       !c.status_is({"CL_INVALID_OPERATION"}))
     return std::nullopt;
   return wrong("event", "already set",
@@ -76,42 +78,32 @@ Verdict set_twice(const Case& c) {
                "make a new user event for each use");
 }
 
-bool blocks(const Case& c) {
-  return c.call.signature->role == read::Signature::Role::kWaits ||
-         std::ranges::any_of(
-             std::array{"blocking_read", "blocking_write", "blocking_map", "blocking_copy"},
-             [&](const char* parameter) { return c[parameter].number() != 0; });
-}
-
 Verdict waits_for_user_event(const Case& c) {
-  constexpr uint64_t kLongWaitNs = 500'000'000;
-  const bool waited_long = c.ending.time_ns > c.call.start_ns + kLongWaitNs;
   // A program's own watchdog may have ended it.
-  if (!c.call.signature->is_opencl() || !blocks(c) ||
-      (c.ending.is_own_doing() && !(c.ending.gave_up() && waited_long)))
-    return std::nullopt;
-  const model::Gate* gate = c.model.opencl().gate_before(c.call, c.model.objects());
-  if (gate == nullptr) return std::nullopt;
+  if (c.call.completes == model::Operation::Completes::kNothing || (c.ending.is_own_doing() && !c.ending.gave_up()) || c.died_inside()) return std::nullopt;
+  const std::vector<model::Work> awaited = c.model.order().awaited_by(c.call);
+  const auto gate = std::ranges::find_if(awaited, [](const model::Work& work) { return work.latest.has(Word::kUserEvent); });
+  if (gate == awaited.end()) return std::nullopt;
   const bool is_running = c.ending.kind == read::Ending::Kind::kRunning;
-  const bool is_sure = !is_running && c.model.saw_everything();
+  // Only a thread that makes calls, or a callback, could yet complete it.
+  const bool is_alone = std::ranges::none_of(c.process().signatures(), [](const read::Signature& each) { return each.name == "clSetEventCallback"; }) && c.process().threads().size() == 1;
   return Reason{
-      .confidence = is_sure ? Confidence::kConfirmed : Confidence::kLikely,
+      .confidence = confirmed_if(!is_running && c.model.saw_everything()),
       .why = fmt::format(
           "it {}{} for the user event made by {}, which no clSetUserEventStatus {} completed{}",
           is_running ? "has waited" : "waited",
           c.ending.time_ns > c.call.start_ns
               ? " " + model::duration(c.ending.time_ns - c.call.start_ns)
               : "",
-          c.describe(gate->created), is_running ? "has" : "ever",
+          c.describe(gate->latest), is_running ? "has" : "ever",
           gate->first_held ? "; that event holds up " + c.describe(*gate->first_held) : ""),
       .help =
           "call clSetUserEventStatus(event, CL_COMPLETE) before this wait, or from another "
           "thread, on every path",
-      // Another thread may be about to complete it.
-      .is_always_a_fault = waited_long && (!is_running || c.process().threads().size() == 1)};
+      .is_always_a_fault = is_alone && !c.ending.is_own_doing()};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kArguments,
     {
         {.id = "cl-profiling-not-enabled",
@@ -142,4 +134,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

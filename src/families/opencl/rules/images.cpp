@@ -1,11 +1,11 @@
 // Making images and samplers, and copying parts of images.
-#include "diagnose/rules/opencl/lookups.h"
+#include "families/opencl/evidence.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 Verdict no_image_support(const Case& c) {
-  if (!c.call.name().starts_with("clCreateImage") && !c.call.name().starts_with("clCreateSampler"))
+  if (!c.call.has(Word::kImage) && !c.call.name().starts_with("clCreateSampler"))
     return std::nullopt;
   const Value device = roomiest(c, "image_support");
   if (!device["image_support"].is_null()) return std::nullopt;
@@ -26,9 +26,9 @@ Verdict description_is_invalid(const Case& c) {
              (fields[7] != 0 && !has_extension(device_of(c), "cl_khr_mipmap_image"))) {
     flaw = fmt::format("has num_mip_levels {} and num_samples {}, and both must be 0", fields[7],
                        fields[8]);
-  } else if (fields[0] == kImage1dBuffer && fields[9] == 0) {
+  } else if (fields[0] == CL_MEM_OBJECT_IMAGE1D_BUFFER && fields[9] == 0) {
     flaw = "is for a CL_MEM_OBJECT_IMAGE1D_BUFFER but names no buffer";
-  } else if (fields[0] != kImage1dBuffer && fields[0] != kImage2d && fields[9] != 0) {
+  } else if (fields[0] != CL_MEM_OBJECT_IMAGE1D_BUFFER && fields[0] != CL_MEM_OBJECT_IMAGE2D && fields[9] != 0) {
     flaw = fmt::format("names a buffer ({:#x}), which this type of image cannot have", fields[9]);
   } else {
     return std::nullopt;
@@ -103,12 +103,12 @@ Verdict side_is_too_large(const Case& c) {
   const Side length = {"array size", "image_max_array_size"};
   std::array<Side, 3> sides = {
       {{"width", "image2d_max_width"}, {"height", "image2d_max_height"}, length}};
-  if (image->type == kImage3d)
+  if (image->type == CL_MEM_OBJECT_IMAGE3D)
     sides = {{{"width", "image3d_max_width"},
               {"height", "image3d_max_height"},
               {"depth", "image3d_max_depth"}}};
-  if (image->type == kImage1dArray) sides[1] = length;
-  if (image->type == kImage1dBuffer) sides[0].second = "image_max_buffer_size";
+  if (image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY) sides[1] = length;
+  if (image->type == CL_MEM_OBJECT_IMAGE1D_BUFFER) sides[0].second = "image_max_buffer_size";
   for (size_t index = 0; index < sides.size(); ++index) {
     const auto [name, key] = sides[index];
     const Value device = roomiest(c, key);
@@ -139,9 +139,9 @@ Verdict pitch_is_wrong(const Case& c) {
   if (!image || image->pixel_bytes() == 0) return std::nullopt;
   const uint64_t row = times(image->extent[0], image->pixel_bytes());
   const uint64_t slice =
-      times(std::max(row, image->row_pitch), image->type == kImage1dArray ? 1 : image->extent[1]);
+      times(std::max(row, image->row_pitch), image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY ? 1 : image->extent[1]);
   const bool has_slices =
-      image->type == kImage3d || image->type == kImage2dArray || image->type == kImage1dArray;
+      image->type == CL_MEM_OBJECT_IMAGE3D || image->type == CL_MEM_OBJECT_IMAGE2D_ARRAY || image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY;
   std::string flaw;
   if (image->row_pitch != 0 && c["host_ptr"].is_null() && c["image_desc"].item(9).number() == 0) {
     flaw = "must be 0 when there is no host pointer";
@@ -173,7 +173,7 @@ Verdict buffer_is_too_small(const Case& c) {
                "make the buffer large enough for every pixel");
 }
 
-std::optional<Image> image_given(const Case& c, std::string_view parameter) {
+std::optional<Image> image_given(const Case& c, Key parameter) {
   const Object* image = given(c, parameter);
   return image == nullptr ? std::nullopt : Image::of(image->created);
 }
@@ -212,20 +212,19 @@ Verdict region_outside_image(const Case& c) {
 
 Verdict sampler_is_invalid(const Case& c) {
   if (!c.call.name().starts_with("clCreateSampler")) return std::nullopt;
-  const auto setting = [&](std::string_view parameter, uint64_t key, uint64_t fallback) {
+  const auto setting = [&](Key parameter, uint64_t key, uint64_t fallback) {
     return c[parameter].is_integer()
                ? c[parameter].number()
-               : model::property_in(c["sampler_properties"], key).value_or(fallback);
+               : property_in(c["sampler_properties"], key).value_or(fallback);
   };
-  constexpr uint64_t kClamp = 0x1132;
-  const uint64_t addressing = setting("addressing_mode", 0x1153, kClamp);
-  const uint64_t filter = setting("filter_mode", 0x1154, 0x1140);
+  const uint64_t addressing = setting("addressing_mode", CL_SAMPLER_ADDRESSING_MODE, CL_ADDRESS_CLAMP);
+  const uint64_t filter = setting("filter_mode", CL_SAMPLER_FILTER_MODE, CL_FILTER_NEAREST);
   std::string why;
   if (!is_enumerator("cl_addressing_mode", addressing)) {
     why = fmt::format("the addressing mode {:#x} is not a CL_ADDRESS_* value", addressing);
   } else if (!is_enumerator("cl_filter_mode", filter)) {
     why = fmt::format("the filter mode {:#x} is not a CL_FILTER_* value", filter);
-  } else if (addressing > kClamp && setting("normalized_coords", 0x1152, 1) == 0) {
+  } else if (addressing > CL_ADDRESS_CLAMP && setting("normalized_coords", CL_SAMPLER_NORMALIZED_COORDS, 1) == 0) {
     why = enumerator_name("cl_addressing_mode", addressing) + " needs normalised coordinates";
   } else {
     return std::nullopt;
@@ -236,7 +235,7 @@ Verdict sampler_is_invalid(const Case& c) {
                     "only with normalised coordinates"};
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kArguments,
     {
         {.id = "cl-images-unsupported",
@@ -281,4 +280,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

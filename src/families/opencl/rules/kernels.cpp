@@ -1,10 +1,10 @@
 // Making kernels from a built program.
-#include "diagnose/rules/opencl/lookups.h"
+#include "families/opencl/evidence.h"
 #include "model/build_log.h"
 #include "model/kernel_source.h"
 #include "model/spelling.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 bool makes_kernels(const Case& c) {
@@ -70,7 +70,7 @@ Verdict name_not_found(const Case& c) {
   const std::string wanted(c["kernel_name"].text());
   const Object* program = given(c, "program");
   const std::string source =
-      program == nullptr ? "" : model::source_of(program->created, c.model.objects());
+      program == nullptr ? "" : model::source_of(program->created, &c.model.objects());
   auto names = program == nullptr ? std::nullopt : built_kernels(*program);
   const bool is_from_driver = names.has_value();
   if (!is_from_driver) {
@@ -119,7 +119,7 @@ Verdict too_heavy_for_device(const Case& c) {
        .shown = {"kernel_name"}});
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kResources,
     {
         {.id = "cl-program-not-built",
@@ -141,4 +141,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

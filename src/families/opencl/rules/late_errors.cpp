@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <csignal>
 
-#include "diagnose/rule.h"
+#include "families/opencl/evidence.h"
 #include "format/gpu_libraries.h"
 
-namespace gputrace::diagnose {
+namespace gputrace::opencl {
 namespace {
 
-using model::Unfinished;
+
 using read::Call;
 
 constexpr std::string_view kRerun =
@@ -21,7 +21,7 @@ constexpr std::string_view kCheckIndices =
     "finds the line";
 
 std::string name_of(const model::Model& model, const Call& command) {
-  const std::string_view kernel = model.kernel_symbol(command);
+  const std::string_view kernel = model.objects().kernel_symbol(command);
   return kernel.empty() ? "the command of " + command.name() : "kernel " + model::quoted(kernel);
 }
 
@@ -48,38 +48,25 @@ Reason among(const std::vector<Call>& suspects, const model::Model& model, std::
 
 std::vector<Call> kernels_in_flight(const model::Model& model) {
   std::vector<Call> launches;
-  for (const Unfinished& unfinished : model.in_flight().suspects(true, 0))
+  for (const model::Work& unfinished : model.order().unfinished(kOpenCl, model::Role::kLaunches))
     launches.push_back(unfinished.latest);
   return launches;
-}
-
-std::vector<uint64_t> awaited_by(const Call& call) {
-  return (call["event_list"] ? call["event_list"] : call["event_wait_list"]).numbers();
-}
-
-// Whether a command waits, by any chain of events, for the one that was cancelled.
-bool depends_on(const model::Model& model, std::vector<uint64_t> events, uint64_t cancelled) {
-  constexpr size_t kMostEvents = 4096;
-  for (size_t next = 0; next < events.size() && next < kMostEvents; ++next) {
-    if (events[next] == cancelled) return true;
-    if (const model::Object* event = model.objects().find("cl_event", events[next]))
-      std::ranges::copy(awaited_by(event->created), std::back_inserter(events));
-  }
-  return false;
 }
 
 bool reports_failed_event(const Case& c) {
   return c.status_is({"CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"});
 }
 
+bool is_cancellation(const model::Work& work) { return work.latest.has(Word::kCompletes); }
+
 Verdict cancelled_by_program(const Case& c) {
-  const auto& cancellation = c.model.in_flight().cancellation();
-  if (!reports_failed_event(c) || !cancellation ||
-      !depends_on(c.model, awaited_by(c.call), (*cancellation)["event"].number()))
-    return std::nullopt;
+  const std::vector<model::Work> awaited = c.model.order().awaited_by(c.call);
+  const auto cancelled = std::ranges::find_if(awaited, is_cancellation);
+  if (!reports_failed_event(c) || cancelled == awaited.end()) return std::nullopt;
+  const Call& cancellation = cancelled->latest;
   return Reason{.why = fmt::format("the program set a user event to the error {}, which cancels "
                                    "every command that waits for it; {} then returned {}",
-                                   (*cancellation)["execution_status"].signed_number(),
+                                   cancellation["execution_status"].signed_number(),
                                    c.describe(c.call), status_text(c.call)),
                 .help =
                     "set the event to CL_COMPLETE to let the commands run, or find why the program "
@@ -91,7 +78,7 @@ Reason blame_command(const model::Model& model, const model::FailedWork& failed)
   return {.why = fmt::format("{} was queued, and then ended with {}", name_of(model, failed.call),
                              status_text("cl_status", failed.status)),
           .help = std::string(
-              model.kernel_symbol(failed.call).empty()
+              model.objects().kernel_symbol(failed.call).empty()
                   ? "check the command's buffers, and the commands before it in its queue"
                   : kCheckIndices),
           .blames = failed.call,
@@ -100,16 +87,16 @@ Reason blame_command(const model::Model& model, const model::FailedWork& failed)
 
 Verdict awaited_command_failed(const Case& c) {
   if (!reports_failed_event(c)) return std::nullopt;
-  std::optional<model::FailedWork> first = c.model.in_flight().failed_work();
+  std::optional<model::FailedWork> first = c.model.order().failed_work();
   for (const read::Value& failed : c.call.notes().all("failed_event")) {
     const model::Object* event = c.model.objects().find("cl_event", failed["handle"].number());
     if (event != nullptr && (!first || event->created.start_ns < first->call.start_ns))
-      first = {event->created, failed["status"].signed_number()};
+      first = {event->created, {}, failed["status"].signed_number()};
   }
   if (first) return blame_command(c.model, *first);
   // The driver does not say which it was.
   std::vector<Call> commands;
-  for (const uint64_t handle : awaited_by(c.call)) {
+  for (const uint64_t handle : c.call.awaited_events) {
     if (const model::Object* event = c.model.objects().find("cl_event", handle))
       commands.push_back(event->created);
   }
@@ -120,25 +107,23 @@ Verdict awaited_command_failed(const Case& c) {
 }
 
 Verdict command_failed_unawaited(const Outcome& outcome) {
-  const model::InFlight& work = outcome.model.in_flight();
+  const model::Order& work = outcome.model.order();
   const auto& failed = work.failed_work();
-  if (!failed || !failed->call.signature->is_opencl() || work.cancellation() ||
-      work.fault_was_reported())
+  if (!failed || failed->call.signature->family != kOpenCl || failed->was_reported || std::ranges::any_of(work.unfinished(kOpenCl, model::Role::kOther), is_cancellation))
     return std::nullopt;
   return blame_command(outcome.model, *failed);
 }
 
 // Other drivers mean these statuses as the specification does.
 Verdict nvidia_reports_fault(const Case& c) {
-  const bool waits = c.is_any({"clFinish", "clWaitForEvents"}) ||
-                     c.call.signature->role == read::Signature::Role::kCopies;
+  const bool waits = c.call.role() == model::Role::kWaits ||
+                     c.call.role() == model::Role::kCopies;
   constexpr int32_t kIllegalAccess = -9999;
-  if (!waits || !c.call.signature->is_opencl() ||
-      (!c.status_is({"CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE"}) &&
+  if (!waits || (!c.status_is({"CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE"}) &&
        c.call.status != kIllegalAccess))
     return std::nullopt;
   const bool is_nvidia = std::ranges::any_of(
-      c.model.opencl_devices(c.call),
+      devices_of(c.model, c.call),
       [](const read::Value& device) { return device["vendor"].text().starts_with("NVIDIA"); });
   const model::Object* queue = c.model.objects().named_by(c.call, "command_queue");
   const std::vector<Call> suspects = kernels_in_flight(c.model);
@@ -147,13 +132,6 @@ Verdict nvidia_reports_fault(const Case& c) {
       suspects, c.model,
       fmt::format("{} returned {}, which is how NVIDIA's driver reports a kernel's bad access,",
                   c.describe(c.call), status_text(c.call)));
-}
-
-bool is_crash(const read::Ending& ending) {
-  if (ending.kind == read::Ending::Kind::kAssertion) return true;
-  return ending.kind == read::Ending::Kind::kSignal && ending.is_own_doing() &&
-         std::ranges::count(std::array{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT},
-                            ending.signal) != 0;
 }
 
 std::string crash_words(const read::Ending& ending) {
@@ -168,7 +146,7 @@ Verdict crashed_in_named_kernel(const model::Model& model, const read::Ending& e
                                 const symbols::Frames& frames, const std::vector<Call>& suspects) {
   std::vector<Call> named;
   std::ranges::copy_if(suspects, std::back_inserter(named), [&](const Call& launch) {
-    const std::string kernel(model.kernel_symbol(launch));
+    const std::string kernel(model.objects().kernel_symbol(launch));
     return !kernel.empty() && std::ranges::any_of(frames, [&](const symbols::Frame& frame) {
       return frame.function.starts_with("_pocl_kernel_" + kernel + "_workgroup") ||
              frame.module.ends_with("/" + kernel + ".so");
@@ -187,7 +165,7 @@ Verdict crashed_in_named_kernel(const model::Model& model, const read::Ending& e
 
 Verdict crashed_on_driver_thread(const Outcome& outcome) {
   const std::vector<Call> suspects =
-      is_crash(outcome.ending) ? kernels_in_flight(outcome.model) : std::vector<Call>();
+      outcome.ending.crashed() ? kernels_in_flight(outcome.model) : std::vector<Call>();
   if (suspects.empty()) return std::nullopt;
   const symbols::Frames frames = outcome.symbols.frames(outcome.process(), outcome.ending.stack);
   if (Verdict named = crashed_in_named_kernel(outcome.model, outcome.ending, frames, suspects))
@@ -195,13 +173,10 @@ Verdict crashed_on_driver_thread(const Outcome& outcome) {
   // Any other module on the stack may be the program's own, in a callback.
   bool is_in_driver = false;
   for (const symbols::Frame& frame : frames) {
-    const std::string_view file =
-        std::string_view(frame.module).substr(frame.module.rfind('/') + 1);
+    const std::string_view file = symbols::base_name(frame.module);
     const bool is_driver = format::is_gpu_library(file) || file.starts_with("libpocl");
     is_in_driver = is_in_driver || is_driver;
-    if (!is_driver && !file.empty() && !file.starts_with("libc.") && !file.starts_with("libc-") &&
-        !file.starts_with("libpthread") && !file.starts_with("libstdc++"))
-      return std::nullopt;
+    if (!is_driver && !file.empty() && !symbols::is_language_runtime(file)) return std::nullopt;
   }
   if (!is_in_driver) return std::nullopt;
   return among(suspects, outcome.model,
@@ -209,10 +184,10 @@ Verdict crashed_on_driver_thread(const Outcome& outcome) {
 }
 
 Verdict crashed_on_calling_thread(const Case& c) {
-  if (!is_crash(c.ending) || c.ending.thread != c.call.thread || !c.call.signature->is_opencl())
+  if (!c.ending.crashed() || c.ending.thread != c.call.thread)
     return std::nullopt;
   std::vector<Call> suspects = kernels_in_flight(c.model);
-  if (c.call.signature->role == read::Signature::Role::kLaunches) {
+  if (c.call.role() == model::Role::kLaunches) {
     std::erase_if(suspects,
                   [&](const Call& earlier) { return earlier.stack_id == c.call.stack_id; });
     suspects.push_back(c.call);
@@ -221,7 +196,7 @@ Verdict crashed_on_calling_thread(const Case& c) {
                                  suspects);
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kLateErrors,
     {
         {.id = "cl-user-event-cancelled",
@@ -248,4 +223,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose
+}  // namespace gputrace::opencl

@@ -1,92 +1,35 @@
 // Running out of memory. A driver may allocate a buffer only when it is first used, so the call
 // that fails need not be the one that asked.
-#include "diagnose/rules/opencl/lookups.h"
+#include "families/opencl/evidence.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
-using Role = read::Signature::Role;
 
-// The live memory that was made in one place.
-struct Holder {
-  const Object* first = nullptr;
-  uint64_t count = 0;
-  uint64_t size_bytes = 0;
-};
 
 struct Usage {
   Value device;
   uint64_t asked_bytes = 0;
-  uint64_t held_bytes = 0;
-  uint64_t count = 0;
-  std::vector<Holder> holders;  // Largest first.
+  model::DeviceMemory held;
 
   [[nodiscard]] uint64_t device_bytes() const { return device["memory_bytes"].number(); }
   // The driver and the display take their share too.
   [[nodiscard]] bool is_full() const {
-    return device_bytes() != 0 && sum(held_bytes, asked_bytes) > device_bytes() / 10 * 9;
+    return device_bytes() != 0 && sum(held.size_bytes, asked_bytes) > device_bytes() / 10 * 9;
   }
-  [[nodiscard]] bool is_over() const { return sum(held_bytes, asked_bytes) > device_bytes(); }
+  [[nodiscard]] bool is_over() const { return sum(held.size_bytes, asked_bytes) > device_bytes(); }
 };
 
 bool is_on(const Case& c, const Object& memory, const Value& device) {
-  const std::vector<Value> devices = c.model.opencl_devices(memory.created);
+  const std::vector<Value> devices = devices_of(c.model, memory.created);
   return devices.empty() || !device || std::ranges::any_of(devices, [&](const Value& each) {
            return each["handle"].number() == device["handle"].number();
          });
 }
 
-uint64_t bytes_made_by(const read::Call& creation) {
-  const std::optional<Image> image = Image::of(creation);
-  if (!image) return creation.at(creation.signature->size_parameter).number();
-  const bool borrows_buffer = creation["image_desc"].item(9).number() != 0;
-  return borrows_buffer ? 0 : image->size_bytes();
-}
-
-// Tells calls apart by their stacks; but in Python by the user's line, which a package may lead to
-// the allocator by many paths.
-class Places {
- public:
-  using Key = std::pair<size_t, uint32_t>;
-
-  explicit Places(const Case& c) : case_(c) {}
-
-  Key of(const read::Call& call) {
-    const Key key = {call.signature->index, call.stack_id};
-    const auto [place, is_new] = by_stack_.try_emplace(key, key);
-    if (is_new && case_.process().fact("python"))
-      place->second = by_line_.try_emplace(case_.describe(call), key).first->second;
-    return place->second;
-  }
-
- private:
-  const Case& case_;
-  std::map<Key, Key> by_stack_;
-  std::map<std::string, Key> by_line_;
-};
-
 Usage usage_of(const Case& c) {
-  Usage usage{roomiest(c, "memory_bytes"), bytes_made_by(c.call), 0, 0, {}};
-  std::vector<const Object*> live = c.model.objects().device_memory();
-  for (const uint64_t image : c.model.opencl().images())
-    live.push_back(c.model.objects().find("cl_mem", image));
-  Places places(c);
-  std::map<Places::Key, Holder> by_place;
-  for (const Object* memory : live) {
-    if (memory == nullptr || !memory->created.signature->is_opencl() ||
-        !is_on(c, *memory, usage.device))
-      continue;
-    Holder& holder = by_place[places.of(memory->created)];
-    if (holder.count++ == 0) holder.first = memory;
-    holder.size_bytes = sum(holder.size_bytes, bytes_made_by(memory->created));
-  }
-  for (const auto& [place, holder] : by_place) {
-    usage.holders.push_back(holder);
-    usage.held_bytes = sum(usage.held_bytes, holder.size_bytes);
-    usage.count += holder.count;
-  }
-  std::ranges::stable_sort(usage.holders, std::greater(), &Holder::size_bytes);
-  return usage;
+  const Value device = roomiest(c, "memory_bytes");
+  return {device, c.call.part_of == 0 ? c.call.size_bytes : 0, c.memory_held([&](const Object& memory) { return is_on(c, memory, device); })};
 }
 
 std::string describe_usage(const Case& c, const Usage& usage) {
@@ -94,23 +37,21 @@ std::string describe_usage(const Case& c, const Usage& usage) {
   std::string text = usage.asked_bytes == 0
                          ? ""
                          : fmt::format("it asked for {} while ", exact_bytes(usage.asked_bytes));
-  text += fmt::format("the program held {} in {}", exact_bytes(usage.held_bytes),
-                      model::counted(usage.count, "memory object"));
+  text += fmt::format("the program held {} in {}", exact_bytes(usage.held.size_bytes),
+                      model::counted(usage.held.count, "memory object"));
   if (usage.device_bytes() != 0)
     text +=
         fmt::format(", and {} has {}", name_of(usage.device), exact_bytes(usage.device_bytes()));
-  for (size_t index = 0; index < std::min(usage.holders.size(), kMostHolders); ++index) {
-    const Holder& holder = usage.holders[index];
-    text += fmt::format("; {} made {} of them, {}", c.describe(holder.first->created),
+  for (size_t index = 0; index < std::min(usage.held.sites.size(), kMostHolders); ++index) {
+    const model::MemorySite& holder = usage.held.sites[index];
+    text += fmt::format("; {} made {} of them, {}", c.describe(holder.first),
                         grouped(holder.count), exact_bytes(holder.size_bytes));
   }
   return text;
 }
 
 bool needs_memory(const Case& c) {
-  const read::Signature& signature = *c.call.signature;
-  return signature.is_opencl() && (signature.role == Role::kLaunches ||
-                                   signature.role == Role::kCopies || bytes_made_by(c.call) != 0);
+  return c.call.signature->is_work() || (c.call.size_bytes != 0 && c.call.part_of == 0);
 }
 
 bool may_lack_memory(const Case& c) {
@@ -123,7 +64,7 @@ Reason device_is_full(const Case& c, const Usage& usage, std::string help) {
   const char* lazily = usage.asked_bytes != 0 ? ""
                                               : "the driver allocates a buffer when it is first "
                                                 "used, and by then ";
-  return {.confidence = usage.is_over() ? Confidence::kConfirmed : Confidence::kLikely,
+  return {.confidence = confirmed_if(usage.is_over()),
           .why = lazily + describe_usage(c, usage),
           .help = std::move(help)};
 }
@@ -132,9 +73,9 @@ Verdict leaks(const Case& c) {
   constexpr uint64_t kFewestLeaked = 16;
   if (!may_lack_memory(c)) return std::nullopt;
   const Usage usage = usage_of(c);
-  if (!usage.is_full() || usage.holders.empty()) return std::nullopt;
-  const Holder& largest = usage.holders.front();
-  if (largest.count < kFewestLeaked || largest.size_bytes < usage.held_bytes / 2)
+  if (!usage.is_full() || usage.held.sites.empty()) return std::nullopt;
+  const model::MemorySite& largest = usage.held.sites.front();
+  if (largest.count < kFewestLeaked || largest.size_bytes < usage.held.size_bytes / 2)
     return std::nullopt;
   Reason reason = likely(device_is_full(
       c, usage, "release each one when it is done with, or make one and use it again"));
@@ -175,7 +116,7 @@ Verdict refused_with_room_to_spare(const Case& c) {
                "buffers"});
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kResources,
     {
         {.id = "cl-device-memory-leak",
@@ -198,4 +139,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

@@ -1,8 +1,8 @@
 // Finding a platform and a device, and asking about them.
-#include "diagnose/rules/opencl/lookups.h"
-#include "model/libraries.h"
+#include "families/opencl/evidence.h"
+#include "installation/libraries.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 constexpr std::string_view kDriverHelp =
@@ -13,10 +13,8 @@ bool found_no_platform(const Case& c) { return c.status_is({"CL_PLATFORM_NOT_FOU
 
 std::string vendor_folder(const read::Process& process) {
   for (const std::string_view name : {"OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"}) {
-    for (const Value& variable : process.facts("variable")) {
-      if (variable["name"].text() == name && !variable["value"].text().empty())
-        return fmt::format("{} (set by {})", variable["value"].text(), name);
-    }
+    if (const std::string_view folder = process.variable(name).value_or(""); !folder.empty())
+ return fmt::format("{} (set by {})", folder, name);
   }
   return "/etc/OpenCL/vendors";
 }
@@ -88,10 +86,9 @@ bool asks_for_devices(const Case& c) {
 }
 
 Verdict type_is_invalid(const Case& c) {
-  constexpr uint64_t kAll = 0xffffffff;
   constexpr uint64_t kKnownBits = 0x1f;
   const uint64_t type = c["device_type"].number();
-  if (!asks_for_devices(c) || (type & kAll) == kAll || (type != 0 && (type & ~kKnownBits) == 0))
+  if (!asks_for_devices(c) || (type & CL_DEVICE_TYPE_ALL) == CL_DEVICE_TYPE_ALL || (type != 0 && (type & ~kKnownBits) == 0))
     return std::nullopt;
   return wrong("device_type", "not a type",
                fmt::format("the device type is {:#x}, which is not a CL_DEVICE_TYPE_* value", type),
@@ -117,11 +114,10 @@ Verdict no_device_of_type(const Case& c) {
 }
 
 Verdict platform_is_null(const Case& c) {
-  constexpr uint64_t kContextPlatform = 0x1084;
   if (!c.status_is({"CL_INVALID_PLATFORM"})) return std::nullopt;
   const bool is_direct = static_cast<bool>(c["platform"]);
   if (is_direct ? !c["platform"].is_null()
-                : model::property_in(c["properties"], kContextPlatform).value_or(0) != 0)
+                : property_in(c["properties"], CL_CONTEXT_PLATFORM).value_or(0) != 0)
     return std::nullopt;
   return wrong(is_direct ? "platform" : "properties", "no platform",
                "no platform was named, and this loader does not choose one by itself",
@@ -141,7 +137,7 @@ Verdict no_room_for_list(const Case& c) {
       "pass the length of the array; if it came from an earlier count, check that for zero");
 }
 
-const api::Enumerator* question_of(const Case& c) {
+const api::Enumerator* query_of(const Case& c) {
   const int position = c.call.signature->declaration.index_of("param_name");
   const api::Type* type =
       position < 0 ? nullptr : c.call.signature->types[static_cast<size_t>(position)];
@@ -153,7 +149,7 @@ bool is_refused_query(const Case& c) {
 }
 
 // Zero if the trace does not say.
-uint64_t answer_bytes(const Case& c, const api::Enumerator& question) {
+uint64_t answer_bytes(const Case& c, const api::Enumerator& query) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kRecorded = {
       {{"CL_DEVICE_NAME", "name"},
        {"CL_DEVICE_VENDOR", "vendor"},
@@ -161,40 +157,40 @@ uint64_t answer_bytes(const Case& c, const api::Enumerator& question) {
        {"CL_DRIVER_VERSION", "driver_version"},
        {"CL_DEVICE_EXTENSIONS", "extensions"}}};
   for (const auto& [name, key] : kRecorded) {
-    if (const Value text = device_of(c)[key]; text && question.name == name)
+    if (const Value text = device_of(c)[key]; text && query.name == name)
       return text.text().size() + 1;
   }
-  if (question.answer_is_array) return 0;
-  const api::Type* type = api::built_in_catalog().type(question.answer_type);
-  const std::string& base = type == nullptr ? question.answer_type : type->base;
+  if (query.answer_is_array) return 0;
+  const api::Type* type = api::built_in_catalog().type(query.answer_type);
+  const std::string& base = type == nullptr ? query.answer_type : type->base;
   if (base.ends_with("32")) return 4;
   return base.ends_with("64") ? 8 : c.process().header().pointer_bytes;
 }
 
-bool is_extension_question(const Case& c) {
+bool is_extension_query(const Case& c) {
   constexpr uint64_t kFirstExtension = 0x2000;
-  const api::Enumerator* question = question_of(c);
-  return question == nullptr || c["param_name"].number() >= kFirstExtension ||
-         question->name == "CL_DEVICE_HALF_FP_CONFIG";
+  const api::Enumerator* query = query_of(c);
+  return query == nullptr || c["param_name"].number() >= kFirstExtension ||
+         query->name == "CL_DEVICE_HALF_FP_CONFIG";
 }
 
 Verdict answer_does_not_fit(const Case& c) {
-  if (!is_refused_query(c) || is_extension_question(c) || c["param_value"].is_null())
+  if (!is_refused_query(c) || is_extension_query(c) || c["param_value"].is_null())
     return std::nullopt;
-  const api::Enumerator& question = *question_of(c);
-  const uint64_t needed = answer_bytes(c, question);
+  const api::Enumerator& query = *query_of(c);
+  const uint64_t needed = answer_bytes(c, query);
   const uint64_t room = c["param_value_size"].number();
-  if (needed == 0 ? !question.answer_is_array : room >= needed) return std::nullopt;
+  if (needed == 0 ? !query.answer_is_array : room >= needed) return std::nullopt;
   const Reason reason =
       wrong("param_value_size", "too small",
-            fmt::format("the answer to {} {}, and the program left room for {}", question.name,
+            fmt::format("the answer to {} {}, and the program left room for {}", query.name,
                         needed == 0 ? "varies in length" : "takes " + exact_bytes(needed),
                         exact_bytes(room)),
             "ask for the size first, with a null param_value, and then for the answer");
   return needed == 0 ? likely(reason) : reason;
 }
 
-Verdict question_is_unknown(const Case& c) {
+Verdict query_is_unknown(const Case& c) {
   if (!is_refused_query(c)) return std::nullopt;
   const Value device = device_of(c);
   return likely(wrong(
@@ -206,7 +202,7 @@ Verdict question_is_unknown(const Case& c) {
       "ask only if the device has the version or the extension that defines the query"));
 }
 
-const RuleSet kInstallationRules(
+const RuleSet kInstallationRules(kOpenCl, 
     Priority::kInstallation,
     {
         {.id = "cl-no-platform",
@@ -224,7 +220,7 @@ const RuleSet kInstallationRules(
          .failed = driver_not_loaded},
     });
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kArguments,
     {
         {.id = "cl-device-type-invalid",
@@ -248,8 +244,8 @@ const RuleSet kRules(
         {.id = "cl-query-unknown",
          .explanation = "A driver refuses a query from an extension that it lacks, or from a later "
                         "version of OpenCL than its own.",
-         .failed = question_is_unknown},
+         .failed = query_is_unknown},
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

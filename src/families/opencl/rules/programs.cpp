@@ -2,14 +2,15 @@
 #include <cctype>
 #include <utility>
 
-#include "diagnose/rules/opencl/lookups.h"
-#include "model/build_log.h"
+#include "families/opencl/evidence.h"
+#include "families/compiler/build_errors.h"
 #include "model/kernel_source.h"
 #include "model/spelling.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
+using namespace compiler;
 using model::CompilerError;
 
 bool builds(const Case& c) {
@@ -24,13 +25,6 @@ bool refuses_options(const Case& c) {
 bool compiler_refused(const Case& c) {
   return c.status_is(
       {"CL_BUILD_PROGRAM_FAILURE", "CL_COMPILE_PROGRAM_FAILURE", "CL_LINK_PROGRAM_FAILURE"});
-}
-
-// Of every device, in turn.
-std::string log_of(const Case& c) {
-  std::string log;
-  for (const Value& each : c.call.notes().all("build_log")) (log += each.text()) += '\n';
-  return std::string(model::trimmed(log));
 }
 
 std::vector<std::string> words_of(std::string_view text) {
@@ -130,53 +124,8 @@ Verdict option_refused(const Case& c) {
   return log_names_it ? reason : likely(reason);
 }
 
-// Empty unless the error lies in the text that the program gave, and that was recorded.
-std::string source_line_of(const Case& c, const CompilerError& error) {
-  const Object* program = given(c, "program");
-  if (program == nullptr) return {};
-  const std::string source = model::source_of(program->created, c.model.objects());
-  if (!model::is_file_of(source, error.file) || source.find("#line") != std::string::npos)
-    return {};
-  std::string line(model::line_of(source, error.line));
-  std::ranges::replace(line, '\t', ' ');
-  return line;
-}
-
-Reason quote_error(const Case& c, const CompilerError& error, std::string help) {
-  constexpr size_t kLongestQuote = 160;
-  const std::string line = source_line_of(c, error);
-  Reason reason{.help = std::move(help), .shown = {"program", "options"}};
-  const std::string place =
-      error.line == 0 ? ""
-                      : fmt::format(", at line {} of {},", error.line,
-                                    line.empty() && error.file.find('.') != std::string::npos
-                                        ? error.file
-                                        : "the kernel source");
-  reason.why = fmt::format("the compiler's first error{} is: {}", place, error.message);
-  if (!line.empty()) {
-    reason.why += ". That line is " + model::quoted(model::trimmed(line), kLongestQuote);
-    const std::string margin = fmt::format("line {}: ", error.line);
-    reason.excerpt = {margin + line.substr(0, kLongestQuote)};
-    if (error.column != 0 && error.column <= kLongestQuote)
-      reason.excerpt.push_back(std::string(margin.size() + error.column - 1, ' ') + '^');
-  }
-  if (error.others != 0)
-    reason.why += ". The log has " + model::counted(error.others, "more error");
-  return reason;
-}
-
-// The first error, if its message has one of these in it.
-std::optional<CompilerError> error_about(const Case& c,
-                                         std::initializer_list<std::string_view> phrases) {
-  std::optional<CompilerError> error = CompilerError::first_in(builds(c) ? log_of(c) : "");
-  const auto is_said = [&](std::string_view phrase) {
-    return error->message.find(phrase) != std::string::npos;
-  };
-  return error && std::ranges::any_of(phrases, is_said) ? error : std::nullopt;
-}
-
 Verdict include_not_found(const Case& c) {
-  const auto error = error_about(c, {"file not found", "cannot open source", "could not open"});
+  const auto error = missing_include(c);
   if (!error) return std::nullopt;
   return quote_error(c, *error,
                      "add the header's folder to the options with -I; a relative path starts at "
@@ -234,7 +183,7 @@ Verdict binary_refused(const Case& c) {
   if (!c.status_is({"CL_INVALID_BINARY"})) return std::nullopt;
   const Object* program = given(c, "program");
   const Value size = (program == nullptr ? c.call : program->created)["lengths"].item(0);
-  const std::vector<Value> devices = c.model.opencl_devices(c.call);
+  const std::vector<Value> devices = devices_of(c.model, c.call);
   const Value device = devices.empty() ? Value{} : devices.front();
   return likely(
       {.why = fmt::format("the binary{} is not for {}{}: it was made for another device or driver, "
@@ -259,9 +208,8 @@ Verdict no_compiler(const Case& c) {
 Verdict still_has_kernels(const Case& c) {
   const Object* program = builds(c) ? given(c, "program") : nullptr;
   if (program == nullptr || !c.status_is({"CL_INVALID_OPERATION"})) return std::nullopt;
-  for (const uint64_t handle : c.model.opencl().kernels()) {
-    const Object* kernel = c.model.objects().find("cl_kernel", handle);
-    if (kernel == nullptr || kernel->created["program"].number() != program->handle) continue;
+  for (const Object* kernel : c.model.objects().live([](const Object& each) { return api::is(each.type, Word::kKernel); })) {
+ if (kernel->created["program"].number() != program->handle) continue;
     return wrong(
         "program", "has kernels",
         fmt::format("the program cannot be built again while {} is alive", described(c, *kernel)),
@@ -284,7 +232,7 @@ Verdict input_not_compiled(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kResources,
     {
         {.id = "cl-build-language-too-new",
@@ -329,4 +277,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

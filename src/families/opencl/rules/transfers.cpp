@@ -1,19 +1,17 @@
 // Reading, writing, copying, filling and mapping.
 #include <bit>
 
-#include "diagnose/rules/opencl/lookups.h"
-#include "model/launch.h"
+#include "families/opencl/evidence.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 bool is_transfer(const Case& c) {
-  return c.call.signature->is_opencl() && c.call.signature->role == read::Signature::Role::kCopies;
+  return c.call.role() == model::Role::kCopies;
 }
 
 Verdict wrong_kind_of_memory(const Case& c) {
-  for (const std::string_view parameter :
-       {"buffer", "src_buffer", "dst_buffer", "image", "src_image", "dst_image"}) {
+  for (const Key parameter : Keys{"buffer", "src_buffer", "dst_buffer", "image", "src_image", "dst_image"}) {
     const Object* memory = given(c, parameter);
     const bool wants_image = parameter.ends_with("image");
     if (memory == nullptr ||
@@ -28,8 +26,7 @@ Verdict wrong_kind_of_memory(const Case& c) {
 }
 
 Verdict host_pointer_is_null(const Case& c) {
-  for (const std::string_view parameter :
-       {"ptr", "pattern", "fill_color", "dst_ptr", "src_ptr", "svm_ptr", "region", "origin",
+  for (const Key parameter : Keys{"ptr", "pattern", "fill_color", "dst_ptr", "src_ptr", "svm_ptr", "region", "origin",
         "src_origin", "dst_origin", "buffer_origin", "host_origin"}) {
     if (!is_transfer(c) || !c[parameter].is_null()) continue;
     return wrong(parameter, "null", fmt::format("its {} is null", parameter),
@@ -49,40 +46,6 @@ Verdict nothing_to_transfer(const Case& c) {
   return wrong("region", "a side of zero",
                fmt::format("the region {} has a zero in it", braced(region)),
                "use 1, not 0, for a dimension that is not used");
-}
-
-// The bytes of a buffer that one end of a transfer touches.
-struct Span {
-  const Object* buffer = nullptr;
-  std::string_view parameter;
-  uint64_t offset = 0;
-  uint64_t size_bytes = 0;
-};
-
-uint64_t pixel_bytes_in(const Case& c) {
-  const Object* memory = given(c, c["src_image"] ? "src_image" : "dst_image");
-  const std::optional<Image> image = memory == nullptr ? std::nullopt : Image::of(memory->created);
-  return image ? image->pixel_bytes() : 0;
-}
-
-// `end` is "buffer", "src" or "dst".
-Span span_at(const Case& c, const std::string& end) {
-  const bool is_only = end == "buffer";
-  Span span{given(c, is_only ? end : end + "_buffer"), "size",
-            c[is_only ? "offset" : end + "_offset"].number(), c["size"].number()};
-  const Sizes region = c["region"].numbers();
-  const Sizes origin = c[end + "_origin"].numbers();
-  if (region.size() != 3 || model::product(region) == 0) return span;
-  span.parameter = "region";
-  if (origin.size() != 3) {
-    span.size_bytes = times(model::product(region), pixel_bytes_in(c));
-    return span;
-  }
-  const uint64_t row = std::max(c[end + "_row_pitch"].number(), region[0]);
-  const uint64_t slice = std::max(c[end + "_slice_pitch"].number(), times(row, region[1]));
-  span.offset = sum(origin[0], sum(times(origin[1], row), times(origin[2], slice)));
-  span.size_bytes = sum(region[0], sum(times(region[1] - 1, row), times(region[2] - 1, slice)));
-  return span;
 }
 
 Verdict pitch_is_too_small(const Case& c) {
@@ -106,22 +69,20 @@ Verdict pitch_is_too_small(const Case& c) {
                                exact_bytes(least)),
                    "give pitches in bytes, or 0 for data with no padding");
     }
-    least = times(std::max(pitch, row), image && image->type == kImage1dArray ? 1 : region[1]);
+    least = times(std::max(pitch, row), image && image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY ? 1 : region[1]);
   }
   return std::nullopt;
 }
 
 Verdict past_the_end(const Case& c) {
-  if (!is_transfer(c)) return std::nullopt;
-  for (const char* end : {"buffer", "src", "dst"}) {
-    const Span span = span_at(c, end);
-    const uint64_t size = buffer_bytes(span.buffer);
-    const uint64_t last = sum(span.offset, span.size_bytes);
+  for (const model::Range& range : c.call.ranges) {
+    const Object* buffer = range.is_at_pointer() ? nullptr : c.model.objects().holder_of(range);
+    const uint64_t size = buffer_bytes(buffer);
+    const uint64_t last = std::max(range.reach_bytes(), range.offset_bytes);
     if (size == 0 || last <= size) continue;
-    return wrong(span.parameter, exact_bytes(last - size) + " too far",
-                 fmt::format("{} from offset {} end at byte {}, and {} has {}",
-                             exact_bytes(span.size_bytes), grouped(span.offset), grouped(last),
-                             described(c, *span.buffer), exact_bytes(size)),
+    return wrong(range.extent->text, exact_bytes(last - size) + " too far",
+                 fmt::format("{} from offset {} end at byte {}, and {} has {}", exact_bytes(last - range.offset_bytes),
+                             grouped(range.offset_bytes), grouped(last), described(c, *buffer), exact_bytes(size)),
                  "keep offset + size within the buffer; check that the buffer's size, the offset "
                  "and the size are all in bytes");
   }
@@ -129,16 +90,14 @@ Verdict past_the_end(const Case& c) {
 }
 
 Verdict past_the_end_of_svm(const Case& c) {
-  for (const std::string_view parameter : {"dst_ptr", "src_ptr", "svm_ptr"}) {
-    const Object* memory =
-        is_transfer(c) ? c.model.objects().memory_at(c[parameter].bits) : nullptr;
+  for (const model::Range& range : c.call.ranges) {
+    const Object* memory = range.is_at_pointer() && range.side != model::Range::Side::kHost ? c.model.objects().holder_of(range) : nullptr;
     if (memory == nullptr || memory->released) continue;
-    const uint64_t offset = c[parameter].bits - memory->handle;
-    if (sum(offset, c["size"].number()) <= memory->size_bytes) continue;
+    const uint64_t offset = range.base - memory->handle;
+    if (sum(offset, range.reach_bytes()) <= memory->size_bytes) continue;
     return wrong("size", "past the end",
-                 fmt::format("its {} is at offset {} in {}, which has {}, and the size is {}",
-                             parameter, grouped(offset), described(c, *memory),
-                             exact_bytes(memory->size_bytes), exact_bytes(c["size"].number())),
+                 fmt::format("its {} is at offset {} in {}, which has {}, and the size is {}", range.place->text, grouped(offset),
+                             described(c, *memory), exact_bytes(memory->size_bytes), exact_bytes(range.reach_bytes())),
                  "keep the range within one allocation");
   }
   return std::nullopt;
@@ -146,8 +105,7 @@ Verdict past_the_end_of_svm(const Case& c) {
 
 Verdict svm_was_freed(const Case& c) {
   if (c.call.name().find("SVM") == std::string::npos) return std::nullopt;
-  for (const std::string_view parameter :
-       {"dst_ptr", "src_ptr", "svm_ptr", "svm_pointer", "arg_value"}) {
+  for (const Key parameter : Keys{"dst_ptr", "src_ptr", "svm_ptr", "svm_pointer", "arg_value"}) {
     const Object* memory = c.model.objects().memory_at(c[parameter].bits);
     if (memory == nullptr || !memory->released) continue;
     // The host's allocator may have handed the same address out again.
@@ -161,14 +119,17 @@ Verdict svm_was_freed(const Case& c) {
 }
 
 Verdict ends_overlap(const Case& c) {
-  if (!is_transfer(c)) return std::nullopt;
-  std::array ends = {span_at(c, "src"), span_at(c, "dst")};
-  for (Span& end : ends) {
-    const Value region =
-        end.buffer == nullptr ? Value{} : end.buffer->created["buffer_create_info"];
-    if (!region) continue;
-    end.offset = sum(end.offset, region.item(0).number());
-    end.buffer = c.model.objects().named_by(end.buffer->created, 0);
+  if (c.call.ranges.size() != 2) return std::nullopt;
+  struct End {
+    const Object* buffer;
+    uint64_t offset;
+  };
+  std::array<End, 2> ends{};
+  for (const model::Range& range : c.call.ranges) {
+    End& end = ends[range.is_written ? 1 : 0] = {range.is_at_pointer() ? nullptr : c.model.objects().holder_of(range), range.offset_bytes};
+    if (end.buffer == nullptr || end.buffer->part_of == 0) continue;
+    const read::Call& part = end.buffer->created;
+    end = {c.model.objects().find(end.buffer->type, end.buffer->part_of), sum(end.offset, part.number_of(part.clause(Word::kCreates)[Word::kOffset]))};
   }
   const auto [low, high] = std::minmax(ends[0].offset, ends[1].offset);
   const bool says_so = c.status_is({"CL_MEM_COPY_OVERLAP"});
@@ -192,21 +153,20 @@ Verdict ends_overlap(const Case& c) {
 }
 
 Verdict host_access_is_barred(const Case& c) {
-  constexpr uint64_t kMapRead = 1;
   const Object* memory = given(c, c["image"] ? "image" : "buffer");
   if (!is_transfer(c) || memory == nullptr) return std::nullopt;
   const uint64_t map = c["map_flags"].number();
-  const bool reads = c["blocking_read"] || (map & kMapRead) != 0;
-  const bool writes = c["blocking_write"] || (map & ~kMapRead) != 0;
+  const bool reads = c["blocking_read"] || (map & CL_MAP_READ) != 0;
+  const bool writes = c["blocking_write"] || (map & ~CL_MAP_READ) != 0;
   const uint64_t barred =
-      (reads ? kHostWriteOnly | kHostNoAccess : 0) | (writes ? kHostReadOnly | kHostNoAccess : 0);
+      (reads ? CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS : 0) | (writes ? CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS : 0);
   const Object* parent = c.model.objects().named_by(memory->created, "buffer");
   for (const Object* holder : {memory, parent}) {
     const uint64_t flag = holder == nullptr ? 0 : holder->created["flags"].number() & barred;
     if (flag == 0) continue;
     return wrong(c["image"] ? "image" : "buffer", "barred to the host",
                  fmt::format("the host may not {} {}: it has the flag {}",
-                             reads && flag != kHostReadOnly ? "read" : "write",
+                             reads && flag != CL_MEM_HOST_READ_ONLY ? "read" : "write",
                              described(c, *holder), enumerator_name("cl_mem_flags", flag)),
                  "make it without that flag, or copy through a buffer that the host may use");
   }
@@ -225,7 +185,7 @@ Verdict pattern_does_not_fit(const Case& c) {
                              exact_bytes(pattern)),
                  help);
   }
-  for (const std::string_view parameter : {"offset", "size", "svm_ptr"}) {
+  for (const Key parameter : Keys{"offset", "size", "svm_ptr"}) {
     if (c[parameter].bits % pattern == 0) continue;
     return wrong(parameter, "not a multiple",
                  fmt::format("its {}, {}, is not a multiple of the pattern's {}", parameter,
@@ -236,9 +196,8 @@ Verdict pattern_does_not_fit(const Case& c) {
 }
 
 Verdict map_flags_invalid(const Case& c) {
-  constexpr uint64_t kInvalidateRegion = 4;
   const std::string_view parameter = c.is("clEnqueueSVMMap") ? "flags" : "map_flags";
-  if (!is_transfer(c) || c[parameter].number() <= kInvalidateRegion) return std::nullopt;
+  if (!is_transfer(c) || c[parameter].number() <= CL_MAP_WRITE_INVALIDATE_REGION) return std::nullopt;
   return wrong(parameter, "not legal",
                fmt::format("the map flags are {}", model::name_in(c.call, parameter)),
                "pass CL_MAP_READ, CL_MAP_WRITE or both; or CL_MAP_WRITE_INVALIDATE_REGION alone");
@@ -247,7 +206,7 @@ Verdict map_flags_invalid(const Case& c) {
 Verdict pointer_is_not_mapped(const Case& c) {
   const Object* memory = c.is("clEnqueueUnmapMemObject") ? given(c, "memobj") : nullptr;
   if (memory == nullptr || !c.model.saw_everything()) return std::nullopt;
-  const Sizes mapped = c.model.opencl().mappings_of(memory->handle);
+  const Sizes mapped = c.model.state<State>().mappings_of(memory->handle);
   if (std::ranges::count(mapped, c["mapped_ptr"].bits) != 0) return std::nullopt;
   return wrong(
       "mapped_ptr", "not mapped",
@@ -257,7 +216,7 @@ Verdict pointer_is_not_mapped(const Case& c) {
       "unmap once, with the very pointer that the map call returned");
 }
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kArguments,
     {
         {.id = "cl-memory-wrong-kind",
@@ -304,4 +263,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl

@@ -1,19 +1,18 @@
 // The sizes of a launch. Drivers disagree on which status each mistake gets, so these go by the
 // arguments.
-#include "diagnose/rules/opencl/lookups.h"
-#include "model/launch.h"
+#include "families/opencl/evidence.h"
 
-namespace gputrace::diagnose::opencl {
+namespace gputrace::opencl {
 namespace {
 
 // Empty unless this is a refused launch with a local size.
-std::optional<model::Launch> refused_launch(const Case& c) {
+std::optional<model::Geometry> refused_launch(const Case& c) {
   if (!launches(c) ||
       !c.status_is({"CL_INVALID_WORK_GROUP_SIZE", "CL_INVALID_WORK_ITEM_SIZE",
                     "CL_INVALID_GLOBAL_WORK_SIZE", "CL_OUT_OF_RESOURCES", "CL_INVALID_VALUE"})) {
     return std::nullopt;
   }
-  model::Launch launch = model::Launch::of(c.call);
+  model::Geometry launch = model::Geometry::of(c.call);
   if (launch.group.empty() || launch.group.size() != launch.grid.size()) return std::nullopt;
   return launch;
 }
@@ -27,7 +26,7 @@ Reason about_local_size(std::string why, std::string help, std::string label) {
 }
 
 // Shrinks the largest side in turn, keeping each a divisor of the global size.
-Sizes fitting_group(const model::Launch& launch, uint64_t limit) {
+Sizes fitting_group(const model::Geometry& launch, uint64_t limit) {
   Sizes group = launch.group;
   for (uint64_t& side : group) side = std::min({side, limit, uint64_t{4096}});
   const auto shrink_to_divisor = [&](size_t dimension) {
@@ -92,7 +91,7 @@ Verdict range_too_large(const Case& c) {
 Verdict required_size_not_given(const Case& c) {
   if (!c["local_work_size"].is_null() || !c.status_is({"CL_INVALID_WORK_GROUP_SIZE"}))
     return std::nullopt;
-  const Sizes required = c.model.opencl_kernel_limits(c.call)["required_size"].numbers();
+  const Sizes required = kernel_limits(c)["required_size"].numbers();
   if (required.empty() || model::product(required) == 0) return std::nullopt;
   return about_local_size(
       fmt::format("{} was compiled with reqd_work_group_size {}, but no local size is given",
@@ -102,7 +101,7 @@ Verdict required_size_not_given(const Case& c) {
 
 Verdict differs_from_required(const Case& c) {
   const auto launch = refused_launch(c);
-  const Sizes required = c.model.opencl_kernel_limits(c.call)["required_size"].numbers();
+  const Sizes required = kernel_limits(c)["required_size"].numbers();
   if (!launch || required.size() != 3 || model::product(required) == 0) return std::nullopt;
   Sizes given = launch->group;
   given.resize(3, 1);
@@ -118,7 +117,7 @@ Verdict group_too_large(const Case& c) {
   const auto launch = refused_launch(c);
   const uint64_t device_limit = device_of(c)["max_work_group_size"].number();
   const uint64_t kernel_limit =
-      c.model.opencl_kernel_limits(c.call)["max_work_group_size"].number();
+      kernel_limits(c)["max_work_group_size"].number();
   const uint64_t limit = kernel_limit != 0 ? kernel_limit : device_limit;
   if (!launch || limit == 0 || model::product(launch->group) <= limit) return std::nullopt;
   const std::string items = grouped(model::product(launch->group)) + " work-items";
@@ -188,8 +187,8 @@ Verdict refused_within_limits(const Case& c) {
   if (!launches(c) || !c.status_is({"CL_INVALID_WORK_GROUP_SIZE", "CL_INVALID_WORK_ITEM_SIZE",
                                     "CL_OUT_OF_RESOURCES"}))
     return std::nullopt;
-  const model::Launch launch = model::Launch::of(c.call);
-  const Value limit = c.model.opencl_kernel_limits(c.call)["max_work_group_size"];
+  const model::Geometry launch = model::Geometry::of(c.call);
+  const Value limit = kernel_limits(c)["max_work_group_size"];
   return likely(about_local_size(
       fmt::format(
           "the driver would not run {} over {} with {}{}, so the kernel probably needs "
@@ -207,7 +206,7 @@ Verdict refused_within_limits(const Case& c) {
       "refused"));
 }
 
-const RuleSet kLastRules(
+const RuleSet kLastRules(kOpenCl, 
     Priority::kLastResort,
     {
         {.id = "cl-launch-too-heavy",
@@ -217,7 +216,7 @@ const RuleSet kLastRules(
          .failed = refused_within_limits},
     });
 
-const RuleSet kRules(
+const RuleSet kRules(kOpenCl, 
     Priority::kArguments,
     {
         {.id = "cl-work-dimensions",
@@ -258,4 +257,4 @@ const RuleSet kRules(
     });
 
 }  // namespace
-}  // namespace gputrace::diagnose::opencl
+}  // namespace gputrace::opencl
