@@ -1,7 +1,7 @@
 #include "preload/hooks/hooks.h"
 
 #include "cupti/client.h"
-#include "format/sticky_statuses.h"
+#include "generated/tables.h"
 #include "preload/hooks/cuda.h"
 #include "preload/hooks/cupti_callbacks.h"
 #include "preload/hooks/library_version.h"
@@ -55,7 +55,7 @@ void note_cuda_failure(const Invocation& invocation, int32_t status, format::Enc
   const bool is_from_cupti = call.log->open[call.depth].is_from_cupti();
   const bool is_under_cupti_call = call.depth == 1 && call.log->open[0].is_from_cupti();
   cuda::record_inheritance();
-  if (is_core && format::is_sticky_status(status)) cupti::flush_after_fault();
+  if (is_core && record::is_sticky_status(status)) cupti::flush_after_fault();
   if (is_from_cupti || (is_core && status == kCudaNotReady)) return;
   if (is_core) note_driver_log(notes);
   if (call.depth == 0) record_libraries_at_failure(*invocation.binding);

@@ -1,8 +1,8 @@
 #include "preload/hooks/nvrtc_programs.h"
 
 #include "record/process/library_query.h"
-#include "record/store/dictionary.h"
 #include "record/process/system.h"
+#include "record/store/dictionary.h"
 
 namespace gputrace::preload::nvrtc {
 namespace {
@@ -12,7 +12,8 @@ constexpr int32_t kInvalidProgram = 4;
 constexpr size_t kLongestLog = size_t{16} << 20U;
 
 void note_log(uint32_t module, uintptr_t program, format::Encoder& notes) {
-  auto* get_size = record::library_function<int(uintptr_t, size_t*)>(module, "nvrtcGetProgramLogSize");
+  auto* get_size =
+      record::library_function<int(uintptr_t, size_t*)>(module, "nvrtcGetProgramLogSize");
   auto* get_log = record::library_function<int(uintptr_t, char*)>(module, "nvrtcGetProgramLog");
   size_t size = 0;
   if (get_size == nullptr || get_log == nullptr || get_size(program, &size) != 0) return;

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "cupti/client.h"
-#include "format/sticky_statuses.h"
+#include "generated/tables.h"
 #include "preload/hooks/cuda.h"
 #include "preload/hooks/thread_state.h"
 #include "record/process/clock.h"
@@ -148,7 +148,7 @@ void note_context_error(format::Encoder& notes) {
     return;
   size_t unused = 0;
   const int status = get_memory(&unused, &unused);
-  if (!format::is_sticky_status(status)) return;
+  if (!record::is_sticky_status(status)) return;
   notes.pair("context_error", static_cast<uint64_t>(status));
   cupti::flush_after_fault();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "format/gpu_libraries.h"
 #include "generated/tables.h"
 #include "record/fixed_text.h"
 

@@ -120,7 +120,8 @@ void Catalog::add_library(std::string_view name, std::string_view api_text,
       open = &types_.emplace(type.name, type)->second;
     } else if (open != nullptr && !open->base.empty()) {
       open->enumerators.push_back(parse_enumerator(line));
-      if (open->kind == Type::Kind::kStatus) library.statuses.push_back(open->enumerators.back().name);
+      if (open->kind == Type::Kind::kStatus)
+        library.statuses.push_back(open->enumerators.back().name);
     } else {
       throw SyntaxError("a value stands outside any enum");
     }

@@ -14,7 +14,8 @@ template <const auto& kHashes>
 struct Name : std::string_view {
   // NOLINTBEGIN(google-explicit-constructor): callers write plain literals.
   consteval Name(const char* literal) : std::string_view(literal) {
-    if (!std::binary_search(kHashes.begin(), kHashes.end(), hash_of(*this))) throw "not in the tables";
+    if (!std::binary_search(kHashes.begin(), kHashes.end(), hash_of(*this)))
+      throw "not in the tables";
   }
   constexpr Name(std::string_view from_tables = {}) : std::string_view(from_tables) {}
   Name(const std::string& from_tables) : std::string_view(from_tables) {}

@@ -9,7 +9,8 @@
 namespace gputrace::codegen {
 namespace {
 
-std::string enum_of(std::string_view type, std::string_view array, const std::set<std::string>& names) {
+std::string enum_of(std::string_view type, std::string_view array,
+                    const std::set<std::string>& names) {
   std::string enumerators;
   for (const std::string& name : names) enumerators += constant_name(name) + ", ";
   return fmt::format(
@@ -59,7 +60,8 @@ std::string emit_vocabulary(const api::Catalog& catalog, const Plan& plan,
   }
   std::set<uint32_t> statuses = {api::hash_of("NULL")};
   for (const api::Type* type : catalog.types_of_kind(api::Type::Kind::kStatus)) {
-    for (const api::Enumerator& status : type->enumerators) statuses.insert(api::hash_of(status.name));
+    for (const api::Enumerator& status : type->enumerators)
+      statuses.insert(api::hash_of(status.name));
   }
   return "#pragma once\n#include <array>\n#include <cstdint>\n#include <string_view>\n"
          "namespace gputrace::api {\n" +

@@ -195,8 +195,7 @@ Tables emit_tables(const api::Catalog& catalog, const Plan& plan, TypeMap& types
   }
 
   Tables tables;
-  tables.header =
-      fmt::format(R"(#pragma once
+  tables.header = fmt::format(R"(#pragma once
 
 #include "record/function_table.h"
 
@@ -208,15 +207,16 @@ inline constexpr size_t kFunctionCount = {};
 inline constexpr size_t kVersionCount = {};
 inline constexpr size_t kExportCount = {};
 inline constexpr size_t kProcCount = {};
-inline constexpr int32_t kStickyStatuses[] = {{{}}};
+constexpr bool is_sticky_status(int32_t status) {{ return status == {}; }}
 
 namespace shapes {{
 {}}}  // namespace shapes
 
 }}  // namespace gputrace::record
 )",
-                  fmt::join(builder.hooks, ", "), plan.functions.size(), versions.size(),
-                  exports.size(), builder.procs.size(), fmt::join(sticky, ", "), types.struct_definitions());
+                              fmt::join(builder.hooks, ", "), plan.functions.size(),
+                              versions.size(), exports.size(), builder.procs.size(),
+                              fmt::join(sticky, " || status == "), types.struct_definitions());
   tables.source =
       "#include \"generated/tables.h\"\n\nnamespace gputrace::record {\nusing namespace shapes;\n"
       "const char kTableText[] =\n" +

@@ -28,7 +28,7 @@ MappedType TypeMap::map(const std::string& name) {
   if (const MappedType* type = built_in(name)) return *type;
   const api::Type* type = catalog_.type(name);
   if (type == nullptr) throw api::SyntaxError("unknown type `" + name + "`");
-  
+
   if (type->kind == api::Type::Kind::kStruct) return {"kStruct", name, layout_of(*type)};
   return map(type->base.empty() ? "ptr" : type->base);
 }

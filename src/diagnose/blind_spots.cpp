@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-
 #include "installation/libraries.h"
 #include "model/wording.h"
 
@@ -76,7 +75,8 @@ Sentences blind_spots(const read::Run& run) {
     add_library_gaps(*process, sentences);
     add_python_gap(*process, sentences);
     for (const Rule& rule : all_rules()) {
-      if (rule.not_seen != nullptr) std::ranges::move(rule.not_seen(*process), std::back_inserter(sentences));
+      if (rule.not_seen != nullptr)
+        std::ranges::move(rule.not_seen(*process), std::back_inserter(sentences));
     }
   }
   model::drop_repeats(sentences);

@@ -21,9 +21,11 @@ bool would_make(const read::Call& failure, const api::Type* type);
 // For a call that failed or crashed.
 Link find_cause(const Case& symptom, Incidents& earlier);
 // For a failure whose `reason` is an argument of zero: the query that left it so.
-Link find_source_of_zero(const Case& symptom, const Reason& reason, uint64_t since_ns, Incidents& earlier);
+Link find_source_of_zero(const Case& symptom, const Reason& reason, uint64_t since_ns,
+                         Incidents& earlier);
 // For a launch that was accepted and then crashed: the failed creation behind a null buffer.
-Link find_cause_of_null_argument(const read::Call& launch, const model::Objects& objects, Incidents& earlier);
+Link find_cause_of_null_argument(const read::Call& launch, const model::Objects& objects,
+                                 Incidents& earlier);
 bool passes_null_buffer(const read::Call& setter, const model::Objects& objects);
 
 }  // namespace gputrace::diagnose

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 
-
 #include "diagnose/blind_spots.h"
-#include "diagnose/verdict.h"
 #include "diagnose/kept_stderr.h"
 #include "diagnose/untraced_caller.h"
 #include "diagnose/vendor_text.h"
+#include "diagnose/verdict.h"
 #include "installation/libraries.h"
 #include "symbols/names.h"
 

@@ -42,10 +42,10 @@ struct Diagnosis {
   Verdict verdict = Verdict::kNothingRecorded;
   std::vector<Finding> findings;  // The first explains the fault.
   std::vector<SetAside> harmless;
-  uint64_t nested_failures = 0;       // Inside calls that succeeded.
-  read::Ending ending;                // Of the process that matters most.
-  std::vector<read::Ending> endings;  // Of every process, in the run's order.
-  std::vector<std::string> leads;     // No fault, but worth telling unasked.
+  uint64_t nested_failures = 0;         // Inside calls that succeeded.
+  read::Ending ending;                  // Of the process that matters most.
+  std::vector<read::Ending> endings;    // Of every process, in the run's order.
+  std::vector<std::string> leads;       // No fault, but worth telling unasked.
   std::vector<std::string> why_unused;  // These become leads if no process did any GPU work.
   bool did_work = false;
   std::vector<std::string> notes;     // Worth knowing, though no fault.

@@ -16,10 +16,11 @@ struct Link {
 
 // Failures that are alike: one function, status, stack and kernel.
 struct Incident {
-  model::CallInContext first;  // The first that was not put right; or, if all were, the latest such.
-  Attempt attempt;             // The latest.
+  model::CallInContext
+      first;        // The first that was not put right; or, if all were, the latest such.
+  Attempt attempt;  // The latest.
   uint64_t count = 0;
-  uint64_t open_count = 0;  // Those since the last retry.
+  uint64_t open_count = 0;   // Those since the last retry.
   std::string_view routine;  // Why it is no error at all.
   Explained explained;
   std::vector<read::Call> inner_failures;

@@ -14,7 +14,8 @@ constexpr size_t kLongestSummary = 300;
 
 std::vector<std::string> split(std::string_view text, std::string_view breaks) {
   std::vector<std::string> parts;
-  for (size_t at = 0; (at = text.find_first_not_of(breaks, at)) != std::string_view::npos; at += parts.back().size())
+  for (size_t at = 0; (at = text.find_first_not_of(breaks, at)) != std::string_view::npos;
+       at += parts.back().size())
     parts.emplace_back(text.substr(at, text.find_first_of(breaks, at) - at));
   return parts;
 }
@@ -30,19 +31,21 @@ std::string demangle_type(std::string_view mangled) {
 
 std::optional<Exception> Exception::of(const read::Ending& ending) {
   const read::Value record = ending.details["exception"];
-  if (!record || (!ending.is_bad() && ending.kind != read::Ending::Kind::kRunning)) return std::nullopt;
+  if (!record || (!ending.is_bad() && ending.kind != read::Ending::Kind::kRunning))
+    return std::nullopt;
   const std::string_view language = record["language"].text();
   std::string_view type = record["type"].text().substr(0, 512);
   // Python prints this up to 3.10.
-  if (constexpr std::string_view kMain = "__main__."; type.starts_with(kMain)) type.remove_prefix(kMain.size());
-  return Exception{language, language == "c++" ? demangle_type(type) : std::string(type), record["text"].text(),
-                   record["cause"].text(), record["uncaught"].number() != 0};
+  if (constexpr std::string_view kMain = "__main__."; type.starts_with(kMain))
+    type.remove_prefix(kMain.size());
+  return Exception{language, language == "c++" ? demangle_type(type) : std::string(type),
+                   record["text"].text(), record["cause"].text(), record["uncaught"].number() != 0};
 }
 
 std::string Exception::summary() const {
   const std::string_view line = text.substr(0, std::min(text.find('\n'), kLongestSummary));
-  return fmt::format("{}{}{}{}{}", is_uncaught ? "uncaught " : "", type, line.empty() ? "" : ": ", line,
-                     line.size() < text.size() ? " ..." : "");
+  return fmt::format("{}{}{}{}{}", is_uncaught ? "uncaught " : "", type, line.empty() ? "" : ": ",
+                     line, line.size() < text.size() ? " ..." : "");
 }
 
 LastWords::LastWords(const read::Ending& ending, std::string_view last_line) : text_(last_line) {
@@ -65,28 +68,35 @@ bool LastWords::names_call(const read::Call& failure) const {
   const std::string_view short_status = status.substr(status.find('_') + 1);
   return std::ranges::any_of(identifiers_, [&](const std::string& word) {
     return word == failure.name() || word == status || (word == short_status && word.size() > 4) ||
-           (word == std::to_string(failure.status) && (failure.status < -1 || names_subject(failure)));
+           (word == std::to_string(failure.status) &&
+            (failure.status < -1 || names_subject(failure)));
   });
 }
 
 bool LastWords::names_library(const api::Library& library) const {
   const api::Annotation* known_as = library.annotations.find("known_as");
-  if (known_as != nullptr && std::ranges::find_first_of(words_, known_as->arguments) != words_.end()) return true;
+  if (known_as != nullptr &&
+      std::ranges::find_first_of(words_, known_as->arguments) != words_.end())
+    return true;
   // An assertion can name it only by its functions, statuses and constants.
   return std::ranges::any_of(identifiers_, [&](const std::string& word) {
-    return std::ranges::any_of(library.function_lines, [&](std::string_view line) { return line.starts_with(word + "("); }) ||
+    return std::ranges::any_of(
+               library.function_lines,
+               [&](std::string_view line) { return line.starts_with(word + "("); }) ||
            std::ranges::count(library.statuses, word) != 0;
   });
 }
 
 bool LastWords::names_subject(const read::Call& failure) const {
-  if (failure.signature->library != nullptr && names_library(*failure.signature->library)) return true;
+  if (failure.signature->library != nullptr && names_library(*failure.signature->library))
+    return true;
   // "no device", "no suitable platforms"
   for (const api::Type* type : failure.signature->types) {
     const std::string noun(type == nullptr ? "" : type->annotations.argument("noun"));
     for (size_t index = 1; !noun.empty() && index < words_.size(); ++index) {
       if ((words_[index] == noun || words_[index] == noun + "s") &&
-          (words_[index - 1] == "no" || (index > 1 && words_[index - 2] == "no" && words_[index - 1] != "such")))
+          (words_[index - 1] == "no" ||
+           (index > 1 && words_[index - 2] == "no" && words_[index - 1] != "such")))
         return true;
     }
   }
@@ -94,7 +104,8 @@ bool LastWords::names_subject(const read::Call& failure) const {
 }
 
 bool LastWords::names_file(std::string_view stem) const {
-  return text_.find(fmt::format("{}.so", stem)) != std::string::npos || std::ranges::count(identifiers_, stem) != 0;
+  return text_.find(fmt::format("{}.so", stem)) != std::string::npos ||
+         std::ranges::count(identifiers_, stem) != 0;
 }
 
 }  // namespace gputrace::diagnose

@@ -22,8 +22,8 @@ struct Exception {
   bool is_uncaught = false;  // If not, a handler may have ended the program on purpose.
 };
 
-// An exception, an assertion, or else the last line of stderr. Paths, quoted names and variables are
-// the program's own, and name nothing.
+// An exception, an assertion, or else the last line of stderr. Paths, quoted names and variables
+// are the program's own, and name nothing.
 class LastWords {
  public:
   LastWords(const read::Ending& ending, std::string_view last_line);

@@ -24,19 +24,23 @@ bool was_ended_by_library(const Outcome& end) {
 
 std::string describe_last_call(const read::Call& call, const Outcome& end) {
   const uint64_t then_ns = std::max(call.start_ns, call.end_ns);
-  const std::string gap = model::duration(end.ending.time_ns - std::min(end.ending.time_ns, then_ns));
+  const std::string gap =
+      model::duration(end.ending.time_ns - std::min(end.ending.time_ns, then_ns));
   const bool is_running = end.ending.kind == Kind::kRunning;
   if (is_running && call.state == read::Call::State::kNeverReturned)
-    return fmt::format("Thread {} has been inside {} for {}.", call.thread, describe(call, end.symbols), gap);
-  return fmt::format(
-      "The last GPU call was {}, which {}{}.{}", describe(call, end.symbols),
-      call.succeeded() ? "succeeded" : call.failed() ? "returned " + status_text(call) : "had not returned",
-      end.ending.time_ns == 0 || call.state != read::Call::State::kReturned
-          ? ""
-          : fmt::format(" {} {}", gap, is_running ? "ago" : "before the ending"),
-      was_ended_by_library(end) ? fmt::format(" It was {}, not the program, that called exit.",
-                                              module_that_ended(end.ending, end.symbols))
-                                : "");
+    return fmt::format("Thread {} has been inside {} for {}.", call.thread,
+                       describe(call, end.symbols), gap);
+  return fmt::format("The last GPU call was {}, which {}{}.{}", describe(call, end.symbols),
+                     call.succeeded() ? "succeeded"
+                     : call.failed()  ? "returned " + status_text(call)
+                                      : "had not returned",
+                     end.ending.time_ns == 0 || call.state != read::Call::State::kReturned
+                         ? ""
+                         : fmt::format(" {} {}", gap, is_running ? "ago" : "before the ending"),
+                     was_ended_by_library(end)
+                         ? fmt::format(" It was {}, not the program, that called exit.",
+                                       module_that_ended(end.ending, end.symbols))
+                         : "");
 }
 
 void note_last_calls(const Replay& replay, const Outcome& end, std::vector<std::string>& notes) {
@@ -61,8 +65,9 @@ bool denies_the_gpu(const Incident& incident) {
 
 std::string describe_failure(const Incident& incident, symbols::Symbolizer& symbols) {
   const Reason& reason = incident.explained.reason;
-  return fmt::format("{} returned {}: {}. To change that, {}.", describe(incident.first.call, symbols),
-                     status_text(incident.first.call), reason.why, reason.help);
+  return fmt::format("{} returned {}: {}. To change that, {}.",
+                     describe(incident.first.call, symbols), status_text(incident.first.call),
+                     reason.why, reason.help);
 }
 
 void add_leads(const Replay& replay, const Outcome& end, Diagnosis& diagnosis) {
@@ -72,18 +77,25 @@ void add_leads(const Replay& replay, const Outcome& end, Diagnosis& diagnosis) {
     const model::Operation& call = incident.latest();
     if (!incident.is_open() || incident.link.cause != nullptr || !is_probe(call)) continue;
     if (denial == nullptr && !replay.did_work && denies_the_gpu(incident)) denial = &incident;
-    if (call.thread == end.ending.thread && call.start_ns > replay.threads.at(call.thread).progress_ns) last = &incident;
+    if (call.thread == end.ending.thread &&
+        call.start_ns > replay.threads.at(call.thread).progress_ns)
+      last = &incident;
   }
   if (denial != nullptr) {
-    diagnosis.why_unused.push_back("The GPU was not used. " + describe_failure(*denial, end.symbols));
+    diagnosis.why_unused.push_back("The GPU was not used. " +
+                                   describe_failure(*denial, end.symbols));
   } else if (last != nullptr && end.ending.gave_up()) {
-    diagnosis.leads.push_back("A query failed last, but nothing ties it to the ending. " + describe_failure(*last, end.symbols));
+    diagnosis.leads.push_back("A query failed last, but nothing ties it to the ending. " +
+                              describe_failure(*last, end.symbols));
   }
   for (const Rule& rule : all_rules()) {
-    if (rule.notes != nullptr) std::ranges::move(rule.notes(end), std::back_inserter(diagnosis.notes));
-    const Verdict reason = rule.unused == nullptr || denial != nullptr ? std::nullopt : rule.unused(end);
+    if (rule.notes != nullptr)
+      std::ranges::move(rule.notes(end), std::back_inserter(diagnosis.notes));
+    const Verdict reason =
+        rule.unused == nullptr || denial != nullptr ? std::nullopt : rule.unused(end);
     if (reason)
-      diagnosis.why_unused.push_back(fmt::format("The GPU was not used: {}. To change that, {}.", reason->why, reason->help));
+      diagnosis.why_unused.push_back(
+          fmt::format("The GPU was not used: {}. To change that, {}.", reason->why, reason->help));
   }
   note_last_calls(replay, end, diagnosis.notes);
 }

@@ -8,6 +8,7 @@
 #include "diagnose/failure_kinds.h"
 #include "diagnose/thresholds.h"
 #include "model/kernel_source.h"
+#include "read/process.h"
 
 namespace gputrace::diagnose {
 namespace {
@@ -52,13 +53,12 @@ Recovery of_build(const Attempt& success, const Attempt& failure, Interval inter
       std::ranges::all_of(wanted, [](const auto& kernel) { return kernel.parameters.empty(); });
   if (was_a_test || built.empty())
     return likely_if(same_site(success.call, failure.call) || !interval.other_attempts);
-  const bool stands_in =
-      std::ranges::equal(wanted, built, [](const auto& one, const auto& other) {
-        return one.parameters == other.parameters &&
-               std::cmp_greater_equal(
-                   std::ranges::count(one.parameters, 0U, &model::KernelParameter::size_bytes),
-                   kFewestSharedBuffers);
-      });
+  const bool stands_in = std::ranges::equal(wanted, built, [](const auto& one, const auto& other) {
+    return one.parameters == other.parameters &&
+           std::cmp_greater_equal(
+               std::ranges::count(one.parameters, 0U, &model::KernelParameter::size_bytes),
+               kFewestSharedBuffers);
+  });
   return likely_if(stands_in && !interval.other_attempts);
 }
 
@@ -76,7 +76,8 @@ Recovery of_launch(const Attempt& success, const Attempt& failure, Interval inte
   const uint64_t covered = range_of(done, accepted);
   const bool covers = covered >= wanted && covered / kMostPadding < wanted;
   if (done.kernel != failed.kernel) {
-    if (interval.other_attempts || !covers || success.pointers != failure.pointers) return kDisproved;
+    if (interval.other_attempts || !covers || success.pointers != failure.pointers)
+      return kDisproved;
     return failure.pointers.size() >= kFewestSharedBuffers ? kLikely : kUnlikely;
   }
   // Later, and over another range, it is the same kernel doing other work.
@@ -91,13 +92,17 @@ Recovery of_creation(const Operation& done, const Operation& failed, Interval in
   const read::Signature& signature = *failed.signature;
   const bool is_next = !interval.other_attempts;
   if (signature.kernel_parameter == signature.subject) {
-    return done.kernel == failed.kernel ? kProved
-                                        : likely_if(is_next && failed.status_has({Word::kNotFound}));
+    return done.kernel == failed.kernel
+               ? kProved
+               : likely_if(is_next && failed.status_has({Word::kNotFound}));
   }
-  const uint64_t asked = std::max(failed.size_bytes, failed.number_of(failed.clause(Word::kCreates)[Word::kLeast]));
-  if (signature.size_parameter < 0 && asked == 0) return is_next || same_site(done, failed) ? kProved : kLikely;
+  const uint64_t asked =
+      std::max(failed.size_bytes, failed.number_of(failed.clause(Word::kCreates)[Word::kLeast]));
+  if (signature.size_parameter < 0 && asked == 0)
+    return is_next || same_site(done, failed) ? kProved : kLikely;
   // The next of several buffers may have the same size, so that alone proves nothing.
-  if (done.size_bytes == asked) return interval.made_room || same_site(done, failed) ? kProved : kLikely;
+  if (done.size_bytes == asked)
+    return interval.made_room || same_site(done, failed) ? kProved : kLikely;
   if (done.owner.device != failed.owner.device ||
       (done.size_bytes > asked && failed.status_has({Word::kNoMemory, Word::kExhausted})))
     return kDisproved;
@@ -126,7 +131,8 @@ Recovery on_same_thread(const Attempt& success, const Attempt& failure, Interval
   if (is_probe(failed)) return kProved;
   if (failed.role() == Role::kLaunches) return of_launch(success, failure, interval);
   if (failed.role() == Role::kBuilds) return of_build(success, failure, interval);
-  if (failed.role() == Role::kCopies) return interval.other_work ? kDisproved : of_copy(done, failed);
+  if (failed.role() == Role::kCopies)
+    return interval.other_work ? kDisproved : of_copy(done, failed);
   if (failed.effect() == Effect::kCreates) return of_creation(done, failed, interval);
   if (failed.effect() == Effect::kDescribes || failed.effect() == Effect::kSets) return kDisproved;
   if (failed.role() == Role::kAsks && loses_work(failed))
@@ -174,8 +180,10 @@ std::string purpose_of(const read::Signature& signature) {
   const bool is_work = signature.is_work() || signature.role == Role::kBuilds;
   if (!is_work && signature.effect != Effect::kCreates && signature.effect != Effect::kDescribes)
     return signature.name;
-  const api::Type* type = is_work ? nullptr : signature.types[static_cast<size_t>(signature.subject)];
-  return fmt::format("{} {} {} {}", static_cast<int>(signature.family), static_cast<int>(signature.role),
+  const api::Type* type =
+      is_work ? nullptr : signature.types[static_cast<size_t>(signature.subject)];
+  return fmt::format("{} {} {} {}", static_cast<int>(signature.family),
+                     static_cast<int>(signature.role),
                      is_work ? 0 : static_cast<int>(signature.effect),
                      type == nullptr || api::is(type, Word::kMemory) ? "" : type->name);
 }
@@ -184,28 +192,34 @@ Recovery recovery_by(const Attempt& success, const Attempt& failure, Interval in
   const Operation& done = success.call;
   const Operation& failed = failure.call;
   if (failed.fault != nullptr) return kDisproved;
-  const auto index = [](const Call& call) { return call.number_of(call.clause(Word::kSets)[Word::kIndex]); };
+  const auto index = [](const Call& call) {
+    return call.number_of(call.clause(Word::kSets)[Word::kIndex]);
+  };
   const bool mends_object =
       (failed.effect() == Effect::kDescribes || failed.effect() == Effect::kSets) &&
       done.effect() == failed.effect() && done.subject().number() == failed.subject().number() &&
       index(done) == index(failed) &&
-      (failed.role() == Role::kBuilds ? !failure.program || (success.program && failure.program->is(*success.program))
-                                      : !interval.other_work);
+      (failed.role() == Role::kBuilds
+           ? !failure.program || (success.program && failure.program->is(*success.program))
+           : !interval.other_work);
   // Any thread can mend an object. Anything else that another thread does is its own work.
-  const Recovery recovery = mends_object                  ? kProved
-                            : done.thread == failed.thread ? on_same_thread(success, failure, interval)
-                                                           : kDisproved;
+  const Recovery recovery = mends_object ? kProved
+                            : done.thread == failed.thread
+                                ? on_same_thread(success, failure, interval)
+                                : kDisproved;
   // A retry comes at once, or changes something. A loop that ignores a failure does neither. But
   // allocators do repeat themselves, after making room.
-  const bool is_next_round = recovery >= kLikely && interval.went_round && loses_work(failed) &&
-                             failed.signature->size_parameter < 0 && repeats(success, failure) &&
-                             (failed.status_has({Word::kExhausted}) || failed.role() == Role::kBuilds);
+  const bool is_next_round =
+      recovery >= kLikely && interval.went_round && loses_work(failed) &&
+      failed.signature->size_parameter < 0 && repeats(success, failure) &&
+      (failed.status_has({Word::kExhausted}) || failed.role() == Role::kBuilds);
   return is_next_round ? kUnlikely : recovery;
 }
 
 void Trials::add(const Operation& success, const model::Objects& objects) {
   // A tuner times each configuration several times.
-  if (success.role() == Role::kLaunches && !recent_.empty() && std::get<0>(recent_.back()).entry == success.entry)
+  if (success.role() == Role::kLaunches && !recent_.empty() &&
+      std::get<0>(recent_.back()).entry == success.entry)
     return;
   if (recent_.size() == kMostRecentTrials) recent_.pop_front();
   recent_.emplace_back(success, success.kernel, program_of(success, objects));
@@ -227,7 +241,8 @@ bool Trials::has_others_like(const Attempt& failure) const {
     const Geometry accepted = Geometry::of(call);
     const uint64_t done = range_of(call, accepted);
     // The range may have been padded to whole groups.
-    if (accepted.group != refused.group && done <= range && range / 2 < done) groups.insert(accepted.group);
+    if (accepted.group != refused.group && done <= range && range / 2 < done)
+      groups.insert(accepted.group);
   }
   return groups.size() >= kFewestTrials || programs.size() >= kFewestTrials;
 }

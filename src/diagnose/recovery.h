@@ -4,8 +4,8 @@
 
 #include "model/objects.h"
 
-// Whether a program put a failure right, by trying again or another way. Names are compared only for
-// equality, so renaming a kernel changes nothing.
+// Whether a program put a failure right, by trying again or another way. Names are compared only
+// for equality, so renaming a kernel changes nothing.
 namespace gputrace::diagnose {
 
 // The middle two are both unknown, and nothing that rests on them is confirmed.
@@ -28,13 +28,14 @@ struct Interval {
   bool other_work = false;      // A launch or a copy succeeded.
   bool other_attempts = false;  // Another call of that purpose succeeded.
   bool made_room = false;       // It released something.
-  bool went_round = false;      // It came back to a call site that it had passed before the failure.
+  bool went_round = false;  // It came back to a call site that it had passed before the failure.
 };
 
 // What `success` shows about `failure`.
 Recovery recovery_by(const Attempt& success, const Attempt& failure, Interval interval);
 
-// One thread's latest launches and builds that succeeded, to tell a tuner's trials from needed work.
+// One thread's latest launches and builds that succeeded, to tell a tuner's trials from needed
+// work.
 class Trials {
  public:
   void add(const model::Operation& success, const model::Objects& objects);

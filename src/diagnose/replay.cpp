@@ -22,7 +22,8 @@ void doubt(Incident& incident, std::string_view why) {
 
 }  // namespace
 
-Replay::Replay(const read::Process& process, const read::Ending& ending, symbols::Symbolizer& symbols)
+Replay::Replay(const read::Process& process, const read::Ending& ending,
+               symbols::Symbolizer& symbols)
     : model(process), ending_(ending), symbols_(symbols) {
   std::map<std::string, size_t> indices;
   for (const read::Signature& signature : process.signatures()) {
@@ -41,7 +42,8 @@ Replay::Replay(const read::Process& process, const read::Ending& ending, symbols
 
 void Replay::take(const Operation& call, ThreadHistory& thread) {
   // A shared copy has gaps too, but none that bears on its diagnosis.
-  if (std::exchange(thread.next_number, call.number + 1) != call.number && model.process().has_gaps()) {
+  if (std::exchange(thread.next_number, call.number + 1) != call.number &&
+      model.process().has_gaps()) {
     thread.first_gap_ns = std::min(thread.first_gap_ns, call.start_ns);
     thread.last_gap_ns = call.start_ns;
   }
@@ -58,8 +60,8 @@ void Replay::take(const Operation& call, ThreadHistory& thread) {
 }
 
 void Replay::take_nested_failure(const read::Call& call, const ThreadHistory& thread) {
-  const auto stuck = std::ranges::find(unreturned, call.thread,
-                                       [](const Unreturned& each) { return each.call.call.thread; });
+  const auto stuck = std::ranges::find(
+      unreturned, call.thread, [](const Unreturned& each) { return each.call.call.thread; });
   if (stuck != unreturned.end()) {
     if (stuck->inner_failures.size() < kMostInnerFailures) stuck->inner_failures.push_back(call);
     return;
@@ -69,11 +71,14 @@ void Replay::take_nested_failure(const read::Call& call, const ThreadHistory& th
     return;
   }
   Incident& incident = *thread.failing;
-  if (!incident.first.call.is(incident.latest()) || incident.inner_failures.size() == kMostInnerFailures)
+  if (!incident.first.call.is(incident.latest()) ||
+      incident.inner_failures.size() == kMostInnerFailures)
     return;
   incident.inner_failures.push_back(call);
-  if (incident.explained.reason.confidence != Confidence::kConfirmed || incident.explained.is_only_the_status)
-    incident.explained = explain_failure({incident.latest(), model, ending_, symbols_, incident.inner_failures});
+  if (incident.explained.reason.confidence != Confidence::kConfirmed ||
+      incident.explained.is_only_the_status)
+    incident.explained =
+        explain_failure({incident.latest(), model, ending_, symbols_, incident.inner_failures});
 }
 
 void Replay::take_success(const Operation& call, ThreadHistory& thread) {
@@ -82,13 +87,15 @@ void Replay::take_success(const Operation& call, ThreadHistory& thread) {
     const Attempt success = Attempt::of(call, model.objects());
     std::erase_if(watched, [&](Incident* incident) { return settle(*incident, success); });
   }
-  // A null buffer is a legal argument, so no later call need fail. But it shows that the next buffer
-  // was another one, not a second try.
+  // A null buffer is a legal argument, so no later call need fail. But it shows that the next
+  // buffer was another one, not a second try.
   if (doubtful_buffer_ != nullptr && call.thread == doubtful_buffer_->latest().thread) {
-    if (passes_null_buffer(call, model.objects())) doubtful_buffer_->recovery = Recovery::kDisproved;
+    if (passes_null_buffer(call, model.objects()))
+      doubtful_buffer_->recovery = Recovery::kDisproved;
     if (call.role() == Role::kLaunches) doubtful_buffer_ = nullptr;
   }
-  if (call.role() == Role::kLaunches || call.role() == Role::kBuilds) thread.trials.add(call, model.objects());
+  if (call.role() == Role::kLaunches || call.role() == Role::kBuilds)
+    thread.trials.add(call, model.objects());
   if (call.signature->is_work()) {
     thread.work_ns = call.start_ns;
     did_work = true;
@@ -116,14 +123,17 @@ bool Replay::settle(Incident& incident, const Attempt& success) {
   if (recovery == Recovery::kDisproved) return false;
   if (recovery == Recovery::kUnlikely) {
     const bool is_same = success.call.kernel == failure.kernel;
-    doubt(incident, is_same ? "The same call succeeded later, but that looks like the next round of a loop, not a retry"
-                            : "Another kernel then ran over the same range, and may have stood in for it");
+    doubt(incident,
+          is_same ? "The same call succeeded later, but that looks like the next round of a loop, "
+                    "not a retry"
+                  : "Another kernel then ran over the same range, and may have stood in for it");
     return is_same;
   }
   incident.recovery = recovery;
   incident.retry = success.call;
   incident.open_count = 0;
-  if (recovery == Recovery::kLikely && failure.signature->size_parameter >= 0) doubtful_buffer_ = &incident;
+  if (recovery == Recovery::kLikely && failure.signature->size_parameter >= 0)
+    doubtful_buffer_ = &incident;
   return true;
 }
 
@@ -160,15 +170,18 @@ void Replay::take_failure(const Operation& call, ThreadHistory& thread) {
 
 void Replay::open_incident(Incident& incident, const ThreadHistory& thread) {
   const Operation& call = incident.latest();
-  const bool is_near_end = call.number + kAlwaysExplained >= model.process().threads().at(call.thread).next_call;
+  const bool is_near_end =
+      call.number + kAlwaysExplained >= model.process().threads().at(call.thread).next_call;
   // Skipping leaves an older failure of the same kind, with its own explanation, to stand for it.
-  if (incident.count > kAlwaysExplained && !std::has_single_bit(incident.count) && !is_near_end) return;
+  if (incident.count > kAlwaysExplained && !std::has_single_bit(incident.count) && !is_near_end)
+    return;
   incident.first = model.in_context(call);
   incident.is_a_trial = thread.trials.has_others_like(incident.attempt);
   incident.inner_failures.clear();
   incident.explained = explain_failure(case_of(call));
   Link link = find_cause(case_of(call), incidents);
-  if (link.cause == nullptr) link = find_source_of_zero(case_of(call), incident.explained.reason, thread.work_ns, incidents);
+  if (link.cause == nullptr)
+    link = find_source_of_zero(case_of(call), incident.explained.reason, thread.work_ns, incidents);
   for (const Incident* earlier = link.cause; earlier != nullptr; earlier = earlier->link.cause) {
     if (earlier == &incident) link = {};
   }
@@ -177,8 +190,11 @@ void Replay::open_incident(Incident& incident, const ThreadHistory& thread) {
 
 void Replay::take_unreturned(const Operation& call) {
   if (unreturned.size() == kMostUnreturned && call.thread != ending_.thread) return;
-  unreturned.push_back({model.in_context(call), site_of(call).longest_ns, explain_unreturned(case_of(call)),
-                        find_cause(case_of(call), incidents), {}});
+  unreturned.push_back({model.in_context(call),
+                        site_of(call).longest_ns,
+                        explain_unreturned(case_of(call)),
+                        find_cause(case_of(call), incidents),
+                        {}});
 }
 
 void Replay::doubt_across_gaps() {
@@ -188,10 +204,12 @@ void Replay::doubt_across_gaps() {
   for (Incident& incident : incidents) {
     const Operation& call = incident.latest();
     const ThreadHistory& thread = threads[call.thread];
-    const bool has_gap = may_be_anywhere || thread.last_gap_ns > call.start_ns ||
-                         (process.has_gaps() && thread.next_number < process.threads().at(call.thread).next_call);
+    const bool has_gap =
+        may_be_anywhere || thread.last_gap_ns > call.start_ns ||
+        (process.has_gaps() && thread.next_number < process.threads().at(call.thread).next_call);
     if (has_gap && incident.recovery == Recovery::kDisproved && call.fault == nullptr)
-      doubt(incident, "Some later calls are missing from the trace, so a retry cannot be ruled out");
+      doubt(incident,
+            "Some later calls are missing from the trace, so a retry cannot be ruled out");
   }
 }
 

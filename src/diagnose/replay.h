@@ -52,7 +52,9 @@ class Replay {
     uint64_t longest_ns = 0;
   };
 
-  [[nodiscard]] Case case_of(const model::Operation& call) const { return {call, model, ending_, symbols_}; }
+  [[nodiscard]] Case case_of(const model::Operation& call) const {
+    return {call, model, ending_, symbols_};
+  }
   [[nodiscard]] CallSite site_of(const read::Call& call) const {
     return call.stack_id < sites_.size() ? sites_[call.stack_id] : CallSite{};
   }
@@ -67,10 +69,10 @@ class Replay {
 
   const read::Ending& ending_;
   symbols::Symbolizer& symbols_;
-  std::vector<Purpose> purposes_;  // By signature.
+  std::vector<Purpose> purposes_;                // By signature.
   std::vector<std::vector<Incident*>> watched_;  // By purpose.
   std::map<Key, Incident*> by_key_;
-  std::vector<CallSite> sites_;           // By stack.
+  std::vector<CallSite> sites_;          // By stack.
   Incident* doubtful_buffer_ = nullptr;  // It failed, and the next one may have been its retry.
 };
 

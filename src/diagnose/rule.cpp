@@ -16,9 +16,12 @@ std::vector<std::pair<std::string_view, Rule>>& registry() {
 }
 
 template <class Check, class Subject>
-std::optional<Explained> first_answer(Check Rule::* check, const Subject& subject, api::Family family = {}) {
+std::optional<Explained> first_answer(Check Rule::* check, const Subject& subject,
+                                      api::Family family = {}) {
   for (const Rule& rule : all_rules()) {
-    if (rule.*check == nullptr || (family != api::Family{} && rule.family != api::Family{} && rule.family != family)) continue;
+    if (rule.*check == nullptr ||
+        (family != api::Family{} && rule.family != api::Family{} && rule.family != family))
+      continue;
     if (Verdict reason = (rule.*check)(subject))
       return Explained{std::string(rule.id), std::move(*reason), rule.priority};
   }
@@ -45,7 +48,9 @@ RuleSet::RuleSet(api::Family family, Priority priority, std::initializer_list<Ru
 std::span<const Rule> all_rules() {
   static const std::vector<Rule> kSorted = [] {
     // By name within a priority, so that the order of linking never changes a diagnosis.
-    std::ranges::stable_sort(registry(), {}, [](const auto& entry) { return std::pair(entry.second.priority, entry.first); });
+    std::ranges::stable_sort(registry(), {}, [](const auto& entry) {
+      return std::pair(entry.second.priority, entry.first);
+    });
     std::vector<Rule> rules;
     for (const auto& [set, rule] : registry()) rules.push_back(rule);
     return rules;
@@ -54,7 +59,10 @@ std::span<const Rule> all_rules() {
 }
 
 Reason wrong(api::Key parameter, std::string label, std::string why, std::string help) {
-  return {.why = std::move(why), .help = std::move(help), .marked = parameter, .label = std::move(label)};
+  return {.why = std::move(why),
+          .help = std::move(help),
+          .marked = parameter,
+          .label = std::move(label)};
 }
 
 Reason likely(Reason reason) {
@@ -68,7 +76,9 @@ std::string describe(const read::Call& call, symbols::Symbolizer& symbols) {
 }
 
 std::string describe_kernel(std::string_view symbol) {
-  return symbol.empty() ? "the kernel" : "kernel " + model::quoted(symbols::without_signature(symbols::demangle(symbol)));
+  return symbol.empty()
+             ? "the kernel"
+             : "kernel " + model::quoted(symbols::without_signature(symbols::demangle(symbol)));
 }
 
 const read::Call* Case::failure_with(api::Statuses names) const {
@@ -76,14 +86,20 @@ const read::Call* Case::failure_with(api::Statuses names) const {
 }
 
 const read::Call* Case::failure_with(Word status_class) const {
-  return first_failure(*this, [&](const read::Call& each) { return each.status_has({status_class}); });
+  return first_failure(*this,
+                       [&](const read::Call& each) { return each.status_has({status_class}); });
 }
 
 model::DeviceMemory Case::memory_held(const std::function<bool(const model::Object&)>& fits) const {
   model::DeviceMemory::Describe by_line;
   // A framework reaches the allocator from one Python line by many paths.
   if (process().fact("python")) by_line = [&](const read::Call& each) { return describe(each); };
-  return model::DeviceMemory::of(model.objects(), [&](const model::Object& each) { return each.created.signature->family == call.family() && fits(each); }, by_line);
+  return model::DeviceMemory::of(
+      model.objects(),
+      [&](const model::Object& each) {
+        return each.created.signature->family == call.family() && fits(each);
+      },
+      by_line);
 }
 
 std::string Case::arguments() const {
@@ -116,27 +132,29 @@ std::string status_rule_id(std::string_view status_name) {
 }
 
 Explained explain_failure(const Case& failure) {
-  if (auto explained = first_answer(&Rule::failed, failure, failure.call.family())) return std::move(*explained);
+  if (auto explained = first_answer(&Rule::failed, failure, failure.call.family()))
+    return std::move(*explained);
   const api::Enumerator* status = failure.call.known_status();
   const std::string_view meaning = status == nullptr ? std::string_view() : status->meaning;
   const std::string arguments = failure.arguments();
-  return {
-      status_rule_id(failure.call.status_name()),
-      {.why = fmt::format("{}. The trace does not show more{}{}",
-                          meaning.empty() ? "gputrace does not know what this status means"
-                                          : fmt::format("this status means that {}", meaning),
-                          arguments.empty() ? "" : "; the call had ", arguments),
-       .help = fmt::format("compare the arguments with the manual's list of errors for {}",
-                           failure.call.name())},
- Priority::kLastResort, true};
+  return {status_rule_id(failure.call.status_name()),
+          {.why = fmt::format("{}. The trace does not show more{}{}",
+                              meaning.empty() ? "gputrace does not know what this status means"
+                                              : fmt::format("this status means that {}", meaning),
+                              arguments.empty() ? "" : "; the call had ", arguments),
+           .help = fmt::format("compare the arguments with the manual's list of errors for {}",
+                               failure.call.name())},
+          Priority::kLastResort,
+          true};
 }
 
 std::optional<Explained> explain_unreturned(const Case& unreturned) {
-  std::optional<Explained> explained = first_answer(&Rule::never_returned, unreturned, unreturned.call.family());
-  if (!explained || explained->rule != "died-inside-call" )
-    return explained;
+  std::optional<Explained> explained =
+      first_answer(&Rule::never_returned, unreturned, unreturned.call.family());
+  if (!explained || explained->rule != "died-inside-call") return explained;
   // An argument that one driver refuses crashes another.
-  const std::optional<Explained> refusal = first_answer(&Rule::failed, unreturned, unreturned.call.family());
+  const std::optional<Explained> refusal =
+      first_answer(&Rule::failed, unreturned, unreturned.call.family());
   return refusal && refusal->reason.confidence == Confidence::kConfirmed ? refusal : explained;
 }
 

@@ -17,15 +17,15 @@ enum class Confidence { kConfirmed, kLikely };
 struct Reason {
   Confidence confidence = Confidence::kConfirmed;
   std::string why = {};  // Whole by itself: it holds the values, names and limits that it rests on.
-  std::string help = {};                     // The next step.
-  api::Key marked = {};              // The parameter to underline,
-  std::string label = {};                    // and what to write under it.
-  std::vector<api::Key> shown = {};  // The parameters worth showing; all, if empty.
-  std::vector<std::string> excerpt = {};     // Lines to quote, such as a compiler's.
-  std::optional<read::Call> blames = {};     // If the call that failed is only the messenger.
-  std::vector<read::Call> suspects = {};     // If one of several calls is to blame.
-  bool is_always_a_fault = false;            // Even if no work was lost and the program went on.
-  bool is_a_mistake = false;  // No program does this to see what is there.
+  std::string help = {};                  // The next step.
+  api::Key marked = {};                   // The parameter to underline,
+  std::string label = {};                 // and what to write under it.
+  std::vector<api::Key> shown = {};       // The parameters worth showing; all, if empty.
+  std::vector<std::string> excerpt = {};  // Lines to quote, such as a compiler's.
+  std::optional<read::Call> blames = {};  // If the call that failed is only the messenger.
+  std::vector<read::Call> suspects = {};  // If one of several calls is to blame.
+  bool is_always_a_fault = false;         // Even if no work was lost and the program went on.
+  bool is_a_mistake = false;              // No program does this to see what is there.
   bool is_only_a_messenger = false;  // The call that failed is no culprit, even if none is known.
 };
 
@@ -58,13 +58,20 @@ struct Case {
   // The call, or else one inside it, that failed so; null if there is none.
   [[nodiscard]] const read::Call* failure_with(api::Statuses names) const;
   [[nodiscard]] const read::Call* failure_with(Word status_class) const;
-  [[nodiscard]] bool died_inside() const { return !call.failed() && ending.thread == call.thread && ending.is_own_doing(); }
+  [[nodiscard]] bool died_inside() const {
+    return !call.failed() && ending.thread == call.thread && ending.is_own_doing();
+  }
   // For a reason that rests on what the trace does not have.
-  [[nodiscard]] Confidence if_nothing_was_missed() const { return confirmed_if(model.saw_everything()); }
+  [[nodiscard]] Confidence if_nothing_was_missed() const {
+    return confirmed_if(model.saw_everything());
+  }
   [[nodiscard]] std::string kernel() const { return describe_kernel(call.kernel); }
-  [[nodiscard]] std::string describe(const read::Call& other) const { return diagnose::describe(other, symbols); }
+  [[nodiscard]] std::string describe(const read::Call& other) const {
+    return diagnose::describe(other, symbols);
+  }
   // The live memory of the call's family that fits.
-  [[nodiscard]] model::DeviceMemory memory_held(const std::function<bool(const model::Object&)>& fits) const;
+  [[nodiscard]] model::DeviceMemory memory_held(
+      const std::function<bool(const model::Object&)>& fits) const;
   // "a = 1 and b = 2"
   [[nodiscard]] std::string arguments() const;
 };
@@ -102,8 +109,6 @@ struct Rule {
   api::Family family = {};  // These two are its set's.
   Priority priority = {};
 };
-
-
 
 // One of these at namespace scope adds a file's rules to the program. They see only the calls of
 // their family; with none, every call.

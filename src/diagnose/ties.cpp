@@ -1,6 +1,7 @@
 #include "diagnose/ties.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "diagnose/thresholds.h"
 
@@ -11,10 +12,13 @@ using symbols::Frame;
 using symbols::Frames;
 
 bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != std::string_view::npos; });
+  return std::ranges::any_of(parts,
+                             [&](auto part) { return text.find(part) != std::string_view::npos; });
 }
 
-bool is_foreign_call(const Frame& frame) { return has_any(frame.module, {"/_ctypes.", "/_cffi_backend.", "/libffi"}); }
+bool is_foreign_call(const Frame& frame) {
+  return has_any(frame.module, {"/_ctypes.", "/_cffi_backend.", "/libffi"});
+}
 
 // The function that chose to make a call. From Python, a thin binding makes no choices.
 Frames::const_iterator caller_in(const Frames& frames) {
@@ -24,13 +28,15 @@ Frames::const_iterator caller_in(const Frames& frames) {
   const auto depth = std::count_if(native, python, [](const Frame& frame) {
     return !frame.inlined && !frame.is_interpreter && !is_foreign_call(frame);
   });
-  return std::cmp_less_equal(depth, kMostBindingFrames) && (depth == 0 || !symbols::base_name(native->module).starts_with("lib"))
+  return std::cmp_less_equal(depth, kMostBindingFrames) &&
+                 (depth == 0 || !symbols::base_name(native->module).starts_with("lib"))
              ? python
              : native;
 }
 
 bool is_same_line(const Frame* one, const Frame* other) {
-  return one != nullptr && other != nullptr && one->file == other->file && one->line == other->line &&
+  return one != nullptr && other != nullptr && one->file == other->file &&
+         one->line == other->line &&
          (!one->file.empty() || (one->module == other->module && one->offset == other->offset));
 }
 
@@ -64,32 +70,40 @@ const Frame* caller_on(const Frames& call, const Frames& later) {
   }
   if (others.size() < outer.size()) return nullptr;
   const auto own = others.end() - static_cast<ptrdiff_t>(outer.size());
-  const bool is_same = (*own)->module == caller->module && (*own)->function == caller->function &&
-                       std::equal(own + 1, others.end(), outer.begin() + 1, [](const Frame* one, const Frame& other) {
-                         return is_same_line(one, &other);
-                       });
+  const bool is_same =
+      (*own)->module == caller->module && (*own)->function == caller->function &&
+      std::equal(own + 1, others.end(), outer.begin() + 1,
+                 [](const Frame* one, const Frame& other) { return is_same_line(one, &other); });
   return is_same ? *own : nullptr;
 }
 
 bool was_raised(const Frames& call) {
   const auto caller = caller_in(call);
-  return caller != call.end() && caller->is_python && std::none_of(call.begin(), caller, is_foreign_call);
+  return caller != call.end() && caller->is_python &&
+         std::none_of(call.begin(), caller, is_foreign_call);
 }
 
 bool is_in_test(const Frames& call) {
   return std::ranges::any_of(call, [](const Frame& frame) {
-    return frame.is_python ? has_any(frame.file, {"/unittest/case.py", "/_pytest/", "/doctest.py"})
-                           : std::ranges::any_of(std::array{"testing::Test::Run", "Catch::", "doctest::", "boost::unit_test::"},
-                                                 [&](const char* name) { return frame.function.starts_with(name); });
+    return frame.is_python
+               ? has_any(frame.file, {"/unittest/case.py", "/_pytest/", "/doctest.py"})
+               : std::ranges::any_of(
+                     std::array{"testing::Test::Run", "Catch::", "doctest::", "boost::unit_test::"},
+                     [&](const char* name) { return frame.function.starts_with(name); });
   });
 }
 
 Ties::Ties(const read::Ending& ending, std::string_view last_line, symbols::Symbolizer& symbols)
-    : ending_(ending), symbols_(symbols), exception_(Exception::of(ending)), words_(ending, last_line) {
+    : ending_(ending),
+      symbols_(symbols),
+      exception_(Exception::of(ending)),
+      words_(ending, last_line) {
   if (has_trouble()) frames_ = symbols.frames(*ending.process, ending.stack);
 }
 
-bool Ties::has_trouble() const { return exception_ || (ending_.is_bad() && ending_.is_own_doing()); }
+bool Ties::has_trouble() const {
+  return exception_ || (ending_.is_bad() && ending_.is_own_doing());
+}
 
 bool Ties::was_ended_by_caller(const read::Value& stack) const {
   if (!exception_ && !ending_.gave_up()) return false;
@@ -97,24 +111,29 @@ bool Ties::was_ended_by_caller(const read::Value& stack) const {
   const auto caller = caller_in(call);
   if (caller == call.end()) return false;
   // The outermost function returned the exit status.
-  if (ending_.kind == read::Ending::Kind::kExit && !exception_ && is_only_start_up(caller + 1, call.end()) &&
-      is_only_start_up(frames_.begin(), frames_.end()))
+  if (ending_.kind == read::Ending::Kind::kExit && !exception_ &&
+      is_only_start_up(caller + 1, call.end()) && is_only_start_up(frames_.begin(), frames_.end()))
     return true;
   const Frame* check = caller_on(call, frames_);
   if (exception_ && exception_->language == "python") {
-    // An exception with a reason of its own is about that. These are what a check raises by hand, or
-    // meets in an empty list of devices.
+    // An exception with a reason of its own is about that. These are what a check raises by hand,
+    // or meets in an empty list of devices.
     const std::string& type = exception_->type;
-    if (type == "AssertionError" && is_same_line(symbols::users_frame(call), symbols::users_frame(frames_))) return true;
+    if (type == "AssertionError" &&
+        is_same_line(symbols::users_frame(call), symbols::users_frame(frames_)))
+      return true;
     return check != nullptr && is_near(*caller, *check) &&
-           (exception_->text.empty() || exception_->text == "list index out of range" || type == "Exception" ||
-            type == "RuntimeError" || type == "SystemExit");
+           (exception_->text.empty() || exception_->text == "list index out of range" ||
+            type == "Exception" || type == "RuntimeError" || type == "SystemExit");
   }
-  if (check == nullptr || (exception_ && has_any(exception_->type, {"filesystem_error", "ios_base::failure", "__ios_failure"})))
+  if (check == nullptr ||
+      (exception_ &&
+       has_any(exception_->type, {"filesystem_error", "ios_base::failure", "__ios_failure"})))
     return false;
   // An assertion with a condition may be about anything, unless it stands right after the call.
   const std::string_view condition = ending_.details["text"].text();
-  const bool is_constant = condition.starts_with('0') || condition.starts_with("false") || condition.starts_with("!\"");
+  const bool is_constant =
+      condition.starts_with('0') || condition.starts_with("false") || condition.starts_with("!\"");
   return ending_.kind != read::Ending::Kind::kAssertion || is_constant || is_near(*caller, *check);
 }
 
@@ -124,7 +143,8 @@ Tie Ties::of(const read::Call& failure) const {
   if (names_call || words_.names_subject(failure)) {
     const Frames call = symbols_.frames(failure);
     const Frame* line = symbols::users_frame(call);
-    if (line != nullptr && line->is_python && is_same_line(line, symbols::users_frame(frames_))) return Tie::kRaisedThere;
+    if (line != nullptr && line->is_python && is_same_line(line, symbols::users_frame(frames_)))
+      return Tie::kRaisedThere;
     return names_call ? Tie::kNamesCall : Tie::kNamesSubject;
   }
   const bool is_same_thread = ending_.thread == failure.thread;

@@ -22,7 +22,9 @@ void add_lines(std::string_view speaker, std::string_view text, std::vector<std:
 
 void add_notes(const read::Call& call, std::vector<std::string>& lines) {
   for (const read::Value& text : call.notes().all("vendor_text"))
-    add_lines(api::is(call.signature->library, Word::kLayered) ? call.signature->library->title : "the driver", text.text(), lines);
+    add_lines(api::is(call.signature->library, Word::kLayered) ? call.signature->library->title
+                                                               : "the driver",
+              text.text(), lines);
 }
 
 }  // namespace

@@ -27,11 +27,15 @@ std::string mistake_in(const Incident& incident) {
 bool have_one_cause(const Incident& one, const Incident& other) {
   if (one.explained.rule != other.explained.rule) return false;
   // What is wrong with the machine is wrong for every call.
-  if (one.explained.priority == Priority::kInstallation || one.latest().status_has({Word::kNoMemory})) return true;
-  const bool is_same_call = one.latest().name() == other.latest().name() && one.latest().status == other.latest().status;
+  if (one.explained.priority == Priority::kInstallation ||
+      one.latest().status_has({Word::kNoMemory}))
+    return true;
+  const bool is_same_call =
+      one.latest().name() == other.latest().name() && one.latest().status == other.latest().status;
   return one.explained.reason.why == other.explained.reason.why
              ? is_same_call || !one.explained.is_only_the_status
-             : is_same_call && (one.latest().stack_id == other.latest().stack_id || mistake_in(one) == mistake_in(other));
+             : is_same_call && (one.latest().stack_id == other.latest().stack_id ||
+                                mistake_in(one) == mistake_in(other));
 }
 
 // Why a failure may be the one that the program died of, from the weakest reason up.
@@ -48,16 +52,22 @@ enum class Weight {
 
 class Judge {
  public:
-  Judge(const read::Process& process, const Ending& ending, std::string_view last_line, symbols::Symbolizer& symbols)
-      : replay_(process, ending, symbols), ending_(ending), symbols_(symbols), ties_(ending, last_line, symbols) {}
+  Judge(const read::Process& process, const Ending& ending, std::string_view last_line,
+        symbols::Symbolizer& symbols)
+      : replay_(process, ending, symbols),
+        ending_(ending),
+        symbols_(symbols),
+        ties_(ending, last_line, symbols) {}
 
   void decide(Diagnosis& diagnosis) {
     uint64_t progress_ns = 0;
     for (const auto& [number, thread] : replay_.threads) {
-      if (ending_.thread == 0 || number == ending_.thread) progress_ns = std::max(progress_ns, thread.progress_ns);
+      if (ending_.thread == 0 || number == ending_.thread)
+        progress_ns = std::max(progress_ns, thread.progress_ns);
     }
-    const Outcome outcome{replay_.model, ending_, symbols_, ties_,
-                          replay_.last_call ? &*replay_.last_call : nullptr, progress_ns};
+    const Outcome outcome{
+        replay_.model, ending_, symbols_, ties_, replay_.last_call ? &*replay_.last_call : nullptr,
+        progress_ns};
     for (const Unreturned& stuck : replay_.unreturned) blame_unreturned(stuck, diagnosis);
     if (!ending_is_explained()) blame_fatal_failure();
     if (!ending_is_explained()) blame_outcome(outcome);
@@ -72,32 +82,39 @@ class Judge {
   }
 
  private:
-  [[nodiscard]] bool ending_is_explained() const { return std::ranges::any_of(findings_, &Finding::led_to_ending); }
+  [[nodiscard]] bool ending_is_explained() const {
+    return std::ranges::any_of(findings_, &Finding::led_to_ending);
+  }
 
   // A notebook outlives one failure after another, and its user is asking about the latest.
   [[nodiscard]] bool is_live_session() const {
     return ending_.kind == Ending::Kind::kRunning && replay_.model.process().fact("python");
   }
 
-  [[nodiscard]] const ThreadHistory& thread_of(const Call& call) const { return replay_.threads.at(call.thread); }
+  [[nodiscard]] const ThreadHistory& thread_of(const Call& call) const {
+    return replay_.threads.at(call.thread);
+  }
 
   // Whether it deserves a finding however the program ended.
   [[nodiscard]] bool is_fault(const Incident& incident) const {
     const Operation& call = incident.latest();
     const bool has_cause = incident.link.cause != nullptr;
     if (!incident.is_open()) return false;
-    if (call.fault != nullptr || (!has_cause && incident.explained.reason.is_always_a_fault)) return true;
+    if (call.fault != nullptr || (!has_cause && incident.explained.reason.is_always_a_fault))
+      return true;
     if (!loses_work(call) || (!has_cause && call.has(Word::kOptional))) return false;
     // A tuner tries many variants from one call site, and its last may well fail.
     const Incident& root = incident.root();
     const Role role = root.latest().role();
-    const bool is_sweep = (role == Role::kLaunches || role == Role::kBuilds) && (root.is_a_trial || (root.retry && incident.retry));
+    const bool is_sweep = (role == Role::kLaunches || role == Role::kBuilds) &&
+                          (root.is_a_trial || (root.retry && incident.retry));
     return !is_sweep || ties_.has_trouble();
   }
 
   // Whether the program knew of the failure, and lived with it or wanted it.
   [[nodiscard]] bool was_handled(const Incident& incident) const {
-    if (ending_.kind == Ending::Kind::kRunning || ties_.of(incident.latest()) >= Tie::kNamesSubject) return false;
+    if (ending_.kind == Ending::Kind::kRunning || ties_.of(incident.latest()) >= Tie::kNamesSubject)
+      return false;
     const symbols::Frames frames = symbols_.frames(incident.latest());
     const bool passed = ending_.kind == Ending::Kind::kExit && !ending_.is_bad();
     if (passed && is_in_test(frames)) return true;
@@ -105,7 +122,8 @@ class Judge {
     const std::optional<Exception>& later = ties_.exception();
     // These are what a missing object, or a wrong result, leads to.
     return later ? later->type != "AssertionError" && later->type != "NameError" &&
-                       later->type != "UnboundLocalError" && later->text.find("NoneType") == std::string::npos
+                       later->type != "UnboundLocalError" &&
+                       later->text.find("NoneType") == std::string::npos
                  : passed;
   }
 
@@ -115,20 +133,34 @@ class Judge {
     const Operation& call = incident.latest();
     const ThreadHistory& thread = thread_of(call);
     if (tie >= Tie::kNamesCall) return tie == Tie::kRaisedThere ? kRaisedThere : kNamesCall;
-    // Programs often make several objects and then check them all, so the next one looks like a retry.
+    // Programs often make several objects and then check them all, so the next one looks like a
+    // retry.
     if (incident.recovery == Recovery::kLikely) {
-      const bool backed_off = incident.retry->number_of(incident.retry->clause(Word::kCreates)[Word::kBytes]) < call.size_bytes;
-      const bool gave_up = ending_.gave_up() && (tie != Tie::kNone || (!ties_.exception() && !backed_off));
-      return gave_up && loses_work(call) && thread.work_ns < call.start_ns && call.thread == ending_.thread ? kDoubtfulRetry : kNone;
+      const bool backed_off =
+          incident.retry->number_of(incident.retry->clause(Word::kCreates)[Word::kBytes]) <
+          call.size_bytes;
+      const bool gave_up =
+          ending_.gave_up() && (tie != Tie::kNone || (!ties_.exception() && !backed_off));
+      return gave_up && loses_work(call) && thread.work_ns < call.start_ns &&
+                     call.thread == ending_.thread
+                 ? kDoubtfulRetry
+                 : kNone;
     }
-    if (thread.progress_ns > call.start_ns || (ending_.thread != 0 && call.thread != ending_.thread && tie == Tie::kNone)) return kNone;
-    if (call.fault != nullptr || loses_work(call) || (&incident.root() != &incident && loses_work(incident.root().latest())))
+    if (thread.progress_ns > call.start_ns ||
+        (ending_.thread != 0 && call.thread != ending_.thread && tie == Tie::kNone))
+      return kNone;
+    if (call.fault != nullptr || loses_work(call) ||
+        (&incident.root() != &incident && loses_work(incident.root().latest())))
       return was_handled(incident) || (ties_.exception() && tie == Tie::kNone) ? kNone : kLostWork;
     // A walk through the platforms has what it was looking for.
-    if (!incident.root().routine.empty() || (incident.site_had_succeeded && call.status_has({Word::kNotFound}))) return kNone;
+    if (!incident.root().routine.empty() ||
+        (incident.site_had_succeeded && call.status_has({Word::kNotFound})))
+      return kNone;
     const bool is_clean_up = call.effect() == Effect::kReleases;
-    if (tie != Tie::kNone) return is_clean_up ? kLastFailure : tie == Tie::kNamesSubject ? kNamesSubject : kSameFunction;
-    return !is_probe(call) && !is_clean_up && ending_.gave_up() && !ties_.exception() ? kLastFailure : kNone;
+    if (tie != Tie::kNone)
+      return is_clean_up ? kLastFailure : tie == Tie::kNamesSubject ? kNamesSubject : kSameFunction;
+    return !is_probe(call) && !is_clean_up && ending_.gave_up() && !ties_.exception() ? kLastFailure
+                                                                                      : kNone;
   }
 
   void blame_fatal_failure() {
@@ -142,7 +174,9 @@ class Judge {
       // Of lost work, the first is the cause and the rest are clean-up. Of the others, the last had
       // the last word.
       const uint64_t start_ns = incident.latest().start_ns;
-      if (const std::pair rank(weight, weight == kLostWork || weight == kDoubtfulRetry ? ~start_ns : start_ns); rank > best) {
+      if (const std::pair rank(
+              weight, weight == kLostWork || weight == kDoubtfulRetry ? ~start_ns : start_ns);
+          rank > best) {
         best = rank;
         fatal = &incident;
       }
@@ -151,7 +185,8 @@ class Judge {
     Finding& finding = finding_for(*fatal);
     finding.led_to_ending = true;
     const bool is_sure = best.first >= kLostWork || finding.reason.is_always_a_fault ||
-                         (best.first > kLastFailure && (finding.reason.is_a_mistake || !is_probe(fatal->root().latest())));
+                         (best.first > kLastFailure &&
+                          (finding.reason.is_a_mistake || !is_probe(fatal->root().latest())));
     if (!is_sure) finding.reason.confidence = Confidence::kLikely;
     is_settled_ = best.first > kLostWork;
   }
@@ -162,8 +197,10 @@ class Judge {
     finding.reason = explained.reason;
     finding.ending = ending_;
     if (!explained.reason.is_only_a_messenger) finding.culprit = std::move(culprit);
-    if (explained.reason.blames) finding.culprit = replay_.model.in_context(*explained.reason.blames);
-    for (const Call& suspect : explained.reason.suspects) finding.suspects.push_back(replay_.model.in_context(suspect));
+    if (explained.reason.blames)
+      finding.culprit = replay_.model.in_context(*explained.reason.blames);
+    for (const Call& suspect : explained.reason.suspects)
+      finding.suspects.push_back(replay_.model.in_context(suspect));
     finding.time_ns = finding.culprit ? finding.culprit->call.start_ns : ending_.time_ns;
     return finding;
   }
@@ -174,13 +211,16 @@ class Judge {
     const Call& call = root.first.call;
     bool is_unknown = root.recovery == Recovery::kUnlikely && !reason.is_always_a_fault;
     if (is_unknown) reason.why += fmt::format(". {}", root.doubt);
-    for (const Incident* step = &symptom; step != &root; step = step->link.cause) is_unknown = is_unknown || !step->link.is_proved;
+    for (const Incident* step = &symptom; step != &root; step = step->link.cause)
+      is_unknown = is_unknown || !step->link.is_proved;
     // The failure behind a null, a zero or a bare status may be among the missing calls.
-    const bool may_be_a_symptom = root.explained.is_only_the_status || root.explained.priority == Priority::kHandles ||
+    const bool may_be_a_symptom = root.explained.is_only_the_status ||
+                                  root.explained.priority == Priority::kHandles ||
                                   std::ranges::count(call[reason.marked].handles(), 0) != 0;
     is_unknown = is_unknown || (may_be_a_symptom && thread_of(call).first_gap_ns <= call.start_ns);
     // A test that failed may have wanted this failure, and failed at something else.
-    if (is_unknown || (ties_.of(call) < Tie::kNamesCall && !reason.is_always_a_fault && is_in_test(symbols_.frames(call))))
+    if (is_unknown || (ties_.of(call) < Tie::kNamesCall && !reason.is_always_a_fault &&
+                       is_in_test(symbols_.frames(call))))
       reason.confidence = Confidence::kLikely;
   }
 
@@ -188,13 +228,15 @@ class Judge {
   Finding& finding_for(const Incident& symptom) {
     const Incident& root = symptom.root();
     if (const auto known = by_root_.find(&root); known != by_root_.end()) return *known->second;
-    const auto same = std::ranges::find_if(by_root_, [&](const auto& entry) { return have_one_cause(*entry.first, root); });
+    const auto same = std::ranges::find_if(
+        by_root_, [&](const auto& entry) { return have_one_cause(*entry.first, root); });
     const uint64_t count = std::max<uint64_t>(root.open_count, 1);
     if (same != by_root_.end()) {
       Finding& finding = *same->second;
       finding.count += count;
       const bool is_earlier = root.first.call.start_ns < finding.time_ns;
-      if (is_earlier != is_live_session() && finding.culprit && !finding.reason.blames && !(finding.led_to_ending && is_settled_)) {
+      if (is_earlier != is_live_session() && finding.culprit && !finding.reason.blames &&
+          !(finding.led_to_ending && is_settled_)) {
         finding.culprit = root.first;
         finding.time_ns = root.first.call.start_ns;
         finding.inner_failures = root.inner_failures;
@@ -222,9 +264,12 @@ class Judge {
   }
 
   // A kernel that crashed on a null buffer is itself only a symptom.
-  Finding* add_unless_symptom(const Explained& explained, std::optional<model::CallInContext> culprit) {
+  Finding* add_unless_symptom(const Explained& explained,
+                              std::optional<model::CallInContext> culprit) {
     const std::optional<Call>& launch = explained.reason.blames;
-    const Link link = launch ? find_cause_of_null_argument(*launch, replay_.model.objects(), replay_.incidents) : Link{};
+    const Link link =
+        launch ? find_cause_of_null_argument(*launch, replay_.model.objects(), replay_.incidents)
+               : Link{};
     if (link.cause == nullptr) return &add_finding(explained, std::move(culprit));
     blame_link(link, *launch);
     return nullptr;
@@ -234,7 +279,8 @@ class Judge {
     const Call& call = stuck.call.call;
     const bool died_inside = ending_.thread == call.thread && ending_.is_own_doing();
     // A cause that lies in no call needs saying only once, however many threads it struck.
-    if (stuck.explained && stuck.explained->reason.is_only_a_messenger && ending_is_explained()) return;
+    if (stuck.explained && stuck.explained->reason.is_only_a_messenger && ending_is_explained())
+      return;
     if (died_inside && stuck.link.cause != nullptr) return blame_link(stuck.link, call);
     if (!stuck.explained) return;
     const Reason& reason = stuck.explained->reason;
@@ -245,9 +291,12 @@ class Judge {
           waited_ns / kHangFactor <= stuck.longest_ns)
         return;
       if (waited_ns < kShortestHangNs) {
-        if (ending_.kind == Ending::Kind::kSignal && !ending_.is_own_doing() && diagnosis.leads.size() < kMostLeads) {
-          diagnosis.leads.push_back(fmt::format("{} was interrupted: {}. That is too short to call a hang; if it is one, let it run for over a minute.",
-                                                describe(call, symbols_), reason.why));
+        if (ending_.kind == Ending::Kind::kSignal && !ending_.is_own_doing() &&
+            diagnosis.leads.size() < kMostLeads) {
+          diagnosis.leads.push_back(
+              fmt::format("{} was interrupted: {}. That is too short to call a hang; if it is one, "
+                          "let it run for over a minute.",
+                          describe(call, symbols_), reason.why));
         }
         return;
       }
@@ -256,10 +305,11 @@ class Judge {
     if (finding == nullptr) return;
     finding->inner_failures = stuck.inner_failures;
     // A hang with no reason of its own may well follow from work that was lost before it.
-    finding->led_to_ending = died_inside || reason.is_always_a_fault ||
-                             std::ranges::none_of(replay_.incidents, [&](const Incident& incident) {
-                               return is_fault(incident) && incident.latest().start_ns < call.start_ns;
-                             });
+    finding->led_to_ending =
+        died_inside || reason.is_always_a_fault ||
+        std::ranges::none_of(replay_.incidents, [&](const Incident& incident) {
+          return is_fault(incident) && incident.latest().start_ns < call.start_ns;
+        });
   }
 
   void blame_outcome(const Outcome& outcome) {
@@ -271,18 +321,22 @@ class Judge {
   [[nodiscard]] std::string why_harmless(const Incident& incident) const {
     const Operation& call = incident.latest();
     if (!incident.routine.empty()) return std::string(incident.routine);
-    if (incident.recovery == Recovery::kProved) return "the program tried again or another way, and succeeded";
-    if (incident.recovery == Recovery::kLikely) return "the program seems to have tried another way, which succeeded";
+    if (incident.recovery == Recovery::kProved)
+      return "the program tried again or another way, and succeeded";
+    if (incident.recovery == Recovery::kLikely)
+      return "the program seems to have tried another way, which succeeded";
     if (is_fault(incident)) return "the program caught the error and went on";
     if (call.has(Word::kOptional)) return "the program can do without it, and went on";
     if (loses_work(call)) return "one of many configurations tried, of which others worked";
-    return is_probe(call) ? "only a probe, and nothing ties it to the ending" : "the program went on, and no work was lost";
+    return is_probe(call) ? "only a probe, and nothing ties it to the ending"
+                          : "the program went on, and no work was lost";
   }
 
   void account_for(const Incident& incident, Diagnosis& diagnosis) {
     if (const auto blamed = by_root_.find(&incident.root()); blamed != by_root_.end()) {
       if (incident.link.cause != nullptr)
-        blamed->second->consequences.push_back({incident.first.call, incident.link.how, incident.count});
+        blamed->second->consequences.push_back(
+            {incident.first.call, incident.link.how, incident.count});
       return;
     }
     // A stale last error blames a failure that would otherwise be harmless.
@@ -291,12 +345,16 @@ class Judge {
         }))
       return;
     const Operation& call = incident.latest();
-    if (is_fault(incident) && diagnosis.notes.size() < kMostLeads && !is_in_test(symbols_.frames(call))) {
-      diagnosis.notes.push_back("The program caught an error and went on without that work. " + describe_failure(incident, symbols_));
-    } else if (call.status_has({Word::kNoMemory}) && !call.has(Word::kHost) && incident.recovery == Recovery::kLikely) {
+    if (is_fault(incident) && diagnosis.notes.size() < kMostLeads &&
+        !is_in_test(symbols_.frames(call))) {
+      diagnosis.notes.push_back("The program caught an error and went on without that work. " +
+                                describe_failure(incident, symbols_));
+    } else if (call.status_has({Word::kNoMemory}) && !call.has(Word::kHost) &&
+               incident.recovery == Recovery::kLikely) {
       diagnosis.notes.push_back(fmt::format(
           "{} found no device memory, and the program went on. If it did that work on the CPU or "
-          "in smaller pieces, the result is right but came more slowly.", call.name()));
+          "in smaller pieces, the result is right but came more slowly.",
+          call.name()));
     }
     diagnosis.harmless.push_back({incident.first, incident.count, why_harmless(incident)});
   }
@@ -305,11 +363,13 @@ class Judge {
     std::vector<Finding> sorted(findings_.begin(), findings_.end());
     // A finding with a culprit says more than one about the whole process.
     std::ranges::stable_sort(sorted, {}, [&](const Finding& finding) {
-      return std::tuple(!finding.culprit && !finding.reason.is_only_a_messenger, !finding.led_to_ending,
+      return std::tuple(!finding.culprit && !finding.reason.is_only_a_messenger,
+                        !finding.led_to_ending,
                         is_live_session() ? ~finding.time_ns : finding.time_ns);
     });
     for (Finding& finding : sorted) {
-      std::ranges::stable_sort(finding.consequences, {}, [](const Consequence& each) { return each.call.start_ns; });
+      std::ranges::stable_sort(finding.consequences, {},
+                               [](const Consequence& each) { return each.call.start_ns; });
       diagnosis.findings.push_back(std::move(finding));
     }
   }

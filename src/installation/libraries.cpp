@@ -88,10 +88,8 @@ std::vector<FailedLoad> failed_loads(const read::Process& process) {
       return load.name == name || (attempt["error"] && load.name == base_name(name));
     });
     if (same == failed.end())
-      same = failed.insert(same, {name,
-                                  {},
-                                  attempt["stack"],
-                                  process.time_ns(attempt["ticks"].number())});
+      same = failed.insert(
+          same, {name, {}, attempt["stack"], process.time_ns(attempt["ticks"].number())});
     if (attempt["error"]) same->error = attempt["error"].text();
   }
   return failed;

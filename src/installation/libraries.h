@@ -17,7 +17,7 @@ std::vector<Library> gpu_libraries(const read::Process& process);
 struct FailedLoad {
   std::string_view name;
   std::string_view error;  // The loader's words, if the program asked for them.
-  read::Value stack;  // Of the first attempt.
+  read::Value stack;       // Of the first attempt.
   uint64_t time_ns = 0;
 };
 

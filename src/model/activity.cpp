@@ -59,7 +59,8 @@ std::string obstacle(const read::Process& process) {
   }
   if (state == "program_client") return "the program uses CUPTI itself";
   const auto& signatures = process.signatures();
-  if (!signatures.empty() && std::ranges::count(signatures, api::Family::kCuda, &read::Signature::family) == 0)
+  if (!signatures.empty() &&
+      std::ranges::count(signatures, api::Family::kCuda, &read::Signature::family) == 0)
     return "CUPTI is only for CUDA";
   return process.header().pointer_bytes == 8
              ? "CUPTI needs a working CUDA driver, and none started in this process"

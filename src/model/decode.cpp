@@ -120,7 +120,8 @@ class Decoder {
   [[nodiscard]] std::string_view base_of(std::string_view type_name) const {
     const Type* type = api::built_in_catalog().type(type_name, release_);
     if (type == nullptr) return type_name;
-    return type->kind == Type::Kind::kHandle && type->base.empty() ? "ptr" : std::string_view(type->base);
+    return type->kind == Type::Kind::kHandle && type->base.empty() ? "ptr"
+                                                                   : std::string_view(type->base);
   }
 
   // Zero for a struct.

@@ -119,7 +119,8 @@ std::string source_of(const read::Call& creation, const Objects* objects) {
     source += part.text();
     // After a gap, line numbers would be wrong.
     if (part.full_length > part.text().size()) break;
-    if (const Object* input = objects == nullptr ? nullptr : objects->find(operand.type, part.number()))
+    if (const Object* input =
+            objects == nullptr ? nullptr : objects->find(operand.type, part.number()))
       source += '\n' + source_of(input->created);
   }
   return source;
@@ -159,8 +160,7 @@ std::vector<KernelParameter> parameters_of(const read::Call& call, const Objects
   const read::Value count = kernel->facts()["argument_count"];
   std::vector<KernelParameter> found;
   for (KernelDeclaration& declared : kernels_in(source_of(program->created, &objects))) {
-    if (declared.name != kernel->name ||
-        (count && declared.parameters.size() != count.number()))
+    if (declared.name != kernel->name || (count && declared.parameters.size() != count.number()))
       continue;
     if (!found.empty()) return {};
     found = std::move(declared.parameters);

@@ -20,8 +20,8 @@ struct KernelDeclaration {
   std::vector<KernelParameter> parameters;
 };
 
-// Empty unless the program was made from source. Given `objects`, it has the sources of the programs
-// that it was linked from.
+// Empty unless the program was made from source. Given `objects`, it has the sources of the
+// programs that it was linked from.
 std::string source_of(const read::Call& creation, const Objects* objects = nullptr);
 
 std::vector<KernelDeclaration> kernels_in(std::string_view source);

@@ -6,12 +6,15 @@
 
 namespace gputrace::model {
 
-DeviceMemory DeviceMemory::of(const Objects& objects, const std::function<bool(const Object&)>& fits,
+DeviceMemory DeviceMemory::of(const Objects& objects,
+                              const std::function<bool(const Object&)>& fits,
                               const Describe& describe) {
   DeviceMemory memory;
   std::map<std::pair<size_t, std::string_view>, size_t> by_stack;
   std::map<std::string, size_t> by_text;
-  const auto counts = [&](const Object& each) { return each.held_bytes() != 0 && (!fits || fits(each)); };
+  const auto counts = [&](const Object& each) {
+    return each.held_bytes() != 0 && (!fits || fits(each));
+  };
   for (const Object* allocation : objects.live(counts)) {
     const read::Call& call = allocation->created;
     const read::Value stack = call.stack();
@@ -57,14 +60,12 @@ std::optional<Transfer> Transfer::of(const Operation& operation, const Objects& 
   bool from_host = false;
   bool to_host = false;
   for (const Range& range : operation.ranges) {
-    if (range.is_extent_known)
-      transfer.size_bytes = range.size_bytes();
+    if (range.is_extent_known) transfer.size_bytes = range.size_bytes();
     // With unified addressing, the pointer alone says where it is.
     const Object* holder = range.side == Range::Side::kEither ? objects.holder_of(range) : nullptr;
-    const bool is_on_host =
-        range.side == Range::Side::kHost ||
-        (range.side == Range::Side::kEither && range.is_at_pointer() &&
-         (holder == nullptr || holder->released || holder->is_host_memory()));
+    const bool is_on_host = range.side == Range::Side::kHost ||
+                            (range.side == Range::Side::kEither && range.is_at_pointer() &&
+                             (holder == nullptr || holder->released || holder->is_host_memory()));
     (range.is_written ? to_host : from_host) = is_on_host;
   }
   if (from_host) transfer.direction = to_host ? Direction::kOnHost : Direction::kToDevice;

@@ -22,7 +22,8 @@ struct DeviceMemory {
   std::vector<MemorySite> sites;  // The one that holds most comes first.
 
   // Of the live memory that `fits`. Stacks that `describe` gives the same text are one site.
-  static DeviceMemory of(const Objects& objects, const std::function<bool(const Object&)>& fits = {},
+  static DeviceMemory of(const Objects& objects,
+                         const std::function<bool(const Object&)>& fits = {},
                          const Describe& describe = {});
 };
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-
 #include "symbols/names.h"
 
 namespace gputrace::model {
@@ -71,7 +70,8 @@ CallInContext Model::in_context(const Call& call) const {
     if (static_cast<int>(position) == signature.subject || signature.types[position] == nullptr)
       continue;
     const Object* object = objects_.find(signature.types[position], call.input(position).number());
-    if (object != nullptr && object->described && object->described->signature->role != Role::kBuilds)
+    if (object != nullptr && object->described &&
+        object->described->signature->role != Role::kBuilds)
       seen.descriptors.emplace_back(position, *object->described);
   }
   return seen;

@@ -106,7 +106,8 @@ std::vector<const Object*> Objects::live(const std::function<bool(const Object&)
 }
 
 void Objects::release_all_in(uint64_t context, const Call& call) {
-  for (const Object* each : live([&](const Object& object) { return object.owner.context == context; })) {
+  for (const Object* each :
+       live([&](const Object& object) { return object.owner.context == context; })) {
     Object& object = *const_cast<Object*>(each);
     object.went_with_its_context = true;
     retire(object, call);
@@ -118,8 +119,9 @@ void Objects::apply(const Operation& operation) {
                                  !operation.has(Word::kBinds) && !operation.has(Word::kSignals)))
     return;
   for (const api::Clause& clause : operation.signature->meaning.clauses()) {
-    constexpr std::array kEffects = {Word::kCreates, Word::kRetains, Word::kReleases, Word::kDescribes,
-                                     Word::kSets,    Word::kBinds,   Word::kSignals};
+    constexpr std::array kEffects = {Word::kCreates,   Word::kRetains, Word::kReleases,
+                                     Word::kDescribes, Word::kSets,    Word::kBinds,
+                                     Word::kSignals};
     if (std::ranges::find(kEffects, clause.word) == kEffects.end()) continue;
     const read::Value subject = operation.value_of(clause.first());
     affect(operation, clause, {clause.first().type, subject.number()});
@@ -168,14 +170,20 @@ void Objects::create(const Operation& operation, const Key& key) {
     return;
   }
   if (existing != nullptr) count_bytes(*existing, false);
-  Object object{key.second, key.first, operation, operation.owner, operation.size_bytes,
-                operation.element_bytes, operation.part_of};
+  Object object{key.second,
+                key.first,
+                operation,
+                operation.owner,
+                operation.size_bytes,
+                operation.element_bytes,
+                operation.part_of};
   if (object.owner.context != 0 &&
       (key.first == nullptr ? operation.has(Word::kPooled) : !api::is(key.first, Word::kInContext)))
     object.owner.context = 0;
   if (!operation.signature->is_work() && api::is(key.first, Word::kKernel)) {
     object.name = operation.kernel.empty() ? object.facts()["name"].text() : operation.kernel;
-    if (const Object* original = named_by(operation, operation.clause(Word::kClones).first().position()))
+    if (const Object* original =
+            named_by(operation, operation.clause(Word::kClones).first().position()))
       object.settings = original->settings;
   }
   count_bytes(object, true);

@@ -21,8 +21,8 @@ struct Object {
   std::string_view name = {};  // Of a kernel.
 
   uint64_t references = 1;
-  std::optional<read::Call> released = {};   // The call that dropped the last reference.
-  std::optional<read::Call> described = {};  // A descriptor's latest shape, a program's build.
+  std::optional<read::Call> released = {};       // The call that dropped the last reference.
+  std::optional<read::Call> described = {};      // A descriptor's latest shape, a program's build.
   std::map<uint64_t, read::Call> settings = {};  // A kernel's arguments, a descriptor's attributes.
   uint64_t bound_queue = 0;                      // Of a library's handle.
   bool was_signalled = false;                    // Of an event.
@@ -68,7 +68,8 @@ class Objects {
   [[nodiscard]] uint64_t held_bytes(api::Family family, int device) const;
   [[nodiscard]] uint64_t held_bytes() const { return total_held_bytes_; }
   // Oldest first.
-  [[nodiscard]] std::vector<const Object*> live(const std::function<bool(const Object&)>& fits) const;
+  [[nodiscard]] std::vector<const Object*> live(
+      const std::function<bool(const Object&)>& fits) const;
   // False once objects have gone untracked, so that an unknown handle may yet be valid.
   [[nodiscard]] bool is_complete() const { return complete_; }
 

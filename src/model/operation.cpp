@@ -34,7 +34,8 @@ Side side_of(const Call& call, const api::Clause& clause) {
   std::string_view name = clause.first().type != nullptr ? "device" : std::string_view(side.text);
   if (side.type != nullptr) {
     const api::Enumerator* kind = side.type->enumerator(call.value_of(side).signed_number());
-    if (kind != nullptr) name = kind->annotations.argument(clause.word == Word::kReads ? "from" : "to");
+    if (kind != nullptr)
+      name = kind->annotations.argument(clause.word == Word::kReads ? "from" : "to");
   }
   return name == "host" ? Side::kHost : name == "device" ? Side::kDevice : Side::kEither;
 }
@@ -56,14 +57,16 @@ Range range_of(const Call& call, const api::Clause& clause, const Objects& objec
     if (given) sizes[0] = times(sizes[0], unit);
     return sizes;
   };
-  const auto [width, rows, slices] = box(Word::kRegion, {Word::kBytes, Word::kRows, Word::kSlices}, 1);
+  const auto [width, rows, slices] =
+      box(Word::kRegion, {Word::kBytes, Word::kRows, Word::kSlices}, 1);
   const auto [x, y, z] = box(Word::kOrigin, {Word::kOffset, Word::kRow, Word::kSlice}, 0);
   const uint64_t pitch = call.number_of(clause[Word::kPitch]);
   const uint64_t slice_pitch = call.number_of(clause[Word::kSlicePitch]);
   const uint64_t row_bytes = std::max(pitch, width);
   const uint64_t slice_bytes = std::max(slice_pitch, times(row_bytes, rows));
   const api::Operand& extent = clause[clause[Word::kRegion] ? Word::kRegion : Word::kBytes];
-  return {&clause.first(), &extent,
+  return {&clause.first(),
+          &extent,
           clause.word == Word::kWrites,
           side_of(call, clause),
           call.value_of(clause.first()).bits,
@@ -73,7 +76,7 @@ Range range_of(const Call& call, const api::Clause& clause, const Objects& objec
           slices,
           pitch,
           slice_pitch,
- extent && unit != 0};
+          extent && unit != 0};
 }
 
 void lower_order(Operation& operation, const Objects& objects) {
@@ -88,7 +91,8 @@ void lower_order(Operation& operation, const Objects& objects) {
   if (meaning.has(Word::kDrains)) operation.completes = Operation::Completes::kContext;
 
   // Under --sync, the recorder waited for it.
-  if (const read::Value waited = signature.role == Role::kLaunches ? operation.notes()["sync_status"] : read::Value{}) {
+  if (const read::Value waited =
+          signature.role == Role::kLaunches ? operation.notes()["sync_status"] : read::Value{}) {
     operation.late_status = waited.signed_number();
     if (operation.late_status == 0) operation.completes = Operation::Completes::kWhatItFollows;
   }
@@ -105,8 +109,9 @@ void lower_order(Operation& operation, const Objects& objects) {
 
 bool probes(const Call& failure) {
   const std::vector<api::Operand>& statuses = failure.clause(Word::kProbes).arguments;
-  return statuses.empty() ? failure.has(Word::kProbes)
-                          : std::ranges::count(statuses, failure.status_name(), &api::Operand::text) != 0;
+  return statuses.empty()
+             ? failure.has(Word::kProbes)
+             : std::ranges::count(statuses, failure.status_name(), &api::Operand::text) != 0;
 }
 
 }  // namespace
@@ -132,7 +137,8 @@ Geometry Geometry::of(const Call& call) {
       std::ranges::copy(call.value_of(operand).handles(), std::back_inserter(all));
     return all;
   };
-  return {sizes(Word::kGrid), sizes(Word::kGroup), call.number_of(call.clause(Word::kShared).first())};
+  return {sizes(Word::kGrid), sizes(Word::kGroup),
+          call.number_of(call.clause(Word::kShared).first())};
 }
 
 void lower_by_tables(const Call& call, const Objects& objects, Operation& operation) {

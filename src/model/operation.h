@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "read/call.h"
 
@@ -38,8 +39,8 @@ struct Queue {
 struct Range {
   enum class Side : uint8_t { kEither, kDevice, kHost };
 
-  const api::Operand* place;    // The argument that holds the pointer or the buffer.
-  const api::Operand* extent;   // And the one that gives its size.
+  const api::Operand* place;   // The argument that holds the pointer or the buffer.
+  const api::Operand* extent;  // And the one that gives its size.
   bool is_written = false;
   Side side = Side::kEither;  // Where the call was told that it is.
   uint64_t base = 0;          // The pointer, or the buffer's handle.
@@ -75,10 +76,9 @@ struct Resolved {
 
   Owner owner;
   std::optional<Queue> queue;  // For a command, a wait or a poll.
-  
+
   uint64_t signalled_event = 0;
   Completes completes = Completes::kNothing;
-  
 
   std::string_view kernel;  // Still mangled. Only for a launch, a creation or a failure.
   uint64_t kernel_handle = 0;

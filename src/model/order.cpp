@@ -67,7 +67,8 @@ void Order::fill_clock(const Operation& operation, Clock& clock) const {
     kind != Kind::kOutOfOrder || follows_all ? join_all_of(own->second) : join(own->second.after);
   }
   if (kind != Kind::kLegacy && kind != Kind::kBlocking) return;
-  const auto end = timelines_.upper_bound({family, context, kind == Kind::kLegacy ? UINT64_MAX : 0});
+  const auto end =
+      timelines_.upper_bound({family, context, kind == Kind::kLegacy ? UINT64_MAX : 0});
   for (auto other = timelines_.lower_bound({family, context, 0}); other != end; ++other) {
     if (other->second.kind == (kind == Kind::kLegacy ? Kind::kBlocking : Kind::kLegacy))
       join_all_of(other->second);
@@ -91,7 +92,8 @@ void Order::add_work(uint64_t id, const Operation& operation) {
 void Order::finish(uint64_t id, uint64_t time_ns) {
   const auto lane = lanes_.find(id);
   if (lane == lanes_.end()) return;
-  std::erase_if(lane->second.work, [&](const auto& entry) { return covers(time_ns, entry.second.latest); });
+  std::erase_if(lane->second.work,
+                [&](const auto& entry) { return covers(time_ns, entry.second.latest); });
   if (lane->second.work.empty()) lanes_.erase(lane);
 }
 
@@ -103,7 +105,8 @@ bool Order::follow_capture(const Operation& operation) {
   for (const uint64_t handle : operation.awaited_events) {
     const Event* awaited = event(operation, handle);
     if (awaited != nullptr && awaited->capture &&
-        std::ranges::any_of(captures_, [&](const auto& each) { return each.second.is(*awaited->capture); }))
+        std::ranges::any_of(captures_,
+                            [&](const auto& each) { return each.second.is(*awaited->capture); }))
       captures_.try_emplace(key, *awaited->capture);
   }
   const auto capture = captures_.find(key);
@@ -123,7 +126,8 @@ void Order::follow_user_event(const Operation& operation) {
   const api::Clause& completes = operation.clause(Word::kCompletes);
   const Event* user = event(operation, operation.number_of(completes.first()));
   if (user == nullptr || lanes_.erase(user->user_lane) == 0) return;
-  if (operation.value_of(completes[Word::kWith]).signed_number() < 0) add_work(user->user_lane, operation);
+  if (operation.value_of(completes[Word::kWith]).signed_number() < 0)
+    add_work(user->user_lane, operation);
 }
 
 void Order::enqueue(const Operation& operation) {
@@ -152,7 +156,8 @@ void Order::enqueue(const Operation& operation) {
 // Forgets the events and queues that lead to no unfinished work.
 void Order::prune() {
   const auto is_idle = [&](const Clock& clock) {
-    return std::ranges::none_of(clock, [&](const auto& entry) { return lanes_.contains(entry.first); });
+    return std::ranges::none_of(clock,
+                                [&](const auto& entry) { return lanes_.contains(entry.first); });
   };
   std::erase_if(events_, [&](const auto& entry) {
     return is_idle(entry.second.clock) && (!entry.second.capture || captures_.empty());
@@ -160,7 +165,8 @@ void Order::prune() {
   if (events_.size() > kMostEvents) events_.clear();
   std::erase_if(timelines_, [&](const auto& entry) {
     const Timeline& timeline = entry.second;
-    return is_idle(timeline.after) && !lanes_.contains(timeline.lane) && timeline.side_lanes.empty();
+    return is_idle(timeline.after) && !lanes_.contains(timeline.lane) &&
+           timeline.side_lanes.empty();
   });
   prune_at_ = 2 * (events_.size() + timelines_.size()) + kMostSites;
 }
@@ -179,13 +185,16 @@ void Order::apply(const Operation& operation, const Objects& objects) {
     return;
   }
   if (operation.late_status != 0) {
-    const Object* polled = operation.signature->is_work() ? nullptr : objects.named_by(operation, 0);
+    const Object* polled =
+        operation.signature->is_work() ? nullptr : objects.named_by(operation, 0);
     if (!failed_work_)
-      failed_work_ = {polled == nullptr ? operation : polled->created, operation.owner, operation.late_status};
+      failed_work_ = {polled == nullptr ? operation : polled->created, operation.owner,
+                      operation.late_status};
     // Another thread's kernel may have been the one. This thread's later ones cannot have been.
     if (!threads_that_saw_the_fault_.insert(operation.thread).second) return;
   }
-  if (operation.has(Word::kUserEvent) || operation.has(Word::kCompletes)) return follow_user_event(operation);
+  if (operation.has(Word::kUserEvent) || operation.has(Word::kCompletes))
+    return follow_user_event(operation);
   if (!operation.signature->is_ordered && operation.completes == Completes::kNothing) return;
   // Under --sync, a kernel that kills the process does so before its launch has returned.
   if (!operation.succeeded() && operation.role() != Role::kLaunches) return;
@@ -194,7 +203,8 @@ void Order::apply(const Operation& operation, const Objects& objects) {
     return;
 
   fill_clock(operation, clock_);
-  if (operation.queue && (operation.signature->is_work() || operation.has(Word::kEnqueues))) enqueue(operation);
+  if (operation.queue && (operation.signature->is_work() || operation.has(Word::kEnqueues)))
+    enqueue(operation);
   if (operation.signalled_event != 0) {
     Event& signalled = events_[{operation.family(), operation.signalled_event}];
     signalled.clock = clock_;
@@ -207,7 +217,8 @@ void Order::apply(const Operation& operation, const Objects& objects) {
   if (events_.size() + timelines_.size() > prune_at_) prune();
 }
 
-std::vector<Work> Order::gather(const std::function<bool(uint64_t, const Lane&, const Work&)>& fits) const {
+std::vector<Work> Order::gather(
+    const std::function<bool(uint64_t, const Lane&, const Work&)>& fits) const {
   std::map<Site, Work> by_site;
   for (const auto& [id, lane] : lanes_) {
     for (const auto& [site, work] : lane.work) {

@@ -28,9 +28,9 @@ struct Suspects {
   bool is_complete = true;     // If not, the one that did may be missing.
 };
 
-// Which work comes before which, by vector clocks. Work that runs in order forms a lane, and a clock
-// says how far each lane has come. A clean wait finishes all that its clock covers. Where the order
-// is not known, none is assumed: work stays unfinished.
+// Which work comes before which, by vector clocks. Work that runs in order forms a lane, and a
+// clock says how far each lane has come. A clean wait finishes all that its clock covers. Where the
+// order is not known, none is assumed: work stays unfinished.
 class Order {
  public:
   using Captures = std::map<std::tuple<api::Family, uint64_t, uint64_t>, read::Call>;
@@ -73,7 +73,8 @@ class Order {
 
   [[nodiscard]] const Event* event(const Operation& operation, uint64_t handle) const;
   void fill_clock(const Operation& operation, Clock& clock) const;
-  [[nodiscard]] std::vector<Work> gather(const std::function<bool(uint64_t, const Lane&, const Work&)>& fits) const;
+  [[nodiscard]] std::vector<Work> gather(
+      const std::function<bool(uint64_t, const Lane&, const Work&)>& fits) const;
   bool follow_capture(const Operation& operation);
   void follow_user_event(const Operation& operation);
   void enqueue(const Operation& operation);

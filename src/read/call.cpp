@@ -94,7 +94,8 @@ Value Call::output(size_t position) const {
 Value Call::at(int position) const {
   if (position < 0) return {};
   const auto index = static_cast<size_t>(position);
-  const bool is_by_value = index < signature->result_index() &&
+  const bool is_by_value =
+      index < signature->result_index() &&
       signature->declaration.parameters[index].direction == api::Direction::kValue;
   const Value after = is_by_value ? Value{} : output(index);
   return after ? after : input(index);

@@ -40,7 +40,7 @@ std::filesystem::path default_trace();
 
 // Why a program may leave no calls behind.
 inline constexpr std::string_view kWhyNothingIsRecorded =
-    "The program may not have reached its first CUDA, cuDNN, cuBLAS or OpenCL call; or it uses "
+    "The program may not have reached its first CUDA or OpenCL call; or it uses "
     "another API, such "
     "as Vulkan or HIP; or the preload could not enter it, because it is fully static, setuid or "
     "for another "

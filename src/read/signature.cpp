@@ -8,7 +8,8 @@ namespace {
 constexpr size_t kMostParameters = 64;
 
 api::Declaration with_own_annotations(api::Declaration declaration) {
-  if (declaration.parameters.size() > kMostParameters) throw api::SyntaxError("too many parameters");
+  if (declaration.parameters.size() > kMostParameters)
+    throw api::SyntaxError("too many parameters");
   for (const std::string_view line : api::built_in_catalog().lines_for(declaration.symbol)) {
     const api::Declaration own = api::parse_declaration(line);
     if (std::ranges::equal(own.parameters, declaration.parameters, {}, &api::Parameter::name,
@@ -62,7 +63,8 @@ Signature::Signature(std::string_view api_name, int release_number, uint64_t mod
     const api::Type* type = api::built_in_catalog().type(declaration.type_at(position), release);
     types.push_back(type);
     if (type != nullptr && type->kind == api::Type::Kind::kStatus) status_type = type;
-    const bool is_kernel = declaration.type_at(position) == "kernel" || api::is(type, Word::kKernel);
+    const bool is_kernel =
+        declaration.type_at(position) == "kernel" || api::is(type, Word::kKernel);
     if (is_kernel && kernel_parameter < 0 &&
         (position == result_index() || !declaration.parameters[position].is_array)) {
       kernel_parameter = static_cast<int>(position);

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "format/gpu_libraries.h"
-#include "model/activity.h"
 #include "installation/compatibility.h"
 #include "installation/libraries.h"
+#include "model/activity.h"
 
 namespace gputrace::report {
 namespace {
@@ -167,12 +167,10 @@ std::vector<EnvironmentLine> environment_lines(const Report& report) {
     add("OpenCL", words.empty() ? "no vendor is installed" : "vendors: " + joined(words));
   }
   words.clear();
-  for (const Value& variable : process->facts("variable")) {
-    const std::string_view value = variable["value"].text();
-    const bool is_only_us = variable["name"].text() == "LD_PRELOAD" &&
-                            value.ends_with("libgputrace.so") &&
+  for (const auto& [name, value] : process->variables()) {
+    const bool is_only_us = name == "LD_PRELOAD" && value.ends_with("libgputrace.so") &&
                             value.find_first_of(": ") == std::string_view::npos;
-    if (!is_only_us) words.push_back(fmt::format("{}={}", variable["name"].text(), value));
+    if (!is_only_us) words.push_back(fmt::format("{}={}", name, value));
   }
   add("variables", joined(words, " "));
   return lines;

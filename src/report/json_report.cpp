@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "diagnose/exception.h"
 #include "diagnose/kept_stderr.h"
-#include "model/activity.h"
+#include "diagnose/last_words.h"
 #include "installation/libraries.h"
+#include "model/activity.h"
 #include "report/environment.h"
 #include "report/json.h"
 #include "report/prose.h"
@@ -83,8 +83,8 @@ Json environment_json(const Report& report) {
     json[list] = Json::array();
   const read::Module* driver = model::cuda_driver(*process);
   json["cuda_driver_level"] = text_or_null(driver == nullptr ? "" : driver->version);
-  for (const read::Value& variable : process->facts("variable"))
-    json["variables"][std::string(variable["name"].text())] = variable["value"].text();
+  for (const auto& [name, value] : process->variables())
+    json["variables"][std::string(name)] = value;
   for (const model::Library& library : model::gpu_libraries(*process))
     json["libraries"].push_back(
         {{"path", library.module->path}, {"version", text_or_null(library.version)}});
@@ -152,6 +152,7 @@ void write_json(const Report& report, std::FILE* stream) {
   json["start_unix_ns"] = report.run.started_ns();
   if (const read::Value kept = diagnose::kept_stderr(report.run))
     json["ending"]["stderr"] = kept.text();
+  json["leads"] = diagnosis.leads;
   json["notes"] = diagnosis.notes;
   json["not_seen"] = diagnosis.not_seen;
   json["gpu_activity"] = activity_json(report);

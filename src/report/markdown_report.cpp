@@ -92,7 +92,7 @@ std::deque<model::CallInContext> calls_before(const diagnose::Diagnosis& diagnos
   read::for_each_call(processes, read::Order::kEntry, [&](const Call& call) {
     if (calls.size() == picked.size()) return;
     if (call.is(picked[calls.size()])) calls.push_back(model.in_context(call));
-    model.apply(call);
+    model.apply(model.lower(call));
   });
   return calls;
 }

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "model/activity.h"
-#include "model/memory_history.h"
+#include "model/memory.h"
 #include "report/call_lines.h"
 #include "report/gpu_lanes.h"
 #include "report/json.h"
@@ -171,7 +171,7 @@ class Exporter {
   void write_enqueue(const Step& step, const Track& caller) {
     const auto [queue, is_new] = queues_.try_emplace(*step.stream);
     if (is_new) queue->second = new_track(caller.pid, 0, step.stream->name() + " (enqueues)");
-    const std::string& kernel = names_.kernel(step.model.kernel_symbol(step.call));
+    const std::string& kernel = names_.kernel(step.model.objects().kernel_symbol(step.call));
     slice(kernel.empty() ? "enqueued" : kernel, "enqueue", queue->second, step.call.end_ns,
           step.call.end_ns, "");
     arrow(caller, step.call.start_ns, queue->second, step.call.end_ns);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "diagnose/exception.h"
+#include "diagnose/last_words.h"
 #include "symbols/names.h"
 #include "symbols/python_frames.h"
 
@@ -84,7 +84,8 @@ std::string describe_ending(const Report& report, const read::Ending& ending) {
     case Kind::kSignal:
       return who + " " + describe_signal(ending, at) + words;
     case Kind::kRunning:
-      return who + " is still running";
+      return who + " is still running" +
+             (exception ? ", and its latest exception is " + exception->summary() : "");
     case Kind::kAssertion: {
       const symbols::Frame frame{{},
                                  std::string(ending.details["file"].text()),
@@ -124,7 +125,7 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
         fmt::format("it failed this way {} times in all", model::grouped(finding.count)));
     last_ns = UINT64_MAX;
   }
-  // After the call that brought the news of a late error, all are echoes.
+  // After the call that reported a late error, all are echoes.
   const bool came_late = finding.reason.blames || finding.reason.is_only_a_messenger;
   const size_t most_lines = came_late ? lines.size() + 1 : kMostConsequences;
   uint64_t folded = 0;

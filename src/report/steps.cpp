@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "model/launch.h"
 #include "read/call_stream.h"
 #include "read/ending.h"
 #include "symbols/names.h"
@@ -17,47 +16,36 @@ class ProcessSteps {
  public:
   explicit ProcessSteps(const read::Process& process) : model_(process) {}
 
-  void take(const Call& call, const std::function<void(const Step&)>& visit) {
+  void take(const Call& raw, const std::function<void(const Step&)>& visit) {
+    const model::Operation& call = model_.lower(raw);
     Step step{call, model_};
     int& told_at_depth = told_at_depth_.try_emplace(call.thread, kNowhere).first->second;
     if (call.depth <= told_at_depth) {
-      step.launches = call.signature->role == Role::kLaunches;
+      step.launches = call.role() == Role::kLaunches;
       step.transfer = model::Transfer::of(call, model_.objects());
-      if (step.launches || (step.transfer && call.signature->role == Role::kCopies))
-        step.stream = {call.process, call.signature->is_opencl(), stream_of(call)};
-      // The kernels inside a cuBLAS or cuDNN computation are news.
-      const bool tells_all = step.transfer || (step.launches && !is_library_call(call));
+      if (step.launches || (step.transfer && call.role() == Role::kCopies))
+        step.stream = {call.process, call.family() == api::Family::kOpencl, call.queue->handle};
+      // The kernels inside a library's computation are told too.
+      const bool tells_all =
+          step.transfer || (step.launches && !api::is(call.signature->library, Word::kLayered));
       told_at_depth = tells_all ? call.depth : kNowhere;
     }
     visit(step);
-    if (call.succeeded() && is_library_call(call) && call.name().ends_with("SetStream"))
-      library_streams_[call.input(0).number()] = model::stream_of(call);
     model_.apply(call);
   }
 
  private:
   static constexpr int kNowhere = 256;
 
-  static bool is_library_call(const Call& call) {
-    return call.signature->api == "cudnn" || call.signature->api.starts_with("cublas");
-  }
-
-  [[nodiscard]] uint64_t stream_of(const Call& call) const {
-    const auto set = is_library_call(call) ? library_streams_.find(call.input(0).number())
-                                           : library_streams_.end();
-    const uint64_t named = model::stream_of(call);
-    return named != 0 || set == library_streams_.end() ? named : set->second;
-  }
-
   model::Model model_;
-  std::map<uint32_t, int> told_at_depth_;         // By thread.
-  std::map<uint64_t, uint64_t> library_streams_;  // By cuDNN or cuBLAS handle.
+  std::map<uint32_t, int> told_at_depth_;  // By thread.
 };
 
 }  // namespace
 
 std::string Stream::name() const {
   if (is_opencl) return fmt::format("queue {:#x}", handle);
+  if (~handle <= UINT32_MAX) return fmt::format("default stream of thread {}", ~handle);
   return handle == 0 ? "default stream" : fmt::format("stream {:#x}", handle);
 }
 

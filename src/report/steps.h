@@ -3,8 +3,7 @@
 #include <functional>
 
 #include "model/activity.h"
-#include "model/model.h"
-#include "model/transfer.h"
+#include "model/memory.h"
 #include "read/run.h"
 #include "symbols/symbolizer.h"
 
@@ -25,7 +24,7 @@ struct Stream {
 // A call, and the work that it asks of a device. Work is told once: by cudaMemcpy, and not again
 // by the cuMemcpy inside it.
 struct Step {
-  const read::Call& call;
+  const model::Operation& call;
   const model::Model& model;  // As it stood just before.
   bool launches = false;
   std::optional<model::Transfer> transfer = {};

@@ -180,6 +180,7 @@ class TextWriter {
   }
 
   void write_remarks() {
+    for (const std::string& lead : diagnosis_.leads) out_.paragraph("lead:", Style::kBold, lead);
     for (const std::string& note : diagnosis_.notes) out_.paragraph("note:", Style::kBold, note);
     for (const std::string& gap : diagnosis_.not_seen)
       out_.paragraph("not seen:", Style::kBold, gap);

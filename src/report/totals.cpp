@@ -5,8 +5,7 @@
 #include <algorithm>
 
 #include "model/activity.h"
-#include "model/device_memory.h"
-#include "model/memory_history.h"
+#include "model/memory.h"
 #include "model/wording.h"
 #include "read/ending.h"
 #include "report/steps.h"
@@ -57,7 +56,7 @@ void add_memory(const read::Run& run, Names& names, Totals& totals) {
     const model::MemoryHistory history(*process);
     is_complete = is_complete && history.at_end.objects().is_complete();
     if (!history.peak_call) continue;
-    const auto held = model::DeviceMemory::of(history.at_end.objects().device_memory());
+    const auto held = model::DeviceMemory::of(history.at_end.objects());
     totals.memory.push_back(
         {process, history.peak.size_bytes, history.peak.time_ns - run.started_ns(),
          names.place(*history.peak_call), held.size_bytes, sites_of(held, names)});
@@ -90,7 +89,7 @@ Totals::Totals(const read::Run& run, symbols::Symbolizer& symbols)
     count(call, all);
     count(call, by_function[call.name()]);
     if (step.launches && call.signature->kernel_parameter >= 0) {
-      const std::string& kernel = names.kernel(step.model.kernel_symbol(call));
+      const std::string& kernel = names.kernel(step.model.objects().kernel_symbol(call));
       count(call, by_kernel[kernel.empty() ? std::string(kUnnamedKernel) : kernel]);
     }
     if (step.transfer && call.succeeded()) {

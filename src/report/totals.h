@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "model/transfer.h"
+#include "model/memory.h"
 #include "read/run.h"
 #include "symbols/symbolizer.h"
 

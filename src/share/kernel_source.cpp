@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <charconv>
+#include <ranges>
 
 #include "model/build_log.h"
 #include "model/kernel_source.h"
@@ -61,17 +62,19 @@ void for_each_numbered_line(std::string_view source, const std::set<uint64_t>& n
   });
 }
 
-std::string joined(const std::vector<Value>& pieces) {
+std::string joined(const std::vector<Value>& pieces, std::string_view after_each = {}) {
   std::string source;
-  for (const Value& piece : pieces) source += piece.text();
+  for (const Value& piece : pieces) (source += piece.text()) += after_each;
   return source;
 }
 
-Value source_given_to(const Call& call) {
-  for (size_t position = 0; position < call.signature->result_index(); ++position) {
-    if (KernelSource::is_source(*call.signature, position)) return call.input(position);
-  }
-  return {};
+// Its own text, and then that of any headers.
+std::vector<Value> source_given_to(const Call& call, size_t most_arguments) {
+  std::vector<Value> pieces;
+  for (const api::Operand& text :
+       call.clause(Word::kSource).arguments | std::views::take(most_arguments))
+    std::ranges::copy(KernelSource::pieces_of(call.value_of(text)), std::back_inserter(pieces));
+  return pieces;
 }
 
 // A parameter of the same kind and size, which says nothing else.
@@ -102,15 +105,14 @@ std::string stand_in_for(const model::KernelParameter& parameter) {
 }  // namespace
 
 bool KernelSource::is_source(const read::Signature& signature, size_t position) {
-  if (position >= signature.result_index()) return false;
-  const api::Parameter& parameter = signature.declaration.parameters[position];
-  return parameter.is_array && parameter.bounds.size() == 2 && parameter.type == "str";
+  return std::ranges::any_of(
+      signature.meaning[Word::kSource].arguments, [&](const api::Operand& text) {
+        return text.type == nullptr && std::cmp_equal(text.position(), position);
+      });
 }
 
 void KernelSource::note(const Call& call) {
-  if (call.signature->effect == read::Signature::Effect::kCreates) {
-    if (const Value pieces = source_given_to(call)) note_creation(call, pieces);
-  }
+  if (call.has(Word::kSource)) note_creation(call);
   if (call.failed() && call.name() == "clCreateKernel" &&
       missing_kernels_.size() < kMostMissingKernels)
     missing_kernels_.emplace(call["kernel_name"].text());
@@ -120,9 +122,10 @@ void KernelSource::note(const Call& call) {
   for (const Value& log : call.notes().all("build_log")) note_log(creation->second, log.text());
 }
 
-void KernelSource::note_creation(const Call& call, const Value& pieces) {
+void KernelSource::note_creation(const Call& call) {
   creations_[{call.process, call.subject().number()}] = call;
-  const std::string source = joined(pieces.items());
+  const std::string source = joined(source_given_to(call, SIZE_MAX),
+                                    call.clause(Word::kSource).arguments.size() > 1 ? "\n" : "");
   if (!known_sources_.insert(std::hash<std::string>()(source)).second) return;
   for_each_line(source, [&](std::string_view line) {
     std::string visible = without_spaces(line);
@@ -134,7 +137,7 @@ void KernelSource::note_creation(const Call& call, const Value& pieces) {
 void KernelSource::note_log(const Call& creation, std::string_view log) {
   std::set<uint64_t>& numbers =
       cited_numbers_[{creation.process, creation.thread, creation.number}];
-  const std::string source = joined(source_given_to(creation).items());
+  const std::string source = joined(source_given_to(creation, 1));
   for_each_line(log, [&](std::string_view line) {
     const auto error = model::CompilerError::first_in(line);
     if (error && error->line != 0 && numbers.size() < kMostCitedLines &&
@@ -147,15 +150,17 @@ void KernelSource::note_log(const Call& creation, std::string_view log) {
   });
 }
 
-std::vector<std::string> KernelSource::cited_only(const Call& creation,
-                                                  const std::vector<Value>& pieces) const {
+std::vector<std::string> KernelSource::cited_only(const Call& creation, size_t position) const {
+  const std::vector<Value> pieces = pieces_of(creation.input(position));
   std::vector<std::string> texts(pieces.size());
   const auto first = std::ranges::find(pieces, Value::Kind::kText, &Value::kind);
   if (first == pieces.end()) return texts;
   std::string& kept = texts[static_cast<size_t>(first - pieces.begin())];
   const std::string source = joined(pieces);
   const auto numbers = cited_numbers_.find({creation.process, creation.thread, creation.number});
-  if (numbers == cited_numbers_.end()) {
+  const bool is_header =
+      std::cmp_not_equal(creation.clause(Word::kSource).first().position(), position);
+  if (numbers == cited_numbers_.end() || is_header) {
     kept = "<source>";
   } else {
     for_each_numbered_line(source, numbers->second, [&](std::string_view line, bool is_cited) {

@@ -19,12 +19,15 @@ class KernelSource {
 
   [[nodiscard]] static bool is_source(const read::Signature& signature, size_t position);
 
-  // One text for each of `pieces`, which `creation` was given. Lines that no error cites are empty,
+  // One text for each piece of that argument. Lines that no error cites are empty,
   // so the rest keep their numbers. An outline of the kernels follows, since rules rest on that:
   // their names, the kind and size of each parameter, and the text of those parameters that a
   // finding quotes.
   [[nodiscard]] std::vector<std::string> cited_only(const read::Call& creation,
-                                                    const std::vector<read::Value>& pieces) const;
+                                                    size_t position) const;
+  static std::vector<read::Value> pieces_of(const read::Value& source) {
+    return source.kind == read::Value::Kind::kText ? std::vector{source} : source.items();
+  }
   // A log without the lines that it quotes for the sake of a warning or a note.
   [[nodiscard]] std::string without_quotations(std::string_view log) const;
 
@@ -33,7 +36,7 @@ class KernelSource {
  private:
   using CallId = std::tuple<const read::Process*, uint32_t, uint64_t>;
 
-  void note_creation(const read::Call& call, const read::Value& pieces);
+  void note_creation(const read::Call& call);
   void note_log(const read::Call& creation, std::string_view log);
   [[nodiscard]] std::string outline_of(std::string_view source) const;
   [[nodiscard]] bool is_uncited_source(std::string_view line, bool may_be_cut) const;

@@ -225,9 +225,9 @@ class Rewriter {
     copy(stack, "stack");
     for (size_t position = 0; !reader.at_end(); ++position) {
       const Value value = reader.next();
-      if (value.kind == Kind::kList && privacy_.source() != nullptr &&
-          KernelSource::is_source(*call.signature, position)) {
-        copy_source(call, value);
+      if ((value.kind == Kind::kList || value.kind == Kind::kText) &&
+          privacy_.source() != nullptr && KernelSource::is_source(*call.signature, position)) {
+        copy_source(call, value, position);
       } else {
         copy(value, {});
       }
@@ -244,10 +244,10 @@ class Rewriter {
     std::swap(record, values_);
   }
 
-  void copy_source(const Call& call, const Value& list) {
-    const std::vector<Value> pieces = list.items();
-    const std::vector<std::string> kept = privacy_.source()->cited_only(call, pieces);
-    values_.marker(format::kList).number(pieces.size());
+  void copy_source(const Call& call, const Value& source, size_t position) {
+    const std::vector<Value> pieces = KernelSource::pieces_of(source);
+    const std::vector<std::string> kept = privacy_.source()->cited_only(call, position);
+    if (source.kind == Kind::kList) values_.marker(format::kList).number(pieces.size());
     for (size_t index = 0; index < pieces.size(); ++index) {
       const bool is_text = pieces[index].kind == Kind::kText;
       copy(is_text ? Value{Kind::kText, 0, 0, kept[index], nullptr} : pieces[index], {});
@@ -264,7 +264,7 @@ class Rewriter {
       if (key.text() == format::kWholeStackNote && stacks_.insert(value.number()).second)
         store_stack(value.number());
       if (value.kind != Kind::kBytes || !key.is_integer() ||
-          call.signature->type_name(key.bits) != "info") {
+          call.signature->declaration.type_at(key.bits) != "info") {
         copy(value, key.text());
         continue;
       }

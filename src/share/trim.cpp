@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "diagnose/harmless.h"
-#include "diagnose/redo.h"
+#include "diagnose/failure_kinds.h"
+#include "diagnose/recovery.h"
 #include "read/call_stream.h"
 
 namespace gputrace::share {
@@ -131,18 +131,18 @@ class Selector {
   }
 
   // A failure that was put right must not look as if it never was.
-  bool may_redo(const Call& call) {
-    if (!call.succeeded() || awaiting_redo_.empty()) return false;
-    const auto waiting = awaiting_redo_.find(family(call));
-    if (waiting == awaiting_redo_.end()) return false;
+  bool may_retry(const Call& call) {
+    if (!call.succeeded() || awaiting_retry_.empty()) return false;
+    const auto waiting = awaiting_retry_.find(purpose(call));
+    if (waiting == awaiting_retry_.end()) return false;
     const bool is_new_site = waiting->second.insert(site_of(call)).second;
-    if (waiting->second.size() == kMostRemembered) awaiting_redo_.erase(waiting);
+    if (waiting->second.size() == kMostRemembered) awaiting_retry_.erase(waiting);
     return is_new_site;
   }
 
-  const std::string& family(const Call& call) {
-    const auto [entry, is_new] = families_.try_emplace(call.signature);
-    if (is_new) entry->second = diagnose::family_of(*call.signature);
+  const std::string& purpose(const Call& call) {
+    const auto [entry, is_new] = purposes_.try_emplace(call.signature);
+    if (is_new) entry->second = diagnose::purpose_of(*call.signature);
     return entry->second;
   }
 
@@ -150,21 +150,20 @@ class Selector {
     const auto nested = nested_ends_.find({call.thread, call.number});
     const Unit unit{&selection_.threads[{&process_, call.thread}], call.number,
                     nested == nested_ends_.end() ? call.number + 1 : nested->second};
-    const bool redoes = may_redo(call);
-    if (matters(call) || redoes) {
+    const bool retries = may_retry(call);
+    if (matters(call) || retries) {
       unit.keep();
-      if (call.failed()) awaiting_redo_[family(call)].clear();
+      if (call.failed()) awaiting_retry_[purpose(call)].clear();
     }
     if (named_.contains({call.thread, call.number}) && ++snapshots_ <= kMostSnapshots) keep_state();
     if (!call.succeeded()) return;
-    if (model::sets_kernel_argument(*call.signature)) {
+    if (call.signature->effect == Effect::kSets) {
       const auto kernel = lives_.find({call.signature->types.front(), call.input(0).number()});
-      if (kernel != lives_.end()) kernel->second.settings[call.input(1).number()] = unit;
+      if (kernel != lives_.end())
+        kernel->second.settings[call.number_of(call.clause(Word::kSets)[Word::kIndex])] = unit;
     } else if (call.signature->effect != Effect::kNone) {
       const read::Value subject = call.subject();
-      for (const uint64_t handle :
-           subject.is_integer() ? std::vector{subject.number()} : subject.numbers())
-        follow_life(call, handle, unit);
+      for (const uint64_t handle : subject.handles()) follow_life(call, handle, unit);
     }
   }
 
@@ -214,8 +213,8 @@ class Selector {
   std::map<uint32_t, uint64_t> outermost_;
   std::map<CallId, uint64_t> nested_ends_;
   std::set<uint32_t> lost_return_;
-  std::map<const read::Signature*, std::string> families_;
-  std::map<std::string, std::set<Site>> awaiting_redo_;  // By family, the sites since a failure.
+  std::map<const read::Signature*, std::string> purposes_;
+  std::map<std::string, std::set<Site>> awaiting_retry_;  // By purpose, the sites since a failure.
   std::map<std::pair<const api::Type*, uint64_t>, Life> lives_;
   std::deque<Life> released_;
   size_t snapshots_ = 0;

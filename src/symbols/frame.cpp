@@ -36,16 +36,19 @@ bool is_plumbing(const Frames& frames, size_t index) {
   const Frame& frame = frames[index];
   // nvcc's last stub takes the kernel's own name, and the line of its definition.
   const bool is_stub = is_launch_stub(frame) || frame.function.starts_with("__cudaLaunchKernel") ||
-      (index > 0 && is_launch_stub(frames[index - 1]) && frame.function != "main");
-  return is_stub || is_static_runtime(frame) || is_system_module(frame.module) || is_system_header(frame.file);
+                       (index > 0 && is_launch_stub(frames[index - 1]) && frame.function != "main");
+  return is_stub || is_static_runtime(frame) || is_system_module(frame.module) ||
+         is_system_header(frame.file);
 }
 
 }  // namespace
 
 bool is_language_runtime(std::string_view path) {
-  constexpr std::array kPrefixes = {"libc.so", "libc-2", "libpthread", "libstdc++", "libc++", "libgcc_s",
-                                    "ld-linux", "libffi", "linux-vdso", "libgputrace"};
-  return std::ranges::any_of(kPrefixes, [&](auto prefix) { return base_name(path).starts_with(prefix); });
+  constexpr std::array kPrefixes = {"libc.so",    "libc-2",     "libpthread", "libstdc++",
+                                    "libc++",     "libgcc_s",   "ld-linux",   "libffi",
+                                    "linux-vdso", "libgputrace"};
+  return std::ranges::any_of(kPrefixes,
+                             [&](auto prefix) { return base_name(path).starts_with(prefix); });
 }
 
 bool is_system_module(std::string_view path) {

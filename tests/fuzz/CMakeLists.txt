@@ -23,7 +23,7 @@ endif()
 # A trace is one buffer, so only the library's assertions see a view of it being overrun.
 set(compile ${GPUTRACE_FUZZ_COMPILER} -std=c++20 -O0 -gline-tables-only -w -fsanitize=fuzzer-no-link,address,undefined
     -fno-sanitize=vptr -fno-sanitize-recover=all -fsanitize-coverage-allowlist=${CMAKE_CURRENT_SOURCE_DIR}/covered.txt
-    -D_GLIBCXX_ASSERTIONS -DFMT_SHARED -I${PROJECT_SOURCE_DIR}/src -idirafter ${GPUTRACE_MUSTACHE_INCLUDE})
+    -D_GLIBCXX_ASSERTIONS -DFMT_SHARED -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_BINARY_DIR} -idirafter ${GPUTRACE_MUSTACHE_INCLUDE})
 add_custom_command(
   OUTPUT libraries.pch
   COMMAND ${compile} -fpch-instantiate-templates -Xclang -fno-pch-timestamp -MD -MF libraries.d
@@ -33,7 +33,7 @@ add_custom_command(
   VERBATIM)
 
 set(source_folder ${PROJECT_SOURCE_DIR}/src)
-foreach(part api read symbols model diagnose report share)
+foreach(part api read symbols model installation diagnose families report share)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${source_folder} ${source_folder}/${part}/*.cpp)
   foreach(source ${sources})
     string(REPLACE / . name ${source})
@@ -41,7 +41,7 @@ foreach(part api read symbols model diagnose report share)
     add_custom_command(
       OUTPUT ${object}
       COMMAND ${compile} -include-pch libraries.pch -MMD -MF ${object}.d -c ${source_folder}/${source} -o ${object}
-      DEPENDS ${source_folder}/${source} libraries.pch
+      DEPENDS ${source_folder}/${source} libraries.pch gputrace_generate
       DEPFILE ${object}.d
       COMMENT "Building ${source} for fuzzing"
       VERBATIM)

@@ -10,7 +10,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using Kind = report::diff::Parting::Kind;
+using Kind = report::diff::FirstDifference::Kind;
 
 constexpr int kOutOfMemory = 2;
 constexpr int kNotReady = 600;
@@ -71,7 +71,7 @@ TEST(Diff, FindsTheOneFailureAmongThreads) {
              job == 7 ? kOutOfMemory : 0);
   }
   const Compared result(good, bad);
-  ASSERT_EQ(result.diff.parting, Kind::kOutcome);
+  ASSERT_EQ(result.diff.first_difference, Kind::kOutcome);
   EXPECT_EQ(result.diff.bad_call->seen.call["size"].number(), 7U);
 }
 
@@ -94,13 +94,13 @@ TEST(Diff, ALeakCountsOnlyOnceMemoryRunsOut) {
   };
   EXPECT_TRUE(Compared(run(true, 0), run(false, 0)).diff.is_same());
   const Compared result(run(true, 0), run(false, kOutOfMemory));
-  ASSERT_EQ(result.diff.parting, Kind::kMissing);
+  ASSERT_EQ(result.diff.first_difference, Kind::kMissing);
   EXPECT_EQ(result.diff.good_call->seen.call.name(), "cudaFree");
 }
 
 TEST(Diff, NamesTheArgumentThatChanged) {
   const Compared result(allocating({1, 2, 3}), allocating({1, 20, 3}));
-  ASSERT_EQ(result.diff.parting, Kind::kArguments);
+  ASSERT_EQ(result.diff.first_difference, Kind::kArguments);
   ASSERT_EQ(result.diff.arguments.size(), 1U);
   EXPECT_EQ(result.diff.arguments[0].name, "size");
   EXPECT_EQ(result.diff.arguments[0].good, "2");
@@ -110,15 +110,15 @@ TEST(Diff, NamesTheArgumentThatChanged) {
 TEST(Diff, TellsAMissingCallFromAnExtraOne) {
   const TraceBuilder whole = allocating({1, 2, 3, 4, 5});
   const TraceBuilder lacking = allocating({1, 3, 4, 5});
-  EXPECT_EQ(Compared(whole, lacking).diff.parting, Kind::kMissing);
-  EXPECT_EQ(Compared(lacking, whole).diff.parting, Kind::kExtra);
+  EXPECT_EQ(Compared(whole, lacking).diff.first_difference, Kind::kMissing);
+  EXPECT_EQ(Compared(lacking, whole).diff.first_difference, Kind::kExtra);
 }
 
 TEST(Diff, AMissingWaitIsADifference) {
   TraceBuilder good = allocating({1});
   allocate(good.call("cudaDeviceSynchronize"), 2, kThere);
   const Compared result(good, allocating({1, 2}));
-  ASSERT_EQ(result.diff.parting, Kind::kMissing);
+  ASSERT_EQ(result.diff.first_difference, Kind::kMissing);
   EXPECT_EQ(result.diff.good_call->seen.call.name(), "cudaDeviceSynchronize");
 }
 
@@ -126,7 +126,7 @@ TEST(Diff, ACallThatNeverReturnedPartsFromOneThatDid) {
   TraceBuilder bad;
   bad.enter("cudaMalloc", {{"size", 1}}).ending("signal", {{"signal", SIGSEGV}});
   const Compared result(allocating({1, 2}).exits(0), bad);
-  EXPECT_EQ(result.diff.parting, Kind::kOutcome);
+  EXPECT_EQ(result.diff.first_difference, Kind::kOutcome);
   EXPECT_TRUE(result.diff.endings_differ);
 }
 
@@ -154,7 +154,7 @@ TEST(Diff, ListsLibrariesThenDevicesThenVariables) {
   for (const auto& difference : result.diff.environment) topics.push_back(difference.topic);
   ASSERT_THAT(topics, ElementsAre("library", "device", "variable"));
   EXPECT_THAT(*result.diff.environment[0].bad, HasSubstr("9.2.0"));
-  EXPECT_FALSE(result.diff.parting);
+  EXPECT_FALSE(result.diff.first_difference);
 }
 
 TEST(Diff, CallsThatATraceLostAreNotCalledMissing) {
@@ -165,7 +165,7 @@ TEST(Diff, CallsThatATraceLostAreNotCalledMissing) {
   const report::Report good_report{good.run, good.diagnosis, good.symbols};
   const report::Report bad_report{bad.run, bad.diagnosis, bad.symbols};
   const report::diff::Comparison diff(good_report, bad_report);
-  EXPECT_FALSE(diff.parting);
+  EXPECT_FALSE(diff.first_difference);
   EXPECT_THAT(diff.notes, ElementsAre(HasSubstr("the bad trace lacks some calls")));
 }
 

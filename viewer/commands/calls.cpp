@@ -94,7 +94,7 @@ class Lister {
       model::Model& model = models_.try_emplace(call.process, *call.process).first->second;
       const bool is_centre = centre_ && !passed_centre_ && centre_->is(call);
       if (is_centre || is_wanted(settings_, call)) take(model.in_context(call), is_centre);
-      model.apply(call);
+      model.apply(model.lower(call));
     });
     if (centre_ && !passed_centre_)
       throw read::InputError(fmt::format("{} has no call {} on thread {}.", listing_.run.name,
@@ -154,8 +154,10 @@ void declare(Options& options, Settings& settings) {
                  "How to write them (default: text)");
   options.texts("--function", settings.functions,
                 "Only this function; may have * and ?, and may be repeated");
-  options.choice("--api", settings.api, {"opencl", "cudart", "cuda", "cudnn", "cublas", "cublaslt"},
-                 "Only this API; cuda is the driver's");
+  std::vector<std::string> apis;
+  for (const api::Library& library : api::built_in_catalog().libraries())
+    apis.push_back(library.name);
+  options.choice("--api", settings.api, apis, "Only this API; cuda is the driver's");
   options.number("--thread", settings.thread, "Only this thread; they are numbered from 1");
   options.number("--pid", settings.pid, "Only this process");
   options.flag("--failed", settings.failed, "Only calls that failed or never returned");

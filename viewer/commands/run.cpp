@@ -65,7 +65,10 @@ void print_report(const std::string& folder, const std::string& run_name) {
     run.others.clear();
     symbols::Symbolizer symbols;
     const diagnose::Diagnosis diagnosis = diagnose::diagnose(run, symbols);
-    if (diagnosis.verdict == diagnose::Diagnosis::Verdict::kNoGpuFault) return;
+    if (diagnosis.verdict == diagnose::Diagnosis::Verdict::kNoGpuFault) {
+      for (const std::string& lead : diagnosis.leads) say(lead);
+      return;
+    }
     std::fputc('\n', stderr);
     report::formats().at("text")->write({run, diagnosis, symbols, false}, stderr);
     say("the trace is in " + folder);

@@ -7,8 +7,6 @@
 #include "diagnose/rule.h"
 #include "format/gpu_libraries.h"
 
-
-
 namespace gputrace::diagnose {
 namespace {
 
@@ -57,7 +55,9 @@ std::string awaited_work(const Case& c) {
   std::vector<std::string> launches;
   for (const model::Work& work : c.model.order().awaited_by(c.call)) {
     if (work.latest.role() != Role::kLaunches) continue;
-    launches.push_back((work.latest.kernel.empty() ? "" : describe_kernel(work.latest.kernel) + " from ") + c.describe(work.latest));
+    launches.push_back(
+        (work.latest.kernel.empty() ? "" : describe_kernel(work.latest.kernel) + " from ") +
+        c.describe(work.latest));
   }
   return model::listed(launches, 4);
 }
@@ -97,7 +97,10 @@ uint64_t shared_bytes_held(const model::Model& model) {
   constexpr uint64_t kCpuDevice = 2;
   // The recorder's facts have the device's type.
   const std::vector<read::Value>& devices = model.process().facts("opencl_device");
-  const bool is_on_cpu = !devices.empty() && std::ranges::all_of(devices, [](const read::Value& device) { return (device["type"].number() & kCpuDevice) != 0; });
+  const bool is_on_cpu =
+      !devices.empty() && std::ranges::all_of(devices, [](const read::Value& device) {
+        return (device["type"].number() & kCpuDevice) != 0;
+      });
   if (model.process().fact("system")["l4t"]) return model.objects().held_bytes();
   return is_on_cpu ? model.objects().held_bytes(api::Family::kOpencl, 0) : 0;
 }
@@ -140,8 +143,8 @@ Verdict killed_for_memory(const model::Model& model, const read::Ending& ending)
       .is_only_a_messenger = true};
 }
 
-const RuleSet kRules(api::Family::kNone, 
-    Priority::kLastResort,
+const RuleSet kRules(
+    api::Family::kNone, Priority::kLastResort,
     {
         {.id = "host-memory-exhausted",
          .explanation =
@@ -157,7 +160,9 @@ const RuleSet kRules(api::Family::kNone,
                         "buffer that is too small crashes inside them.",
          .never_returned = died_inside_call},
         {.id = "stuck-in-call",
-         .explanation = "The process was stopped, or is still running, inside a call. That is only a hang once the call has lasted a minute, and ten times as long as it ever did from there. Before that, a stop is an interruption.",
+         .explanation = "The process was stopped, or is still running, inside a call. That is only "
+                        "a hang once the call has lasted a minute, and ten times as long as it "
+                        "ever did from there. Before that, a stop is an interruption.",
          .never_returned = stuck_in_call},
     });
 

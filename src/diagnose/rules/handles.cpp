@@ -22,8 +22,7 @@ std::vector<HandleArgument> handles_given(const Case& c) {
         parameter.direction == api::Direction::kOut)
       continue;
     const read::Value value = c.call.input(position);
-    for (const uint64_t handle :
-         value.handles()) {
+    for (const uint64_t handle : value.handles()) {
       given.push_back({&parameter, handle, c.model.objects().find(type, handle)});
     }
   }
@@ -33,7 +32,8 @@ std::vector<HandleArgument> handles_given(const Case& c) {
 // Any of these statuses can be a library's way of refusing a handle.
 bool may_be_about_a_handle(const Case& c) {
   if (!c.call.failed()) return c.died_inside() && c.ending.crashed();
-  return c.call.status_has({Word::kBadHandle, Word::kBadValue, Word::kBadContext, Word::kNotInitialised});
+  return c.call.status_has(
+      {Word::kBadHandle, Word::kBadValue, Word::kBadContext, Word::kNotInitialised});
 }
 
 Verdict used_after_release(const Case& c) {
@@ -54,9 +54,11 @@ Verdict used_after_release(const Case& c) {
 Verdict null_handle(const Case& c) {
   if (!may_be_about_a_handle(c)) return std::nullopt;
   for (const auto& [parameter, handle, object] : handles_given(c)) {
-    if (handle != 0 || api::is(api::built_in_catalog().type(parameter->type), Word::kOptional)) continue;
+    if (handle != 0 || api::is(api::built_in_catalog().type(parameter->type), Word::kOptional))
+      continue;
     // cuDNN has optional descriptors, so past the first, only the status shows that it is needed.
- const bool is_needed = c.call.status_has({Word::kBadHandle}) || !api::is(c.call.signature->library, Word::kLayered) ||
+    const bool is_needed = c.call.status_has({Word::kBadHandle}) ||
+                           !api::is(c.call.signature->library, Word::kLayered) ||
                            parameter == c.call.signature->declaration.parameters.data();
     return Reason{.confidence = confirmed_if(is_needed),
                   .why = fmt::format("its {} is null, where a {} is needed", parameter->name,
@@ -68,8 +70,8 @@ Verdict null_handle(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(api::Family::kNone, 
-    Priority::kHandles,
+const RuleSet kRules(
+    api::Family::kNone, Priority::kHandles,
     {
         {.id = "handle-used-after-release",
          .explanation = "The call was given an object whose last reference the program had already "

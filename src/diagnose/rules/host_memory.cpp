@@ -10,14 +10,17 @@ namespace gputrace::diagnose {
 namespace {
 
 // Absent unless the address that faulted lies in the host's end of the copy.
-Verdict fault_in(const model::Operation& copy, const model::Model& model, const read::Ending& ending) {
+Verdict fault_in(const model::Operation& copy, const model::Model& model,
+                 const read::Ending& ending) {
   if ((ending.signal != SIGSEGV && ending.signal != SIGBUS) || !ending.details["address"])
     return std::nullopt;
   const uint64_t address = ending.details["address"].number();
   for (const model::Range& range : copy.ranges) {
     const uint64_t start = range.base;
     const uint64_t size = range.reach_bytes();
-    if (!range.is_at_pointer() || range.side == model::Range::Side::kDevice || start == 0 || address - start >= size || model.objects().memory_at(start) != nullptr) continue;
+    if (!range.is_at_pointer() || range.side == model::Range::Side::kDevice || start == 0 ||
+        address - start >= size || model.objects().memory_at(start) != nullptr)
+      continue;
     return Reason{
         .why = fmt::format("it was told of {} of host memory at {:#x}, and the process died of {} "
                            "at offset {} in them: the memory is smaller than that, read-only, or "
@@ -40,8 +43,9 @@ Verdict during_call(const Case& c) {
 
 Verdict after_call(const Outcome& outcome) {
   if (outcome.ending.thread != 0) return std::nullopt;
-  for (const model::Work& copy : outcome.model.order().unfinished(api::Family::kOpencl, model::Role::kCopies)) {
- Verdict reason = fault_in(copy.latest, outcome.model, outcome.ending);
+  for (const model::Work& copy :
+       outcome.model.order().unfinished(api::Family::kOpencl, model::Role::kCopies)) {
+    Verdict reason = fault_in(copy.latest, outcome.model, outcome.ending);
     if (!reason) continue;
     reason->confidence = Confidence::kLikely;
     reason->blames = copy.latest;
@@ -50,8 +54,8 @@ Verdict after_call(const Outcome& outcome) {
   return std::nullopt;
 }
 
-const RuleSet kRules(api::Family::kNone, 
-    Priority::kLateErrors,
+const RuleSet kRules(
+    api::Family::kNone, Priority::kLateErrors,
     {
         {.id = "bad-host-memory",
          .explanation = "No driver can check how much memory lies behind a host pointer. The "

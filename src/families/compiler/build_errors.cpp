@@ -21,7 +21,8 @@ std::string source_line_of(const Case& c, const CompilerError& error) {
   if (!model::is_file_of(source, error.file)) source.clear();
   const std::vector<Value> headers = program->created["includeNames"].items();
   for (size_t index = 0; index < headers.size(); ++index) {
-    if (headers[index].text() == error.file) source = program->created["headers"].item(index).text();
+    if (headers[index].text() == error.file)
+      source = program->created["headers"].item(index).text();
   }
   if (source.find("#line") != std::string::npos) return {};
   std::string line(model::line_of(source, error.line));
@@ -37,19 +38,16 @@ std::string log_of(const Case& c) {
   return std::string(model::trimmed(log));
 }
 
-
 Reason quote_error(const Case& c, const CompilerError& error, std::string help) {
   constexpr size_t kLongestQuote = 160;
   const std::string line = source_line_of(c, error);
   Reason reason{.help = std::move(help), .shown = {"program", "prog", "options"}};
   // A driver makes up a name for the source. A header, and NVRTC's source, have their own.
   const bool is_named = error.file.find('.') != std::string::npos && (line.empty() || c["prog"]);
-  const std::string place =
-      error.line == 0 ? ""
-                      : fmt::format(", at line {} of {},", error.line,
-                                    is_named
-                                        ? error.file
-                                        : "the kernel source");
+  const std::string place = error.line == 0
+                                ? ""
+                                : fmt::format(", at line {} of {},", error.line,
+                                              is_named ? error.file : "the kernel source");
   reason.why = fmt::format("the compiler's first error{} is: {}", place, error.message);
   if (!line.empty()) {
     reason.why += ". That line is " + model::quoted(model::trimmed(line), kLongestQuote);

@@ -9,8 +9,10 @@ namespace gputrace::compiler {
 // Of every device, in turn.
 std::string log_of(const diagnose::Case& c);
 // The first error, if its message has one of these in it.
-std::optional<model::CompilerError> error_about(const diagnose::Case& c, std::initializer_list<std::string_view> phrases);
+std::optional<model::CompilerError> error_about(const diagnose::Case& c,
+                                                std::initializer_list<std::string_view> phrases);
 std::optional<model::CompilerError> missing_include(const diagnose::Case& c);
-diagnose::Reason quote_error(const diagnose::Case& c, const model::CompilerError& error, std::string help);
+diagnose::Reason quote_error(const diagnose::Case& c, const model::CompilerError& error,
+                             std::string help);
 
 }  // namespace gputrace::compiler

@@ -22,10 +22,11 @@ bool is_driver(const read::Signature& signature) { return signature.api == "cuda
 
 // A runtime can hold the primary context through the driver's private tables.
 Contexts::Contexts(const read::Process& process)
-    : may_have_hidden_references_(process.has_gaps() ||
-                                  std::ranges::any_of(process.signatures(), [](const read::Signature& each) {
-                                    return is_runtime(each) || each.name == "cuGetExportTable";
-                                  })) {}
+    : may_have_hidden_references_(
+          process.has_gaps() ||
+          std::ranges::any_of(process.signatures(), [](const read::Signature& each) {
+            return is_runtime(each) || each.name == "cuGetExportTable";
+          })) {}
 
 uint64_t Contexts::id_of(uint64_t handle) const {
   const auto primary = primary_ids_.find(handle);
@@ -49,7 +50,6 @@ const Call* Contexts::last_switch(uint32_t thread) const {
 }
 
 Owner Contexts::owner_of(const Call& call) const {
-  
   const uint64_t id = current(call.thread);
   // Everything but the driver falls back on the first device.
   if (id == 0) return is_driver(*call.signature) ? Owner{} : Owner{primary_id(0), 0};
@@ -80,7 +80,8 @@ void Contexts::use_runtime(const Call& call) {
 }
 
 uint64_t Contexts::follow_primary(const model::Operation& call) {
-  const uint64_t named = call.number_of(call.clause(Word::kDevice).first(), static_cast<uint64_t>(std::max(call.owner.device, 0)));
+  const uint64_t named = call.number_of(call.clause(Word::kDevice).first(),
+                                        static_cast<uint64_t>(std::max(call.owner.device, 0)));
   const auto device = static_cast<int>(named & 0xffffU);
   if (call.has(Word::kResets)) {
     if (is_runtime(*call.signature)) use_runtime(call);
@@ -88,7 +89,9 @@ uint64_t Contexts::follow_primary(const model::Operation& call) {
   }
   if (call.has(Word::kDrops)) {
     uint64_t& references = contexts_[primary_id(device)].references;
-    return references != 0 && --references == 0 && !may_have_hidden_references_ ? end(primary_id(device), call) : 0;
+    return references != 0 && --references == 0 && !may_have_hidden_references_
+               ? end(primary_id(device), call)
+               : 0;
   }
   const uint64_t id = start_primary(device, call);
   if (call.has(Word::kSelects)) {
@@ -114,7 +117,8 @@ uint64_t Contexts::apply(const model::Operation& call) {
     const uint64_t handle = handle_in(Word::kPushes);
     if (call.effect() == model::Effect::kCreates) {
       primary_ids_.erase(handle);
-      contexts_[handle] = {static_cast<int>(handle_in(Word::kDevice) & 0xffffU), false, 1, call, {}};
+      contexts_[handle] = {
+          static_cast<int>(handle_in(Word::kDevice) & 0xffffU), false, 1, call, {}};
     }
     switch_to(id_of(handle), call, false);
   } else if (call.has(Word::kSelects) || call.has(Word::kPops)) {
@@ -126,7 +130,8 @@ uint64_t Contexts::apply(const model::Operation& call) {
   } else if (const uint64_t told = call.number_of(call.clause(Word::kTells)[Word::kCurrent])) {
     // This is how a program learns the handle of the context that the runtime made.
     const Context* known = find(current(call.thread));
-    if (known != nullptr && known->is_primary && find(id_of(told)) == nullptr) primary_ids_[told] = current(call.thread);
+    if (known != nullptr && known->is_primary && find(id_of(told)) == nullptr)
+      primary_ids_[told] = current(call.thread);
     if (current(call.thread) == 0) threads_[call.thread].stack.push_back(id_of(told));
   } else if (call.role() != model::Role::kAsks && is_runtime(*call.signature)) {
     use_runtime(call);

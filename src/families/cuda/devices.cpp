@@ -33,9 +33,9 @@ constexpr auto kProperties = std::to_array<std::pair<uint64_t, std::string_view>
 
 // No GPU has a limit of zero, so that is a library's way of not saying.
 void offer(Device& device, uint64_t attribute, const Value& value) {
-  const bool may_be_zero =
-      attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ||
-      (attribute >= CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT && attribute <= CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
+  const bool may_be_zero = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ||
+                           (attribute >= CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT &&
+                            attribute <= CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
   if (value.kind == Value::Kind::kNumber && (value.bits != 0 || may_be_zero) &&
       attribute < kMostAttributes)
     device.attributes.try_emplace(attribute, value.bits);
@@ -63,7 +63,8 @@ int ordinal_of(const model::Operation& call) {
 }  // namespace
 
 Value property_of(const Call& call, std::string_view field) {
-  const std::string path = fmt::format("{}.{}", call.clause(Word::kTells)[Word::kProperties].text, field);
+  const std::string path =
+      fmt::format("{}.{}", call.clause(Word::kTells)[Word::kProperties].text, field);
   return call.value_of(api::resolve(call.signature->declaration, call.signature->release, path));
 }
 
@@ -88,7 +89,7 @@ Devices::Devices(const read::Process& process) {
     Device& device = entry(static_cast<int>(fact["ordinal"].number() % kMostDevices));
     offer(device, fact["name"], fact["memory_bytes"]);
     for (const format::CudaAttribute& attribute : format::kCudaAttributes)
- offer(device, static_cast<uint64_t>(attribute.number), fact[attribute.key]);
+      offer(device, static_cast<uint64_t>(attribute.number), fact[attribute.key]);
     device_count_ = devices_.size();
   }
 }
@@ -104,11 +105,13 @@ void Devices::apply(const model::Operation& call, const model::Objects& objects)
   const auto told = [&](Word key) { return call.value_of(tells[key]); };
   const bool is_version = tells[Word::kDriver] || tells[Word::kRuntime];
   if (!has_started_ && (is_runtime(*call.signature) || is_driver(*call.signature)))
-    has_started_ = (call.has(Word::kTells) && !is_version) || call.has(Word::kStarts) || call.has(Word::kSelects) ||
-                   call.effect() == model::Effect::kCreates;
+    has_started_ = (call.has(Word::kTells) && !is_version) || call.has(Word::kStarts) ||
+                   call.has(Word::kSelects) || call.effect() == model::Effect::kCreates;
   if (!call.has(Word::kTells)) return;
-  if (told(Word::kDriver).is_integer()) driver_version_ = static_cast<int>(told(Word::kDriver).number());
-  if (told(Word::kRuntime).is_integer()) runtime_version_ = static_cast<int>(told(Word::kRuntime).number());
+  if (told(Word::kDriver).is_integer())
+    driver_version_ = static_cast<int>(told(Word::kDriver).number());
+  if (told(Word::kRuntime).is_integer())
+    runtime_version_ = static_cast<int>(told(Word::kRuntime).number());
   if (told(Word::kCount).is_integer()) device_count_ = told(Word::kCount).number();
   const int ordinal = ordinal_of(call);
   Device& device = entry(ordinal);
@@ -118,7 +121,8 @@ void Devices::apply(const model::Operation& call, const model::Objects& objects)
   offer(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, told(Word::kMajor));
   offer(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, told(Word::kMinor));
   if (told(Word::kFree).is_integer())
-    samples_[ordinal] = {{told(Word::kFree).number(), told(Word::kTotal).number()}, objects.held_bytes(api::Family::kCuda, ordinal)};
+    samples_[ordinal] = {{told(Word::kFree).number(), told(Word::kTotal).number()},
+                         objects.held_bytes(api::Family::kCuda, ordinal)};
 }
 
 Device Devices::device(int ordinal) const {
@@ -128,14 +132,16 @@ Device Devices::device(int ordinal) const {
 
 Device Devices::device_of(const model::Operation& call) const { return device(ordinal_of(call)); }
 
-std::optional<FreeMemory> Devices::free_memory(const model::Operation& call, const model::Objects& objects) const {
+std::optional<FreeMemory> Devices::free_memory(const model::Operation& call,
+                                               const model::Objects& objects) const {
   if (const Value notes = call.notes(); notes["free_bytes"])
     return FreeMemory{notes["free_bytes"].number(), notes["total_bytes"].number(), true};
   const auto sample = samples_.find(ordinal_of(call));
   if (sample == samples_.end()) return std::nullopt;
   FreeMemory memory = sample->second.memory;
   const uint64_t room_bytes = memory.free_bytes + sample->second.held_bytes;
-  memory.free_bytes = room_bytes - std::min(room_bytes, objects.held_bytes(api::Family::kCuda, sample->first));
+  memory.free_bytes =
+      room_bytes - std::min(room_bytes, objects.held_bytes(api::Family::kCuda, sample->first));
   return memory;
 }
 

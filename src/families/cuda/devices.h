@@ -10,8 +10,6 @@ namespace gputrace::cuda {
 
 // What is known of one GPU, which may be nothing but its ordinal.
 struct Device {
-  
-
   int ordinal = 0;
   std::string name;
   uint64_t memory_bytes = 0;
@@ -55,17 +53,13 @@ class Devices {
   [[nodiscard]] bool has_started() const { return has_started_; }
 
  private:
-  
-
   struct Sample {
     FreeMemory memory;
     uint64_t held_bytes = 0;
   };
 
-  
   Device& entry(int ordinal);
 
-  
   std::map<int, Device> devices_;
   std::map<int, Sample> samples_;
   std::optional<uint64_t> device_count_;

@@ -6,7 +6,9 @@
 
 namespace gputrace::cuda {
 
-bool crashed_inside(const Case& c) { return c.died_inside() && (c.ending.signal == SIGSEGV || c.ending.signal == SIGBUS); }
+bool crashed_inside(const Case& c) {
+  return c.died_inside() && (c.ending.signal == SIGSEGV || c.ending.signal == SIGBUS);
+}
 
 const LastError* stale_error_read_by(const Case& c) {
   const LastError* last = state_of(c.model).last_error(c.call.thread);
@@ -16,23 +18,34 @@ const LastError* stale_error_read_by(const Case& c) {
 }
 
 std::string describe_allocation(const Case& c, const model::Object& allocation) {
-  return fmt::format("the {} at {:#x} from {}", allocation.size_bytes == 0 ? "memory" : model::exact_bytes(allocation.size_bytes),
-                     allocation.handle, c.describe(allocation.created));
+  return fmt::format(
+      "the {} at {:#x} from {}",
+      allocation.size_bytes == 0 ? "memory" : model::exact_bytes(allocation.size_bytes),
+      allocation.handle, c.describe(allocation.created));
 }
 
 std::vector<Operand> operands_of(const model::Operation& call) {
   const std::vector<api::Parameter>& parameters = call.signature->declaration.parameters;
   const auto holder = [&](const api::Operand* operand) {
-    return operand->position() < 0 ? Key() : Key(parameters.at(static_cast<size_t>(operand->position())).name);
+    return operand->position() < 0
+               ? Key()
+               : Key(parameters.at(static_cast<size_t>(operand->position())).name);
   };
   std::vector<Operand> operands;
   for (const model::Range& range : call.ranges) {
     if (range.is_at_pointer())
-      operands.push_back({range, holder(range.place), range.place->text.substr(0, range.place->text.find('.')), holder(range.extent)});
+      operands.push_back({range, holder(range.place),
+                          range.place->text.substr(0, range.place->text.find('.')),
+                          holder(range.extent)});
   }
   for (const api::Parameter& parameter : parameters) {
-    if (call.ranges.empty() && parameter.type == "devptr" && parameter.direction == api::Direction::kValue)
-      operands.push_back({{.place = nullptr, .extent = nullptr, .base = call[parameter.name].number()}, parameter.name, parameter.name, {}});
+    if (call.ranges.empty() && parameter.type == "devptr" &&
+        parameter.direction == api::Direction::kValue)
+      operands.push_back(
+          {{.place = nullptr, .extent = nullptr, .base = call[parameter.name].number()},
+           parameter.name,
+           parameter.name,
+           {}});
   }
   return operands;
 }

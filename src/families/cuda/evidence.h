@@ -14,8 +14,12 @@ using api::Keys;
 
 inline constexpr api::Family kCuda = State::kFamily;
 
-inline bool is_runtime_or_driver(const read::Call& call) { return is_runtime(*call.signature) || is_driver(*call.signature); }
-inline bool is_layered(const read::Call& call) { return api::is(call.signature->library, Word::kLayered); }
+inline bool is_runtime_or_driver(const read::Call& call) {
+  return is_runtime(*call.signature) || is_driver(*call.signature);
+}
+inline bool is_layered(const read::Call& call) {
+  return api::is(call.signature->library, Word::kLayered);
+}
 bool crashed_inside(const Case& c);
 
 // Null unless the call reads the last error, and that is older than work which has since succeeded.
@@ -24,8 +28,8 @@ const LastError* stale_error_read_by(const Case& c);
 // "the 4,096 bytes at 0x7000 from cudaMalloc at main.c:12 in setup"
 std::string describe_allocation(const Case& c, const model::Object& allocation);
 
-// The ranges of a copy or a fill that lie at pointers, the destination first. For any other call, its
-// device pointers, with no extent.
+// The ranges of a copy or a fill that lie at pointers, the destination first. For any other call,
+// its device pointers, with no extent.
 struct Operand : model::Range {
   Key parameter;     // The argument that holds the pointer.
   std::string name;  // That, or the field within it.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-
 #include "installation/libraries.h"
 
 namespace gputrace::cuda {
@@ -117,12 +116,12 @@ Fit fit_of(const Component& component, int capability) {
   return model::cudnn_fit(component.copy.version, capability).fit;
 }
 
-bool starts_library(const Case& c) {
-  return is_layered(c.call) && c.call.has(Word::kStarts);
-}
+bool starts_library(const Case& c) { return is_layered(c.call) && c.call.has(Word::kStarts); }
 
 bool failed_within_library(const Case& c) {
-  if (!is_layered(c.call) || c.call.status_has({Word::kNoMemory, Word::kExhausted, Word::kBadValue})) return false;
+  if (!is_layered(c.call) ||
+      c.call.status_has({Word::kNoMemory, Word::kExhausted, Word::kBadValue}))
+    return false;
   // Anywhere else, NOT_INITIALIZED is a bad handle.
   return starts_library(c) || c.call.status_has({Word::kInternal});
 }
@@ -136,7 +135,9 @@ bool has_plainer_cause(const Case& c) {
            : device.memory_bytes != 0 && held_bytes + kAmpleBytes > device.memory_bytes;
   return is_short || c.call.fault != nullptr ||
          std::ranges::any_of(c.inner_failures, [](const read::Call& inner) {
-           return inner.status_has({Word::kNoMemory, Word::kSticky, Word::kNotInitialised, Word::kUnavailable}) || inner.status_is({"cudaErrorNoDevice"});
+           return inner.status_has({Word::kNoMemory, Word::kSticky, Word::kNotInitialised,
+                                    Word::kUnavailable}) ||
+                  inner.status_is({"cudaErrorNoDevice"});
          });
 }
 

@@ -43,7 +43,6 @@ std::optional<Gpu> gpu_of(const model::Model& model, const model::Operation* cal
 // By the library's own table, and by that of its toolkit.
 model::Fit fit_of(const Component& component, int capability);
 
-
 bool starts_library(const Case& c);
 // A failure of cuDNN or cuBLAS that says nothing of the arguments.
 bool failed_within_library(const Case& c);

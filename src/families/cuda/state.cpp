@@ -31,16 +31,20 @@ const Map::mapped_type* entry_in(const Map& map, const typename Map::key_type& k
 
 void set_attribute(Kernel& kernel, uint64_t attribute, const Value& value) {
   if (value.kind != Value::Kind::kNumber) return;
-  if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK && value.bits != 0) kernel.max_threads_per_block = value.bits;
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK && value.bits != 0)
+    kernel.max_threads_per_block = value.bits;
   if (attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) kernel.static_shared_bytes = value.bits;
-  if (attribute == CU_FUNC_ATTRIBUTE_NUM_REGS && value.bits != 0) kernel.registers_per_thread = value.bits;
-  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) kernel.max_dynamic_shared_bytes = value.bits;
+  if (attribute == CU_FUNC_ATTRIBUTE_NUM_REGS && value.bits != 0)
+    kernel.registers_per_thread = value.bits;
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+    kernel.max_dynamic_shared_bytes = value.bits;
 }
 
 // Stands for a convolution's algorithm and what its descriptors hold, in whatever order they come.
 uint64_t problem_of(const Call& call, const model::Objects& objects) {
   uint64_t sum = call["algo"].number() + 1;
-  for (const api::Key name : api::Keys{"xDesc", "wDesc", "yDesc", "convDesc", "dxDesc", "dwDesc", "dyDesc", "gradDesc", "aDesc", "cDesc"}) {
+  for (const api::Key name : api::Keys{"xDesc", "wDesc", "yDesc", "convDesc", "dxDesc", "dwDesc",
+                                       "dyDesc", "gradDesc", "aDesc", "cDesc"}) {
     const model::Object* descriptor = objects.named_by(call, name);
     if (descriptor == nullptr || !descriptor->described) continue;
     read::ValueReader contents(descriptor->described->entry, &call.process->texts());
@@ -59,7 +63,9 @@ const model::FamilyState::Registration kRegistration(
 }  // namespace
 
 State::State(const read::Process& process)
-    : contexts(process), devices(process), launches_block(process.variable("CUDA_LAUNCH_BLOCKING") == "1") {}
+    : contexts(process),
+      devices(process),
+      launches_block(process.variable("CUDA_LAUNCH_BLOCKING") == "1") {}
 
 void State::lower_queue(Operation& call, const model::Objects& objects) const {
   Queue& queue = *call.queue;
@@ -72,7 +78,8 @@ void State::lower_queue(Operation& call, const model::Objects& objects) const {
   } else if (static const api::Type* const kStream = api::built_in_catalog().type("CUstream");
              const model::Object* stream = objects.find(kStream, queue.handle)) {
     queue.context = stream->owner.device >= 0 ? stream->owner.context : 0;
-    const bool is_apart = ((stream->created["flags"].number() | stream->created["Flags"].number()) & CU_STREAM_NON_BLOCKING) != 0;
+    const bool is_apart = ((stream->created["flags"].number() | stream->created["Flags"].number()) &
+                           CU_STREAM_NON_BLOCKING) != 0;
     if (!is_apart) queue.kind = Queue::Kind::kBlocking;
   }
 }
@@ -80,17 +87,20 @@ void State::lower_queue(Operation& call, const model::Objects& objects) const {
 void State::lower(Operation& call, const model::Objects& objects) const {
   using Completes = Operation::Completes;
   call.owner = contexts.owner_of(call);
-  if (const uint64_t named = call.number_of(call.clause(Word::kDrains).first())) call.owner.context = contexts.id_of(named);
+  if (const uint64_t named = call.number_of(call.clause(Word::kDrains).first()))
+    call.owner.context = contexts.id_of(named);
   if (call.queue) lower_queue(call, objects);
   if (call.role() == model::Role::kLaunches && call.late_status == 0) {
     // gputrace's own wait is for the whole context.
     if (call.completes != Completes::kNothing) call.completes = Completes::kContext;
-    if (call.completes == Completes::kNothing && launches_block) call.completes = Completes::kWhatItFollows;
+    if (call.completes == Completes::kNothing && launches_block)
+      call.completes = Completes::kWhatItFollows;
   }
   // Copies in other directions may return before the stream is idle.
   if (call.has(Word::kBlocksToHost)) {
     const auto transfer = model::Transfer::of(call, objects);
-    if (transfer && transfer->direction == model::Transfer::Direction::kToHost) call.completes = Completes::kWhatItFollows;
+    if (transfer && transfer->direction == model::Transfer::Direction::kToHost)
+      call.completes = Completes::kWhatItFollows;
   }
   if (!call.failed()) return;
   if (call.status_is({"cudaErrorStreamCaptureWrongThread"})) call.queue.reset();
@@ -104,13 +114,15 @@ void State::follow_last_error(const Operation& call) {
   } else if (call.failed()) {
     if (!call.status_has({Word::kPending})) last_errors_[call.thread] = {call, {}};
   } else if (const auto pending = last_errors_.find(call.thread);
-             pending != last_errors_.end() && (call.signature->is_work() || call.effect() == model::Effect::kCreates)) {
+             pending != last_errors_.end() &&
+             (call.signature->is_work() || call.effect() == model::Effect::kCreates)) {
     pending->second.later_work = call;
   }
 }
 
 void State::learn_kernel(const Operation& call) {
-  Kernel& kernel = with_room(kernels_)[model::kernel_handle(call.at(call.signature->kernel_parameter))];
+  Kernel& kernel =
+      with_room(kernels_)[model::kernel_handle(call.at(call.signature->kernel_parameter))];
   const api::Clause& tells = call.clause(Word::kTells);
   if (call.has(Word::kNames)) {
     if (kernel.module != call["hmod"].number()) kernel = {};
@@ -120,18 +132,21 @@ void State::learn_kernel(const Operation& call) {
     const uint64_t source = model::kernel_handle(call.value_of(call.clause(Word::kClones).first()));
     if (const Kernel* known = entry_in(kernels_, source)) kernel = *known;
   } else if (tells[Word::kProperties]) {
-    for (const auto& [attribute, field] : {std::pair{CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, "maxThreadsPerBlock"},
-                                           {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, "sharedSizeBytes"},
-                                           {CU_FUNC_ATTRIBUTE_NUM_REGS, "numRegs"},
-                                           {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "maxDynamicSharedSizeBytes"}})
+    for (const auto& [attribute, field] :
+         {std::pair{CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, "maxThreadsPerBlock"},
+          {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, "sharedSizeBytes"},
+          {CU_FUNC_ATTRIBUTE_NUM_REGS, "numRegs"},
+          {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "maxDynamicSharedSizeBytes"}})
       set_attribute(kernel, attribute, property_of(call, field));
   } else {
-    set_attribute(kernel, call.number_of(tells[Word::kAttribute]), call.value_of(tells[Word::kValue]));
+    set_attribute(kernel, call.number_of(tells[Word::kAttribute]),
+                  call.value_of(tells[Word::kValue]));
   }
 }
 
 void State::apply(const Operation& call, model::Objects& objects) {
-  if ((call.failed() || !last_errors_.empty()) && api::is(call.signature->library, Word::kKeepsLastError))
+  if ((call.failed() || !last_errors_.empty()) &&
+      api::is(call.signature->library, Word::kKeepsLastError))
     follow_last_error(call);
   if (!call.succeeded()) return;
   if (call.signature->kernel_parameter < 0) {
@@ -152,11 +167,14 @@ Kernel State::kernel(const Operation& call) const {
   return known == nullptr ? Kernel{} : *known;
 }
 
-const Call* State::configuration(uint32_t thread) const { return entry_in(configurations_, thread); }
+const Call* State::configuration(uint32_t thread) const {
+  return entry_in(configurations_, thread);
+}
 
 const LastError* State::last_error(uint32_t thread) const { return entry_in(last_errors_, thread); }
 
-const Call* State::workspace_answer(std::string_view function, const Call* call, const model::Objects& objects) const {
+const Call* State::workspace_answer(std::string_view function, const Call* call,
+                                    const model::Objects& objects) const {
   return entry_in(workspace_answers_, {function, call == nullptr ? 0 : problem_of(*call, objects)});
 }
 

@@ -38,7 +38,8 @@ class State : public model::FamilyState {
   [[nodiscard]] const LastError* last_error(uint32_t thread) const;
   // cuDNN's latest answer to `function`, a query about workspace: for the descriptors and algorithm
   // that `call` has, or with no call, for any.
-  [[nodiscard]] const read::Call* workspace_answer(std::string_view function, const read::Call* call,
+  [[nodiscard]] const read::Call* workspace_answer(std::string_view function,
+                                                   const read::Call* call,
                                                    const model::Objects& objects) const;
 
   Contexts contexts;

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "diagnose/rule.h"
-#include "format/gpu_libraries.h"
 #include "families/loader/wanted_libraries.h"
+#include "format/gpu_libraries.h"
 
 namespace gputrace::loader {
 namespace {
@@ -16,7 +16,6 @@ using Loads = std::vector<model::FailedLoad>;
 
 constexpr int kLoaderGaveUp = 127;
 
-
 Verdict function_missing(const Outcome& outcome) {
   const read::Value missing = outcome.process().fact("missing_symbol");
   if (!missing || outcome.ending.status != kLoaderGaveUp) return std::nullopt;
@@ -25,11 +24,12 @@ Verdict function_missing(const Outcome& outcome) {
   const std::string_view stem =
       symbol.starts_with("cl") ? "libOpenCL" : model::stem_of(missing["version"].text());
   const model::LibraryCopies copies = model::loaded_copies(outcome.process());
- const auto library = std::ranges::find(copies, stem, &model::LibraryCopy::stem);
+  const auto library = std::ranges::find(copies, stem, &model::LibraryCopy::stem);
   return Reason{
-      .why = fmt::format("{} calls {}, which {} does not have, so the loader ended the program",
-                         importer.empty() ? "the program" : importer, symbol,
-                         library != copies.end() ? library->describe() : "the library that was loaded"),
+      .why = fmt::format(
+          "{} calls {}, which {} does not have, so the loader ended the program",
+          importer.empty() ? "the program" : importer, symbol,
+          library != copies.end() ? library->describe() : "the library that was loaded"),
       .help =
           "load a release of the library that is at least as new as the one the program was built "
           "with; gputrace doctor lists the copies here"};
@@ -50,13 +50,18 @@ Verdict not_loaded(const read::Process& process, const Loads& loads, Trouble tro
 // cuDNN loads its parts inside the first call that needs them, and only then.
 template <Trouble kTrouble>
 Verdict inside_call(const Case& c) {
-  if (c.call.status_has({Word::kBadValue, Word::kNoMemory, Word::kNotFound}) || (!c.call.failed() && !c.died_inside())) return std::nullopt;
-  const bool says_so = c.status_is({"CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED", "CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE", "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE"});
+  if (c.call.status_has({Word::kBadValue, Word::kNoMemory, Word::kNotFound}) ||
+      (!c.call.failed() && !c.died_inside()))
+    return std::nullopt;
+  const bool says_so = c.status_is({"CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED",
+                                    "CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE",
+                                    "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE"});
   Loads loads = model::failed_loads(c.process());
   std::erase_if(loads, [&](const model::FailedLoad& load) {
     const bool is_earlier_part = says_so && model::stem_of(load.name).starts_with("libcudnn");
     return (load.time_ns < c.call.start_ns && !is_earlier_part) ||
-           (c.call.failed() && load.time_ns > c.call.end_ns) || is_driver(load) || !format::is_gpu_library(model::base_name(load.name));
+           (c.call.failed() && load.time_ns > c.call.end_ns) || is_driver(load) ||
+           !format::is_gpu_library(model::base_name(load.name));
   });
   Verdict reason = not_loaded(c.process(), loads, kTrouble);
   if (reason && says_so) reason->confidence = Confidence::kConfirmed;
@@ -68,7 +73,8 @@ const api::Library* essential(const model::FailedLoad& load) {
   for (const api::Library& library : api::built_in_catalog().libraries()) {
     const std::string_view stem = model::stem_of(load.name);
     const std::string_view file = library.annotations.argument("file");
-    if (library.name != "cupti" && (stem == file || stem.starts_with(std::string(file) + "_"))) return &library;
+    if (library.name != "cupti" && (stem == file || stem.starts_with(std::string(file) + "_")))
+      return &library;
   }
   return nullptr;
 }
@@ -76,9 +82,12 @@ const api::Library* essential(const model::FailedLoad& load) {
 // Programs probe for optional libraries all the time, so something must tie one to the ending.
 bool is_tied(const Outcome& outcome, const model::FailedLoad& load) {
   const Ties& ties = outcome.ties;
-  if (outcome.process().fact("refusal") || ties.words().names_file(model::stem_of(load.name))) return true;
+  if (outcome.process().fact("refusal") || ties.words().names_file(model::stem_of(load.name)))
+    return true;
   if (load.time_ns < outcome.last_progress_ns) return false;
-  if (const api::Library* library = essential(load); library != nullptr && ties.words().names_library(*library)) return true;
+  if (const api::Library* library = essential(load);
+      library != nullptr && ties.words().names_library(*library))
+    return true;
   // An older trace does not say which function asked.
   return load.stack ? ties.was_ended_by_caller(load.stack)
                     : !ties.exception() && outcome.ending.gave_up() && essential(load) != nullptr;
@@ -110,12 +119,16 @@ Verdict before_ending(const Outcome& outcome) {
 
 template <Trouble kTrouble>
 Rule loading_rule(std::string_view id, std::string_view explanation) {
-  return {id, explanation, inside_call<kTrouble>, inside_call<kTrouble>, before_ending<kTrouble>, kTrouble == Trouble::kAbsent ? never_loaded : nullptr};
+  return {id,
+          explanation,
+          inside_call<kTrouble>,
+          inside_call<kTrouble>,
+          before_ending<kTrouble>,
+          kTrouble == Trouble::kAbsent ? never_loaded : nullptr};
 }
 
-
-const RuleSet kLoadingRules(api::Family::kNone, 
-    Priority::kInstallation,
+const RuleSet kLoadingRules(
+    api::Family::kNone, Priority::kInstallation,
     {
         {.id = "library-function-missing",
          .explanation = "The program was built with a newer release of a library than the one that "

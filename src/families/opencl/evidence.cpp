@@ -1,6 +1,5 @@
 #include "families/opencl/evidence.h"
 
-
 namespace gputrace::opencl {
 namespace {
 
@@ -69,7 +68,9 @@ Value kernel_limits(const Case& c) {
   const std::vector<Value> limits = kernel_facts(c).all("limits");
   const Object* queue = given(c, "command_queue");
   for (const Value& on_device : limits) {
-    if (limits.size() == 1 || (queue != nullptr && on_device["device"].number() == queue->created["device"].number())) return on_device;
+    if (limits.size() == 1 ||
+        (queue != nullptr && on_device["device"].number() == queue->created["device"].number()))
+      return on_device;
   }
   return {};
 }
@@ -143,7 +144,9 @@ std::optional<Image> Image::of(const read::Call& creation) {
                  creation["image_slice_pitch"].number()};
   }
   const Sizes fields = creation["image_desc"].numbers();
-  if (fields.size() < 7 || fields[0] < CL_MEM_OBJECT_IMAGE2D || fields[0] > CL_MEM_OBJECT_IMAGE1D_BUFFER) return std::nullopt;
+  if (fields.size() < 7 || fields[0] < CL_MEM_OBJECT_IMAGE2D ||
+      fields[0] > CL_MEM_OBJECT_IMAGE1D_BUFFER)
+    return std::nullopt;
   Image image{fields[0], format[0], format[1], {fields[1], 1, 1}, fields[5], fields[6]};
   if (image.type < CL_MEM_OBJECT_IMAGE1D) image.extent[1] = fields[2];
   if (image.type == CL_MEM_OBJECT_IMAGE3D) image.extent[2] = fields[3];

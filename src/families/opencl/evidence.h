@@ -76,6 +76,4 @@ struct Image {
   [[nodiscard]] std::string format() const;  // "{CL_RGBA, CL_FLOAT}"
 };
 
-
-
 }  // namespace gputrace::opencl

@@ -22,7 +22,8 @@ bool is_in_use(const read::Process& process, uint64_t device) {
 
 void lower_poll(Operation& call) {
   const Value answer = call["param_value"];
-  const auto status = static_cast<int32_t>(answer.bytes_as_number().value_or(answer.is_integer() ? answer.number() : CL_RUNNING));
+  const auto status = static_cast<int32_t>(
+      answer.bytes_as_number().value_or(answer.is_integer() ? answer.number() : CL_RUNNING));
   call.awaited_events = call["event"].handles();
   if (status == 0) call.completes = Operation::Completes::kWhatItFollows;
   call.late_status = std::min(status, 0);
@@ -45,7 +46,8 @@ std::optional<uint64_t> property_in(const Value& pairs, uint64_t key) {
 
 uint64_t queue_properties(const read::Call& creation) {
   const Value properties = creation["properties"];
-  return properties.is_integer() ? properties.number() : property_in(properties, CL_QUEUE_PROPERTIES).value_or(0);
+  return properties.is_integer() ? properties.number()
+                                 : property_in(properties, CL_QUEUE_PROPERTIES).value_or(0);
 }
 
 Value device_facts(const read::Process& process, uint64_t handle) {
@@ -56,32 +58,38 @@ Value device_facts(const read::Process& process, uint64_t handle) {
 }
 
 void State::lower(Operation& call, const model::Objects& /*objects*/) const {
-  if (call.queue && !in_order_queues_.contains(call.queue->handle)) call.queue->kind = model::Queue::Kind::kOutOfOrder;
+  if (call.queue && !in_order_queues_.contains(call.queue->handle))
+    call.queue->kind = model::Queue::Kind::kOutOfOrder;
   if (const std::optional<Image> image = Image::of(call)) {
     call.size_bytes = image->size_bytes();
     call.element_bytes = image->pixel_bytes();
     call.part_of = call["image_desc"].item(9).number();
   }
   if (call.role() != model::Role::kAsks) return;
-  if (call.failed() && call.is_any({"clGetDeviceInfo"}) && !is_in_use(*call.process, call["device"].number()))
+  if (call.failed() && call.is_any({"clGetDeviceInfo"}) &&
+      !is_in_use(*call.process, call["device"].number()))
     call.is_probe = true;
-  if (call.succeeded() && call.is_any({"clGetEventInfo"}) && call["param_name"].number() == CL_EVENT_COMMAND_EXECUTION_STATUS)
+  if (call.succeeded() && call.is_any({"clGetEventInfo"}) &&
+      call["param_name"].number() == CL_EVENT_COMMAND_EXECUTION_STATUS)
     lower_poll(call);
 }
 
 void State::apply(const Operation& call, model::Objects& /*objects*/) {
   if (!call.succeeded()) return;
   if (call.has(Word::kMaps)) {
-    if (mappings_.size() < kMostTracked) mappings_.emplace(call.ranges.front().base, call["result"].bits);
+    if (mappings_.size() < kMostTracked)
+      mappings_.emplace(call.ranges.front().base, call["result"].bits);
   } else if (call.role() == model::Role::kCopies && call.is_any({"clEnqueueUnmapMemObject"})) {
     const auto [first, last] = mappings_.equal_range(call["memobj"].number());
-    const auto mapping = std::find_if(first, last, [&](const auto& entry) { return entry.second == call["mapped_ptr"].bits; });
+    const auto mapping = std::find_if(
+        first, last, [&](const auto& entry) { return entry.second == call["mapped_ptr"].bits; });
     if (mapping != last) mappings_.erase(mapping);
   } else if (call.effect() == model::Effect::kCreates && !call.queue) {
     const uint64_t handle = call.subject().number();
     mappings_.erase(handle);
     in_order_queues_.erase(handle);
-    if (api::is(call.clause(Word::kCreates).first().type, Word::kQueue) && in_order_queues_.size() < kMostTracked &&
+    if (api::is(call.clause(Word::kCreates).first().type, Word::kQueue) &&
+        in_order_queues_.size() < kMostTracked &&
         (queue_properties(call) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0)
       in_order_queues_.insert(handle);
   }
@@ -89,7 +97,8 @@ void State::apply(const Operation& call, model::Objects& /*objects*/) {
 
 std::vector<uint64_t> State::mappings_of(uint64_t memory) const {
   Sizes pointers;
-  for (auto [next, last] = mappings_.equal_range(memory); next != last; ++next) pointers.push_back(next->second);
+  for (auto [next, last] = mappings_.equal_range(memory); next != last; ++next)
+    pointers.push_back(next->second);
   return pointers;
 }
 

@@ -90,9 +90,8 @@ void add_devices(const read::Process& process, Facts& facts) {
 }
 
 void add_variables(const read::Process& process, Facts& facts) {
-  for (const Value& variable : process.facts("variable")) {
-    const std::string name(variable["name"].text());
-    const std::string_view value = variable["value"].text();
+  for (const auto& [key, value] : process.variables()) {
+    const std::string name(key);
     if (name.starts_with("GPUTRACE_")) continue;
     if (value.find("libgputrace") == std::string_view::npos) {
       facts[{kVariable, name}].emplace(value);

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "diagnose/harmless.h"
+#include "diagnose/failure_kinds.h"
+#include "model/kernel_source.h"
 #include "model/wording.h"
 
 namespace gputrace::report::diff {
@@ -66,7 +67,8 @@ std::string describe_bytes(const Call& call, const read::Value& value,
     for (const char* type : {"cl_mem", "cl_sampler", "cl_command_queue"}) {
       if (const model::Object* object = objects.find(type, *number)) return describe(*object);
     }
-    if (looks_like_address(*number) || (!call.signature->is_opencl() && *number > 0xfffff))
+    if (looks_like_address(*number) ||
+        (call.signature->family != api::Family::kOpencl && *number > 0xfffff))
       return kAddress;
   }
   return *number > 0xffffff ? fmt::format("{:#x}", *number) : std::to_string(*number);
@@ -100,9 +102,9 @@ std::vector<Argument> normalized_arguments(const Call& call, const model::Model&
             ? model.objects().find(signature.types[position], value.number())
             : nullptr;
     std::string text;
-    if (parameter.type == "str" && parameter.is_array && parameter.name == "strings") {
+    if (parameter.type == "str" && parameter.name == call.clause(Word::kSource).first().text) {
       if (!includes_source) continue;
-      for (const read::Value& piece : value.items()) text += piece.text();
+      text = model::source_of(call);
     } else if (value.kind == read::Value::Kind::kBytes) {
       text = describe_bytes(call, value, model.objects());
     } else if (object != nullptr && (object->released || object->size_bytes != 0)) {
@@ -129,17 +131,18 @@ Category category_of(const Call& call) {
   if (signature.role == Role::kAsks) return Category::kProbe;
   if (!call.succeeded()) return Category::kWork;
 
-  constexpr std::array<std::string_view, 5> kAroundPolls = {
-      "clFlush", "cudaSetDevice", "cuCtxSetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent"};
-  if (std::ranges::count(kAroundPolls, signature.name) != 0) return Category::kIgnored;
+  // These come with each turn of a polling loop.
+  if (call.is_any(
+          {"clFlush", "cudaSetDevice", "cuCtxSetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent"}))
+    return Category::kIgnored;
   if (signature.role == Role::kWaits) return Category::kWait;
   const api::Type* subject =
       signature.subject < 0 ? nullptr : signature.types[static_cast<size_t>(signature.subject)];
-  if (subject != nullptr && subject->name == "cl_program") return Category::kProgram;
+  if (api::is(subject, Word::kProgram)) return Category::kProgram;
   if (signature.effect == Effect::kRetains || signature.effect == Effect::kReleases) {
     // Wrappers retain and release whatever a query hands them, in each turn of a polling loop.
     const bool is_handed_out =
-        subject != nullptr && signature.is_opencl() && subject->name != "cl_mem";
+        subject != nullptr && signature.family == api::Family::kOpencl && subject->name != "cl_mem";
     return is_handed_out ? Category::kIgnored : Category::kCleanUp;
   }
   return Category::kWork;

@@ -22,7 +22,7 @@ void replay(const read::Run& run, const Visit& visit) {
   read::for_each_call(run.processes, read::Order::kEffect, [&](const Call& call) {
     model::Model& model = models.try_emplace(call.process, *call.process).first->second;
     visit(call, model, position++);
-    model.apply(call);
+    model.apply(model.lower(call));
   });
 }
 

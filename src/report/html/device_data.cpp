@@ -4,7 +4,7 @@
 #include <deque>
 #include <optional>
 
-#include "model/memory_history.h"
+#include "model/memory.h"
 #include "report/gpu_lanes.h"
 #include "report/terminal.h"
 

@@ -145,6 +145,7 @@ Data remarks_data(const Report& report, const PageData& page) {
                 " of the kernels and copies that the GPU ran; gputrace export has them all"));
   }
   for (const std::string& warning : warnings(report)) rows.push_back(row("warning", warning, true));
+  for (const std::string& lead : diagnosis.leads) rows.push_back(row("lead", lead));
   for (const std::string& note : diagnosis.notes) rows.push_back(row("note", note));
   for (const std::string& gap : diagnosis.not_seen) rows.push_back(row("not seen", gap));
   return section(std::move(rows));

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "diagnose/harmless.h"
+#include "diagnose/failure_kinds.h"
 #include "report/call_lines.h"
 #include "report/html/device_data.h"
 #include "report/html/selection.h"
@@ -209,7 +209,7 @@ class Packer {
                                             {"name", step.stream->name()},
                                             {"isCuda", !step.stream->is_opencl}};
                               }));
-    const std::string_view kernel = step.model.kernel_symbol(call);
+    const std::string_view kernel = step.model.objects().kernel_symbol(call);
     const bool has_result = static_cast<bool>(call.output(call.signature->result_index()));
     return shapes_.position(
         {function, thread, stack, stream, kernel, call.depth, call.state, call.status, has_result},

@@ -20,8 +20,8 @@ std::vector<Size> refused_sizes(const Case& c) {
   const bool takes_sizes =
       signature.effect == Effect::kCreates || signature.role == model::Role::kCopies;
   if (!takes_sizes || !is_runtime_or_driver(c.call) ||
-      !(crashed_inside(c) ||
-        c.call.status_has({Word::kBadValue, Word::kNoMemory}) || c.status_is({"cudaErrorInvalidPitchValue"})))
+      !(crashed_inside(c) || c.call.status_has({Word::kBadValue, Word::kNoMemory}) ||
+        c.status_is({"cudaErrorInvalidPitchValue"})))
     return {};
   std::vector<Size> sizes;
   for (const api::Parameter& parameter : signature.declaration.parameters) {
@@ -94,9 +94,9 @@ struct Free {
 };
 
 std::optional<Free> refused_free(const Case& c) {
-  if (!c.is_any({"cudaFree", "cudaFreeAsync", "cudaFreeHost", "cuMemFree", "cuMemFreeAsync", "cuMemFreeHost"}) ||
-      !(crashed_inside(c) ||
-        c.call.status_has({Word::kBadValue, Word::kBadPointer})))
+  if (!c.is_any({"cudaFree", "cudaFreeAsync", "cudaFreeHost", "cuMemFree", "cuMemFreeAsync",
+                 "cuMemFreeHost"}) ||
+      !(crashed_inside(c) || c.call.status_has({Word::kBadValue, Word::kBadPointer})))
     return std::nullopt;
   const uint64_t address = c.call.subject().number();
   return Free{c.call.signature->declaration.parameters.front().name, address,
@@ -167,8 +167,8 @@ Verdict foreign_free(const Case& c) {
 }
 
 // Before the rules for copies and for running out of memory, which would take the size as meant.
-const RuleSet kRules(kCuda, 
-    Priority::kHandles,
+const RuleSet kRules(
+    kCuda, Priority::kHandles,
     {
         {.id = "cuda-size-negative",
          .explanation =

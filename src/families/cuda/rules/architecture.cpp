@@ -35,9 +35,7 @@ std::optional<EmbeddedCode> callers_code(const Case& c) {
   return std::nullopt;
 }
 
-bool ptx_was_refused(const Case& c) {
-  return (c.failure_with({"cudaErrorInvalidPtx"}) != nullptr);
-}
+bool ptx_was_refused(const Case& c) { return (c.failure_with({"cudaErrorInvalidPtx"}) != nullptr); }
 
 // The release that wrote the caller's PTX; or else that of the runtime.
 std::optional<int> level_of_callers_ptx(const Case& c) {
@@ -50,8 +48,7 @@ std::optional<int> level_of_callers_ptx(const Case& c) {
 }
 
 Verdict ptx_too_new(const Case& c) {
-  const bool says_so =
-      (c.failure_with({"cudaErrorUnsupportedPtxVersion"}) != nullptr);
+  const bool says_so = (c.failure_with({"cudaErrorUnsupportedPtxVersion"}) != nullptr);
   // Drivers before 11.1 have only the one status for any PTX that they cannot compile.
   if (!says_so && !ptx_was_refused(c)) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
@@ -75,8 +72,7 @@ Verdict ptx_too_new(const Case& c) {
 }
 
 Verdict jit_missing(const Case& c) {
-  if (!(c.failure_with({"cudaErrorJitCompilerNotFound"}) != nullptr))
-    return std::nullopt;
+  if (!(c.failure_with({"cudaErrorJitCompilerNotFound"}) != nullptr)) return std::nullopt;
   return Reason{
       .why =
           "the driver had to compile PTX, but its compiler, libnvidia-ptxjitcompiler.so.1, could "
@@ -85,8 +81,7 @@ Verdict jit_missing(const Case& c) {
 }
 
 Verdict jit_disabled(const Case& c) {
-  if (!(c.failure_with({"cudaErrorJitCompilationDisabled"}) != nullptr))
-    return std::nullopt;
+  if (!(c.failure_with({"cudaErrorJitCompilationDisabled"}) != nullptr)) return std::nullopt;
   const std::optional<Gpu> gpu = gpu_of(c.model, &c.call);
   return Reason{
       .why = "there is only PTX for this GPU, and the driver was told not to compile any" +
@@ -96,8 +91,7 @@ Verdict jit_disabled(const Case& c) {
 }
 
 Verdict no_code_for_gpu(const Case& c) {
-  const bool says_so =
-      c.status_is({"cudaErrorNoKernelImageForDevice"});
+  const bool says_so = c.status_is({"cudaErrorNoKernelImageForDevice"});
   if (!says_so && !c.status_is({"cudaErrorInvalidDeviceFunction"})) return std::nullopt;
   const std::optional<Gpu> gpu = gpu_of(c.model, &c.call);
   const std::optional<EmbeddedCode> code = callers_code(c);
@@ -160,19 +154,19 @@ Verdict cudnn_dropped_gpu(const Case& c) {
   if (!gpu || !cudnn) return std::nullopt;
   const model::CudnnFit fit = model::cudnn_fit(cudnn->copy.version, gpu->capability);
   if (fit.fit != Fit::kGpuIsOlder) return std::nullopt;
-  return Reason{
-      .confidence = confirmed_if(c.status_is({"CUDNN_STATUS_ARCH_MISMATCH", "CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH"})),
-      .why = fmt::format("{} needs compute capability {} or more, and {}", cudnn->copy.describe(),
-                         capability_text(fit.oldest), gpu->text),
-      .help =
-          fit.last_to_support.empty()
-              ? "use a newer GPU"
-              : fmt::format("pin cuDNN to {}, which still supports this GPU", fit.last_to_support)};
+  return Reason{.confidence = confirmed_if(c.status_is(
+                    {"CUDNN_STATUS_ARCH_MISMATCH", "CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH"})),
+                .why = fmt::format("{} needs compute capability {} or more, and {}",
+                                   cudnn->copy.describe(), capability_text(fit.oldest), gpu->text),
+                .help = fit.last_to_support.empty()
+                            ? "use a newer GPU"
+                            : fmt::format("pin cuDNN to {}, which still supports this GPU",
+                                          fit.last_to_support)};
 }
 
 Verdict toolkit_dropped_gpu(const Case& c) {
-  const bool cannot_start = is_runtime(*c.call.signature) &&
-                            c.status_is({"cudaErrorNoDevice", "cudaErrorNotSupported"});
+  const bool cannot_start =
+      is_runtime(*c.call.signature) && c.status_is({"cudaErrorNoDevice", "cudaErrorNotSupported"});
   const std::optional<Gpu> gpu =
       may_lack_code(c) || cannot_start ? gpu_of(c.model, &c.call) : std::nullopt;
   if (!gpu) return std::nullopt;
@@ -236,8 +230,7 @@ Verdict gpu_too_new(const Case& c) {
 
 Verdict stalled_in_compiler(const Case& c) {
   const read::Signature& signature = *c.call.signature;
-  if (c.ending.is_own_doing() || 
-      signature.role == model::Role::kWaits ||
+  if (c.ending.is_own_doing() || signature.role == model::Role::kWaits ||
       signature.role == model::Role::kCopies)
     return std::nullopt;
   Verdict reason = predating_libraries(c);
@@ -264,8 +257,8 @@ Verdict ptx_refused(const Case& c) {
                                     gpu ? fmt::format("compute_{}", gpu->capability) : "this GPU")};
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kInstallation,
+const RuleSet kRules(
+    kCuda, Priority::kInstallation,
     {
         {.id = "cuda-no-code-for-gpu",
          .explanation =
@@ -302,7 +295,7 @@ const RuleSet kRules(kCuda,
                         "an internal error. A newer driver or system-wide toolkit does not help, "
                         "as the program keeps loading its own.",
          .failed = gpu_too_new,
- .notes = installation_notes},
+         .notes = installation_notes},
         {.id = "cuda-jit-stall",
          .explanation = "Libraries that predate the GPU make the driver compile all their PTX at "
                         "the first call, which looks like a hang. The result is cached only if it "

@@ -11,7 +11,8 @@ using read::Call;
 // The capture of the call's own stream, or else its thread's, or else any.
 const Call* capture_concerned(const Case& c) {
   const auto& captures = c.model.order().captures();
-  if (c.call.queue && captures.contains(c.call.queue->key())) return &captures.at(c.call.queue->key());
+  if (c.call.queue && captures.contains(c.call.queue->key()))
+    return &captures.at(c.call.queue->key());
   for (const auto& [stream, begin] : captures) {
     if (begin.thread == c.call.thread) return &begin;
   }
@@ -19,8 +20,8 @@ const Call* capture_concerned(const Case& c) {
 }
 
 // `what` has a place for the capture.
-Verdict violation(const Case& c, api::Statuses statuses,
-                  std::string_view what, std::string_view help) {
+Verdict violation(const Case& c, api::Statuses statuses, std::string_view what,
+                  std::string_view help) {
   if (c.failure_with(statuses) == nullptr) return std::nullopt;
   const Call* begin = capture_concerned(c);
   const std::string capture =
@@ -36,19 +37,20 @@ Verdict violation(const Case& c, api::Statuses statuses,
 }
 
 Verdict default_stream(const Case& c) {
-  if (c.call.has(Word::kBeginsCapture) && c.call.queue->kind == model::Queue::Kind::kLegacy && c.status_is({"cudaErrorStreamCaptureUnsupported"})) {
+  if (c.call.has(Word::kBeginsCapture) && c.call.queue->kind == model::Queue::Kind::kLegacy &&
+      c.status_is({"cudaErrorStreamCaptureUnsupported"})) {
     return Reason{.why = "the legacy default stream cannot be captured",
                   .help = "capture a stream from cudaStreamCreate, or cudaStreamPerThread"};
   }
   return violation(
-      c, {"cudaErrorStreamCaptureImplicit"}, "it uses the legacy default stream, which would have to wait for {}",
+      c, {"cudaErrorStreamCaptureImplicit"},
+      "it uses the legacy default stream, which would have to wait for {}",
       "give the call the capturing stream, using its Async form, or create that stream "
       "with cudaStreamNonBlocking");
 }
 
 Verdict waits(const Case& c) {
-  if (c.call.role() != model::Role::kWaits && !c.call.has(Word::kPolls))
-    return std::nullopt;
+  if (c.call.role() != model::Role::kWaits && !c.call.has(Word::kPolls)) return std::nullopt;
   return violation(
       c, {"cudaErrorStreamCaptureUnsupported", "cudaErrorCapturedEvent"},
       "it waits for or asks about work during {}, and captured work is only recorded, not run",
@@ -77,7 +79,9 @@ Verdict unjoined(const Case& c) {
 
 Verdict crossed(const Case& c) {
   return violation(
-      c, {"cudaErrorStreamCaptureIsolation", "cudaErrorStreamCaptureMerge", "cudaErrorStreamCaptureUnmatched", "cudaErrorCapturedEvent"},
+      c,
+      {"cudaErrorStreamCaptureIsolation", "cudaErrorStreamCaptureMerge",
+       "cudaErrorStreamCaptureUnmatched", "cudaErrorCapturedEvent"},
       "it crosses the boundary of {}: it mixes streams or events from inside and outside",
       "inside a capture wait only for events recorded in it, and end it on the stream where it "
       "began");
@@ -93,8 +97,8 @@ Verdict invalidated(const Case& c) {
   return reason;
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kHandles,
+const RuleSet kRules(
+    kCuda, Priority::kHandles,
     {
         {.id = "cuda-capture-default-stream",
          .explanation = "The legacy default stream synchronises with every blocking stream, so it "

@@ -48,9 +48,7 @@ std::vector<Used> objects_used(const Case& c) {
   return used;
 }
 
-bool lacks_context(const Case& c) {
-  return c.failure_with(Word::kBadContext) != nullptr;
-}
+bool lacks_context(const Case& c) { return c.failure_with(Word::kBadContext) != nullptr; }
 
 bool refused_an_object(const Case& c) {
   return crashed_inside(c) || lacks_context(c) ||
@@ -120,7 +118,8 @@ Verdict module_unloaded(const Case& c) {
 
 Verdict no_context(const Case& c) {
   const Contexts& contexts = state_of(c.model).contexts;
-  if (!c.status_is({"CUDA_ERROR_INVALID_CONTEXT"}) || c["ctx"] || contexts.current(c.call.thread) != 0)
+  if (!c.status_is({"CUDA_ERROR_INVALID_CONTEXT"}) || c["ctx"] ||
+      contexts.current(c.call.thread) != 0)
     return std::nullopt;
   std::string history = "the process had not created one";
   for (const auto& [id, context] : contexts.all()) {
@@ -139,7 +138,10 @@ Verdict no_context(const Case& c) {
 
 Verdict wrong_context(const Case& c) {
   const uint64_t current = state_of(c.model).contexts.owner_of(c.call).context;
-  if (current == 0 || !refused_an_object(c) || c.is_any({"cudaMemcpyPeer", "cudaMemcpyPeerAsync", "cudaMemcpy3DPeer", "cudaMemcpy3DPeerAsync", "cuMemcpyPeer", "cuMemcpyPeerAsync", "cuMemcpy3DPeer", "cuMemcpy3DPeerAsync"}))
+  if (current == 0 || !refused_an_object(c) ||
+      c.is_any({"cudaMemcpyPeer", "cudaMemcpyPeerAsync", "cudaMemcpy3DPeer",
+                "cudaMemcpy3DPeerAsync", "cuMemcpyPeer", "cuMemcpyPeerAsync", "cuMemcpy3DPeer",
+                "cuMemcpy3DPeerAsync"}))
     return std::nullopt;
   for (const auto& [parameter, name, object] : objects_used(c)) {
     if (object->released || object->owner.context == current || object->is_host_memory()) continue;
@@ -161,7 +163,8 @@ Verdict wrong_context(const Case& c) {
 }
 
 Verdict event_has_no_time(const Case& c) {
-  if (!c.is_any({"cudaEventElapsedTime", "cuEventElapsedTime"}) || !c.call.status_has({Word::kBadHandle}))
+  if (!c.is_any({"cudaEventElapsedTime", "cuEventElapsedTime"}) ||
+      !c.call.status_has({Word::kBadHandle}))
     return std::nullopt;
   for (const auto& [parameter, name, event] : objects_used(c)) {
     const bool is_untimed = (event->created.at(1).number() & CU_EVENT_DISABLE_TIMING) != 0;
@@ -198,8 +201,8 @@ Verdict stale_last_error(const Case& c) {
 }
 
 // Before the rules for handles and pointers, which would call these objects released or freed.
-const RuleSet kRules(kCuda, 
-    Priority::kHandles,
+const RuleSet kRules(
+    kCuda, Priority::kHandles,
     {
         {.id = "cuda-context-destroyed",
          .explanation =
@@ -231,8 +234,8 @@ const RuleSet kRules(kCuda,
     });
 
 // After the rules for arguments, since some calls do take another context's objects.
-const RuleSet kLateRules(kCuda, 
-    Priority::kResources,
+const RuleSet kLateRules(
+    kCuda, Priority::kResources,
     {
         {.id = "cuda-event-has-no-time",
          .explanation = "The time between two events exists only if both have been recorded, and "

@@ -13,10 +13,10 @@ using Side = Operand::Side;
 // Empty unless the call ended in a way that bad memory can explain.
 std::vector<Operand> suspect_operands(const Case& c) {
   const bool is_refused =
-      c.call.status_has({Word::kBadValue, Word::kBadPointer}) || c.status_is({"cudaErrorInvalidPitchValue", "cudaErrorInvalidMemcpyDirection", "CUBLAS_STATUS_MAPPING_ERROR", "CUDNN_STATUS_MAPPING_ERROR"});
-  if ((!is_refused && !crashed_inside(c)) ||
-      c.call.effect() == model::Effect::kReleases)
-    return {};
+      c.call.status_has({Word::kBadValue, Word::kBadPointer}) ||
+      c.status_is({"cudaErrorInvalidPitchValue", "cudaErrorInvalidMemcpyDirection",
+                   "CUBLAS_STATUS_MAPPING_ERROR", "CUDNN_STATUS_MAPPING_ERROR"});
+  if ((!is_refused && !crashed_inside(c)) || c.call.effect() == model::Effect::kReleases) return {};
   return operands_of(c.call);
 }
 
@@ -188,9 +188,10 @@ Verdict any_out_of_bounds(const Case& c) {
 bool has_untracked_memory(const read::Process& process) {
   return std::ranges::any_of(process.signatures(), [](const read::Signature& signature) {
     return !signature.meaning[Word::kCreates][Word::kBytes] &&
-           std::ranges::any_of(signature.declaration.parameters, [](const api::Parameter& parameter) {
-             return parameter.type == "devptr" && parameter.direction == api::Direction::kOut;
-           });
+           std::ranges::any_of(
+               signature.declaration.parameters, [](const api::Parameter& parameter) {
+                 return parameter.type == "devptr" && parameter.direction == api::Direction::kOut;
+               });
   });
 }
 
@@ -250,8 +251,8 @@ Verdict exceeds_symbol(const Case& c) {
       .label = "more than the symbol"};
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kCuda, Priority::kArguments,
     {
         {.id = "cuda-use-after-free",
          .explanation = "The call was given a pointer into memory that had been freed. The finding "

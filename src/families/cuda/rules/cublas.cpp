@@ -47,12 +47,8 @@ std::vector<Stored> matrices_of(const Case& c) {
     return Stored{leading, size(is_zero ? first : second), size(is_zero ? second : first),
                   fmt::format("with {} = {}, ", option, model::name_in(c.call, option))};
   };
-  const auto m_by_n = [&](Key leading) {
-    return Stored{leading, size("m"), size("n")};
-  };
-  const auto square = [&](Key leading) {
-    return Stored{leading, size("n"), size("n")};
-  };
+  const auto m_by_n = [&](Key leading) { return Stored{leading, size("m"), size("n")}; };
+  const auto square = [&](Key leading) { return Stored{leading, size("n"), size("n")}; };
   const auto band = [&](const char* name, uint64_t diagonals) {
     return Stored{"lda", {name, static_cast<int64_t>(diagonals + 1)}, {"", INT64_MAX}};
   };
@@ -80,7 +76,8 @@ std::vector<Stored> matrices_of(const Case& c) {
 
 Verdict negative_dimension(const Case& c) {
   if (!is_refused(c)) return std::nullopt;
-  for (const Key parameter : Keys{"m", "n", "k", "kl", "ku", "rows", "cols", "nrhs", "batchCount", "batchSize"}) {
+  for (const Key parameter :
+       Keys{"m", "n", "k", "kl", "ku", "rows", "cols", "nrhs", "batchCount", "batchSize"}) {
     if (c[parameter].signed_number() >= 0) continue;
     return Reason{
         .why = fmt::format("its {} is {}, and must be at least 0", parameter,
@@ -159,7 +156,7 @@ Verdict type_mismatch(const Case& c) {
                 .help =
                     "give A and B one type, and C that type or the arithmetic's: 16F or 16BF with "
                     "32F, 8I with 32I, or the same throughout",
-                .marked = a == b ? "Ctype" : "Btype",
+                .marked = a == b ? Key("Ctype") : Key("Btype"),
                 .label = "does not go with " + a};
 }
 
@@ -171,20 +168,23 @@ struct Layout {
 };
 
 std::optional<uint64_t> attribute_of(const model::Object& object, uint64_t attribute) {
-  return object.settings.contains(attribute) ? object.settings.at(attribute)["buf"].bytes_as_number() : std::nullopt;
+  return object.settings.contains(attribute)
+             ? object.settings.at(attribute)["buf"].bytes_as_number()
+             : std::nullopt;
 }
 
 std::optional<Layout> layout_of(const Case& c, Key parameter) {
   const model::Object* object =
       is_refused(c) ? c.model.objects().named_by(c.call, parameter) : nullptr;
   if (object == nullptr || !object->created["ld"]) return std::nullopt;
-  
+
   const auto get = [&](uint64_t attribute, Key at_creation) {
-    return attribute_of(*object, attribute)
-        .value_or(object->created[at_creation].number());
+    return attribute_of(*object, attribute).value_or(object->created[at_creation].number());
   };
-  return Layout{object, static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_ROWS, "rows")), static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_COLS, "cols")),
-                static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_LD, "ld")), get(CUBLASLT_MATRIX_LAYOUT_ORDER, {})};
+  return Layout{object, static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_ROWS, "rows")),
+                static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_COLS, "cols")),
+                static_cast<int64_t>(get(CUBLASLT_MATRIX_LAYOUT_LD, "ld")),
+                get(CUBLASLT_MATRIX_LAYOUT_ORDER, {})};
 }
 
 Verdict layout_leading_dimension(const Case& c) {
@@ -214,11 +214,12 @@ Verdict layouts_mismatch(const Case& c) {
   std::optional<Layout> a = layout_of(c, "Adesc");
   std::optional<Layout> b = layout_of(c, "Bdesc");
   const std::optional<Layout> d = layout_of(c, "Ddesc");
-  const model::Object* operation =
-      c.model.objects().named_by(c.call, c["computeDesc"] ? "computeDesc" : "operationDesc");
+  const model::Object* operation = c.model.objects().named_by(
+      c.call, c["computeDesc"] ? Key("computeDesc") : Key("operationDesc"));
   if (!a || !b || !d || operation == nullptr) return std::nullopt;
-  
-  for (const auto& [layout, attribute] : {std::pair{&*a, CUBLASLT_MATMUL_DESC_TRANSA}, {&*b, CUBLASLT_MATMUL_DESC_TRANSB}}) {
+
+  for (const auto& [layout, attribute] :
+       {std::pair{&*a, CUBLASLT_MATMUL_DESC_TRANSA}, {&*b, CUBLASLT_MATMUL_DESC_TRANSB}}) {
     if (attribute_of(*operation, attribute).value_or(0) != 0)
       std::swap(layout->rows, layout->columns);
   }
@@ -229,12 +230,12 @@ Verdict layouts_mismatch(const Case& c) {
                                    "m by k, k by n and m by n",
                                    a->rows, a->columns, b->rows, b->columns, d->rows, d->columns),
                 .help = "a layout describes the matrix as it is stored, before it is transposed",
-                .marked = a->columns == b->rows ? "Ddesc" : "Bdesc",
+                .marked = a->columns == b->rows ? Key("Ddesc") : Key("Bdesc"),
                 .label = "does not fit"};
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kCuda, Priority::kArguments,
     {
         {.id = "cublas-dimension-negative",
          .explanation = "A size or a batch count is negative, usually because a larger number was "

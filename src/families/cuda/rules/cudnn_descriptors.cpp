@@ -89,8 +89,7 @@ bool cudnn_refused(const Case& c) {
                        "CUDNN_STATUS_NOT_SUPPORTED_LAYOUT"}));
 }
 
-std::optional<Tensor> Tensor::of(const Case& c,
-                                 Keys parameters) {
+std::optional<Tensor> Tensor::of(const Case& c, Keys parameters) {
   for (const Key parameter : parameters) {
     if (!c[parameter]) continue;
     const model::Object* descriptor = c.model.objects().named_by(c.call, parameter);

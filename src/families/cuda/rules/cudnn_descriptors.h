@@ -35,8 +35,7 @@ struct Tensor {
   std::string type;  // "CUDNN_DATA_FLOAT"
 
   // The first of `parameters` that the call has, if its shape is known.
-  static std::optional<Tensor> of(const Case& c,
-                                  Keys parameters);
+  static std::optional<Tensor> of(const Case& c, Keys parameters);
   // "xDesc {1, 3, 224, 224} (set at main.c:12 in setup)"
   [[nodiscard]] std::string describe(const Case& c) const;
 };

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "families/cuda/rules/cudnn_descriptors.h"
 #include "families/cuda/evidence.h"
+#include "families/cuda/rules/cudnn_descriptors.h"
 
 namespace gputrace::cuda {
 namespace {
@@ -37,7 +37,7 @@ struct Layer {
 std::optional<Layer> refused_layer(const Case& c) {
   const model::Object* descriptor =
       cudnn_refused(c)
-          ? c.model.objects().named_by(c.call, c["convDesc"] ? "convDesc" : "poolingDesc")
+          ? c.model.objects().named_by(c.call, c["convDesc"] ? Key("convDesc") : Key("poolingDesc"))
           : nullptr;
   const auto input = Tensor::of(c, {"xDesc", "dxDesc", "inputTensorDesc", "srcDesc"});
   if (descriptor == nullptr || !descriptor->described || !input) return std::nullopt;
@@ -52,13 +52,14 @@ std::optional<Layer> refused_layer(const Case& c) {
   if (c["convDesc"] && !layer.filter) return std::nullopt;
   if (layer.filter) layer.window.assign(layer.filter->shape.begin() + 2, layer.filter->shape.end());
   if (!descriptor->settings.empty())
- layer.groups = std::max<int32_t>(static_cast<int32_t>(descriptor->settings.begin()->second["groupCount"].signed_number()), 1);
+    layer.groups = std::max<int32_t>(
+        static_cast<int32_t>(descriptor->settings.begin()->second["groupCount"].signed_number()),
+        1);
   return layer;
 }
 
 // No program tries these on purpose, so they are faults even where the call only was a query.
-Reason misfit(const Case& c, std::string why, std::string help, Key marked,
-              std::string label) {
+Reason misfit(const Case& c, std::string why, std::string help, Key marked, std::string label) {
   return {.confidence = c.if_nothing_was_missed(),
           .why = std::move(why),
           .help = std::move(help),
@@ -284,8 +285,7 @@ Verdict workspace_too_small(const Case& c) {
                                     query),
                 .marked = size,
                 .label = "too small"};
-  if (const Call* answer =
-          state_of(c.model).workspace_answer(query, &c.call, c.model.objects())) {
+  if (const Call* answer = state_of(c.model).workspace_answer(query, &c.call, c.model.objects())) {
     const uint64_t needed = (*answer)["sizeInBytes"].number();
     if (given >= needed) return std::nullopt;
     reason.why = fmt::format("{}, but {} had said that {} needs {}", has, c.describe(*answer),
@@ -307,8 +307,8 @@ Verdict workspace_too_small(const Case& c) {
   return reason;
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kCuda, Priority::kArguments,
     {
         {.id = "cudnn-descriptor-not-set",
          .explanation =

@@ -1,8 +1,8 @@
 // The values given to cuDNN's descriptors.
 #include <fmt/format.h>
 
-#include "families/cuda/rules/cudnn_descriptors.h"
 #include "families/cuda/evidence.h"
+#include "families/cuda/rules/cudnn_descriptors.h"
 
 namespace gputrace::cuda {
 namespace {
@@ -51,7 +51,8 @@ Verdict rank_out_of_range(const Case& c) {
                                       : "merge neighbouring dimensions",
                 .marked = parameter,
                 .label = fmt::format("must be {} to {}", fewest, most),
-                .is_always_a_fault = c.call.status_has({Word::kBadValue}), .is_a_mistake = true};
+                .is_always_a_fault = c.call.status_has({Word::kBadValue}),
+                .is_a_mistake = true};
 }
 
 Verdict strides_reach_too_far(const Case& c, const std::vector<int64_t>& shape) {
@@ -68,7 +69,8 @@ Verdict strides_reach_too_far(const Case& c, const std::vector<int64_t>& shape) 
                 .help = "copy this view into a contiguous tensor first, or split it",
                 .marked = strides.front().parameter,
                 .label = model::grouped(span) + " elements",
-                .is_always_a_fault = c.call.status_has({Word::kBadValue}), .is_a_mistake = true};
+                .is_always_a_fault = c.call.status_has({Word::kBadValue}),
+                .is_a_mistake = true};
 }
 
 Verdict tensor_too_large(const Case& c) {
@@ -83,7 +85,8 @@ Verdict tensor_too_large(const Case& c) {
       .help = "split the batch, or work on the input in tiles",
       .marked = dimensions.front().parameter,
       .label = model::grouped(elements) + " elements",
-      .is_always_a_fault = c.call.status_has({Word::kBadValue}), .is_a_mistake = true};
+      .is_always_a_fault = c.call.status_has({Word::kBadValue}),
+      .is_a_mistake = true};
 }
 
 Verdict below(const Numbers& numbers, int64_t least, std::string_view help) {
@@ -168,7 +171,8 @@ Verdict compute_type(const Case& c) {
 
 Verdict unknown_enumerator(const Case& c) {
   const read::Signature& signature = *c.call.signature;
-  if (!cudnn_refused(c) && !(c.call.status_has({Word::kBadValue}) || c.status_is({"cudaErrorInvalidMemcpyDirection"})))
+  if (!cudnn_refused(c) &&
+      !(c.call.status_has({Word::kBadValue}) || c.status_is({"cudaErrorInvalidMemcpyDirection"})))
     return std::nullopt;
   for (size_t position = 0; position < signature.result_index(); ++position) {
     const api::Type* type = signature.types[position];
@@ -176,8 +180,7 @@ Verdict unknown_enumerator(const Case& c) {
     const read::Value value = c.call.input(position);
     if (type == nullptr || type->kind != api::Type::Kind::kEnum ||
         parameter.direction != api::Direction::kValue || !value.is_integer() ||
-        type->enumerator(value.signed_number()) != nullptr ||
-        signature.role == model::Role::kAsks)
+        type->enumerator(value.signed_number()) != nullptr || signature.role == model::Role::kAsks)
       continue;
     // The library may be newer than the tables.
     return Reason{
@@ -191,8 +194,8 @@ Verdict unknown_enumerator(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kCuda, Priority::kArguments,
     {
         {.id = "cudnn-dimension-not-positive",
          .explanation = "cuDNN has no empty tensors or filters. A zero is usually an empty last "

@@ -17,7 +17,7 @@ Verdict forked_after_start(const Case& c) {
   // Without that fact, a driver call may only lack its cuInit, and a library may have its own
   // reason.
   if (!is_proved && !is_runtime(*c.call.signature) && !c.is("cuInit")) return std::nullopt;
-  
+
   return Reason{
       .confidence = confirmed_if(is_proved),
       .why = fmt::format("this process ({}) was forked from process {} after that had {}, and CUDA "
@@ -44,9 +44,11 @@ Verdict invalid_ordinal(const Case& c) {
   if (!c.status_is({"cudaErrorInvalidDevice"})) return std::nullopt;
   const std::optional<uint64_t> count = devices_of(c.model).device_count();
   const std::optional<std::string_view> visible = c.process().variable("CUDA_VISIBLE_DEVICES");
-  for (const Key parameter : Keys{"ordinal", "dev", "device", "peerDevice", "peerDev", "srcDevice", "dstDevice"}) {
+  for (const Key parameter :
+       Keys{"ordinal", "dev", "device", "peerDevice", "peerDev", "srcDevice", "dstDevice"}) {
     const int position = c.call.signature->declaration.index_of(parameter);
-    if (position < 0 || c.call.signature->declaration.type_at(static_cast<size_t>(position)) != "i32")
+    if (position < 0 ||
+        c.call.signature->declaration.type_at(static_cast<size_t>(position)) != "i32")
       continue;
     const Value ordinal = c.call.input(static_cast<size_t>(position));
     if (!ordinal.is_integer() || ordinal.number() < count.value_or(1)) continue;
@@ -76,9 +78,7 @@ Verdict invalid_ordinal(const Case& c) {
 constexpr uint64_t kSharedMode = 0;
 constexpr uint64_t kProhibitedMode = 2;
 
-bool is_unavailable(const Case& c) {
-  return c.failure_with(Word::kUnavailable) != nullptr;
-}
+bool is_unavailable(const Case& c) { return c.failure_with(Word::kUnavailable) != nullptr; }
 
 Verdict prohibited(const Case& c) {
   const Device device = devices_of(c.model).device_of(c.call);
@@ -105,8 +105,8 @@ Verdict exclusive(const Case& c) {
 }
 
 // In a forked child, no library's version is to blame.
-const RuleSet kEarlyRules(kCuda, 
-    Priority::kInstallation,
+const RuleSet kEarlyRules(
+    kCuda, Priority::kInstallation,
     {
         {.id = "cuda-fork-after-init",
          .explanation = "CUDA's state does not survive a fork. Once a process has initialised it, "
@@ -115,8 +115,8 @@ const RuleSet kEarlyRules(kCuda,
          .failed = forked_after_start},
     });
 
-const RuleSet kRules(kCuda, 
-    Priority::kHandles,
+const RuleSet kRules(
+    kCuda, Priority::kHandles,
     {
         {.id = "cuda-device-ordinal-invalid",
          .explanation =

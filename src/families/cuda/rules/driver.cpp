@@ -30,8 +30,7 @@ Reason too_old_for(const Driver& driver, const std::string& what, const model::T
 }
 
 Verdict parts_differ(const Case& c) {
-  if (!(c.failure_with({"cudaErrorSystemDriverMismatch"}) != nullptr))
-    return std::nullopt;
+  if (!(c.failure_with({"cudaErrorSystemDriverMismatch"}) != nullptr)) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
   return Reason{
       .why = fmt::format("the driver's library{} and its kernel module{} are of different releases",
@@ -43,8 +42,7 @@ Verdict parts_differ(const Case& c) {
 }
 
 Verdict forward_compatibility(const Case& c) {
-  if (!(c.failure_with({"cudaErrorCompatNotSupportedOnDevice"}) != nullptr))
-    return std::nullopt;
+  if (!(c.failure_with({"cudaErrorCompatNotSupportedOnDevice"}) != nullptr)) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
   return Reason{
       .why = fmt::format("the driver's library{} is newer than its kernel module{}. That is "
@@ -116,9 +114,12 @@ Verdict driver_too_old(const Case& c) {
 Verdict gave_up_on_driver(const Outcome& outcome) {
   // The calls of a shared runtime are seen, so one of them would have been blamed.
   const bool is_shared = component_of(outcome.model, "libcudart").has_value();
-  const bool is_about_cuda = !outcome.ties.exception() || outcome.ties.words().names_library(*api::built_in_catalog().library("cuda"));
-  return outcome.ending.gave_up() && is_about_cuda && !is_shared ? linked_runtime_is_too_new(outcome.model)
-                                                : std::nullopt;
+  const bool is_about_cuda =
+      !outcome.ties.exception() ||
+      outcome.ties.words().names_library(*api::built_in_catalog().library("cuda"));
+  return outcome.ending.gave_up() && is_about_cuda && !is_shared
+             ? linked_runtime_is_too_new(outcome.model)
+             : std::nullopt;
 }
 
 // cuBLAS and cuDNN each carry a runtime of their own, so the program's may work while theirs fails.
@@ -182,7 +183,8 @@ Verdict devices_hidden(const Case& c) {
   const bool hides_all = value.empty() || value.starts_with('-');
   return Reason{
       .confidence = confirmed_if(hides_all),
-      .why = fmt::format("CUDA_VISIBLE_DEVICES is {}, which {}", model::quoted(value), hides_all ? "hides every GPU" : "names no GPU that the driver has"),
+      .why = fmt::format("CUDA_VISIBLE_DEVICES is {}, which {}", model::quoted(value),
+                         hides_all ? "hides every GPU" : "names no GPU that the driver has"),
       .help = "unset CUDA_VISIBLE_DEVICES, or set it to a number that nvidia-smi -L shows"};
 }
 
@@ -225,8 +227,8 @@ Verdict driver_did_not_start(const Case& c) {
           "nvidia_uvm), or reboot; in a container, pass in /dev/nvidia-uvm"};
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kInstallation,
+const RuleSet kRules(
+    kCuda, Priority::kInstallation,
     {
         {.id = "cuda-driver-parts-differ",
          .explanation = "The driver is a library and a kernel module, and both must be of one "
@@ -244,7 +246,7 @@ const RuleSet kRules(kCuda,
                         "driver's release is the \"CUDA Version\" that nvidia-smi shows.",
          .failed = driver_too_old,
          .ended = gave_up_on_driver,
- .unused = [](const Outcome& end) { return linked_runtime_is_too_new(end.model); }},
+         .unused = [](const Outcome& end) { return linked_runtime_is_too_new(end.model); }},
         {.id = "cuda-library-newer-than-driver",
          .explanation = "cuBLAS and cuDNN each carry their own CUDA runtime. If an upgrade brings "
                         "a build for a newer CUDA than the driver's, they fail to start while the "

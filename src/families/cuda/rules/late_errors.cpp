@@ -10,7 +10,6 @@
 namespace gputrace::cuda {
 namespace {
 
-
 using read::Call;
 
 // In the order of the words that `sticky` takes, after the first.
@@ -30,8 +29,10 @@ struct Wording {
 };
 
 Fault fault_of(const api::Enumerator& status) {
-  constexpr std::array<std::string_view, 5> kWords = {"illegal_address", "misaligned", "assertion", "timeout", "outside"};
-  return static_cast<Fault>(1 + std::ranges::find(kWords, status.annotations.argument("sticky")) - kWords.begin());
+  constexpr std::array<std::string_view, 5> kWords = {"illegal_address", "misaligned", "assertion",
+                                                      "timeout", "outside"};
+  return static_cast<Fault>(1 + std::ranges::find(kWords, status.annotations.argument("sticky")) -
+                            kWords.begin());
 }
 
 Wording wording_of(Fault fault) {
@@ -67,26 +68,26 @@ struct FaultReport {
   symbols::Symbolizer& symbols;
 
   [[nodiscard]] static std::string name_of(const model::Operation& launch) {
- if (!launch.kernel.empty()) return describe_kernel(launch.kernel);
- return (launch.signature->kernel_parameter < 0 ? "the work of " : "the kernel of ") +
+    if (!launch.kernel.empty()) return describe_kernel(launch.kernel);
+    return (launch.signature->kernel_parameter < 0 ? "the work of " : "the kernel of ") +
            launch.name();
   }
 };
 
 std::optional<Reason> freed_pointer_in(const FaultReport& report, const model::Operation& launch) {
-  for (const auto [index, address] :
-       kernel_pointers(launch)) {
+  for (const auto [index, address] : kernel_pointers(launch)) {
     const model::Object* memory = report.model.objects().memory_at(address);
     if (memory == nullptr || !memory->released || memory->released->start_ns > launch.start_ns)
       continue;
-    
+
     return Reason{
         .confidence = confirmed_if(report.suspects.size() == 1 && report.is_complete),
         .why = fmt::format(
             "argument {} of {} is {:#x}, which lies in freed memory: {} that {} allocated, and {} "
             "freed before the launch. The fault, {}, was reported by {}",
             index, FaultReport::name_of(launch), address, model::exact_bytes(memory->size_bytes),
-            describe(memory->created, report.symbols), describe(*memory->released, report.symbols), report.status, report.reporter),
+            describe(memory->created, report.symbols), describe(*memory->released, report.symbols),
+            report.status, report.reporter),
         .help = "free the memory only after its last use, or pass the pointer that replaced it",
         .blames = launch};
   }
@@ -100,7 +101,7 @@ std::string how_long(const FaultReport& report, const Call& launch, uint64_t not
 
 Reason blame_one(const FaultReport& report, const Wording& wording, uint64_t noticed_ns) {
   const model::Operation& launch = report.suspects.front().latest;
- const uint64_t count = report.suspects.front().count;
+  const uint64_t count = report.suspects.front().count;
   const bool was_awaited = launch.late_status != 0;
   const std::string proof =
       was_awaited
@@ -121,11 +122,13 @@ Reason list_several(const FaultReport& report, const Wording& wording) {
   std::vector<std::string> names;
   for (const model::Work& suspect : report.suspects) {
     reason.suspects.push_back(suspect.latest);
-    if (const std::string name = FaultReport::name_of(suspect.latest); std::ranges::count(names, name) == 0)
+    if (const std::string name = FaultReport::name_of(suspect.latest);
+        std::ranges::count(names, name) == 0)
       names.push_back(name);
   }
   reason.why = fmt::format(
-      "a kernel {}, and {} only reported it, as {}. {}", wording.deed, report.reporter, report.status,
+      "a kernel {}, and {} only reported it, as {}. {}", wording.deed, report.reporter,
+      report.status,
       names.empty() ? "The trace has no launch since the last clean synchronisation, so it was a "
                       "copy, or work that was not seen"
                     : fmt::format("Launches from {} places were not known to have finished: {}",
@@ -141,7 +144,8 @@ Verdict explain(Fault wanted, const FaultReport& report, uint64_t noticed_ns) {
   Verdict reason;
   if (wanted == Fault::kFreedPointer &&
       (fault == Fault::kIllegalAddress || fault == Fault::kOther)) {
-    for (auto suspect = report.suspects.begin(); !reason && suspect != report.suspects.end(); ++suspect)
+    for (auto suspect = report.suspects.begin(); !reason && suspect != report.suspects.end();
+         ++suspect)
       reason = freed_pointer_in(report, suspect->latest);
   } else if (wanted == fault && fault == Fault::kOutside) {
     reason = Reason{
@@ -151,7 +155,7 @@ Verdict explain(Fault wanted, const FaultReport& report, uint64_t noticed_ns) {
         .help = "look for Xid lines in dmesg and for errors in nvidia-smi -q, and try another GPU"};
   } else if (wanted == fault) {
     reason = report.suspects.size() == 1 ? blame_one(report, wording_of(fault), noticed_ns)
-                                       : list_several(report, wording_of(fault));
+                                         : list_several(report, wording_of(fault));
   }
   if (reason) reason->is_always_a_fault = reason->is_only_a_messenger = true;
   return reason;
@@ -162,10 +166,17 @@ Verdict when_reported(const Case& c) {
   if (c.call.fault == nullptr) return std::nullopt;
   const bool is_disguised = c.call.fault != c.call.known_status();
   const model::Suspects suspects = c.model.order().suspects(kCuda, c.call.owner.context);
-  const FaultReport report{fault_of(*c.call.fault),
-                  status_text(c.call) + (is_disguised ? " in place of " + status_text("CUresult", c.call.fault->value) : ""),
-                  c.describe(c.call), suspects.launches, suspects.is_complete && c.model.saw_everything(), c.model, c.symbols};
-  if (c.call.role() != model::Role::kLaunches || !state_of(c.model).launches_block || !report.suspects.empty())
+  const FaultReport report{
+      fault_of(*c.call.fault),
+      status_text(c.call) +
+          (is_disguised ? " in place of " + status_text("CUresult", c.call.fault->value) : ""),
+      c.describe(c.call),
+      suspects.launches,
+      suspects.is_complete && c.model.saw_everything(),
+      c.model,
+      c.symbols};
+  if (c.call.role() != model::Role::kLaunches || !state_of(c.model).launches_block ||
+      !report.suspects.empty())
     return explain(kFault, report, c.call.end_ns);
   if (kFault != report.fault || kFault == Fault::kOutside) return std::nullopt;
   return Reason{
@@ -178,11 +189,17 @@ Verdict when_reported(const Case& c) {
 template <Fault kFault>
 Verdict when_awaited(const Outcome& outcome) {
   const auto& failed = outcome.model.order().failed_work();
-  if (!failed || failed->call.signature->family != kCuda || failed->was_reported) return std::nullopt;
-  const api::Enumerator* status = api::built_in_catalog().type("CUresult")->enumerator(failed->status);
+  if (!failed || failed->call.signature->family != kCuda || failed->was_reported)
+    return std::nullopt;
+  const api::Enumerator* status =
+      api::built_in_catalog().type("CUresult")->enumerator(failed->status);
   const model::Suspects suspects = outcome.model.order().suspects(kCuda, failed->owner.context);
-  return explain(kFault, {status == nullptr ? Fault::kOther : fault_of(*status), status_text("CUresult", failed->status),
-                  "gputrace's own wait", suspects.launches, suspects.is_complete && outcome.model.saw_everything(), outcome.model, outcome.symbols}, 0);
+  return explain(
+      kFault,
+      {status == nullptr ? Fault::kOther : fault_of(*status),
+       status_text("CUresult", failed->status), "gputrace's own wait", suspects.launches,
+       suspects.is_complete && outcome.model.saw_everything(), outcome.model, outcome.symbols},
+      0);
 }
 
 template <Fault kFault>
@@ -193,8 +210,8 @@ Rule rule(std::string_view id, std::string_view explanation) {
           .ended = when_awaited<kFault>};
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kLateErrors,
+const RuleSet kRules(
+    kCuda, Priority::kLateErrors,
     {
         rule<Fault::kFreedPointer>(
             "cuda-kernel-freed-pointer",

@@ -42,8 +42,7 @@ struct Refused {
 };
 
 std::optional<Refused> refused_launch(const Case& c) {
-  if (!c.call.status_has({Word::kBadLaunch, Word::kBadValue}))
-    return std::nullopt;
+  if (!c.call.status_has({Word::kBadLaunch, Word::kBadValue})) return std::nullopt;
   const read::Call* configuration =
       c.is("cudaLaunch") ? state_of(c.model).configuration(c.call.thread) : &c.call;
   const model::Geometry launch =
@@ -57,7 +56,8 @@ std::optional<Refused> refused_launch(const Case& c) {
 Key parameter_for(const Case& c, Word part, size_t axis = 0) {
   const std::vector<api::Operand>& operands = c.call.clause(part).arguments;
   if (operands.empty()) return {};
-  const auto position = static_cast<size_t>(operands[std::min(axis, operands.size() - 1)].position());
+  const auto position =
+      static_cast<size_t>(operands[std::min(axis, operands.size() - 1)].position());
   return c.call.signature->declaration.parameters.at(position).name;
 }
 
@@ -90,7 +90,8 @@ Verdict empty_launch(const Case& c) {
 Verdict block_too_large(const Case& c) {
   const auto refused = refused_launch(c);
   if (!refused) return std::nullopt;
-  const Limit limit = limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kCommonThreads);
+  const Limit limit =
+      limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kCommonThreads);
   if (refused->threads <= limit.value) return std::nullopt;
   const uint64_t blocks = model::product(refused->launch.grid);
   const bool looks_swapped = blocks <= limit.value && blocks % kWarpThreads == 0;
@@ -111,21 +112,21 @@ Verdict axis_too_long(const Case& c, bool is_grid, std::string_view help) {
   for (size_t axis = 0; refused && axis < 3; ++axis) {
     const model::Geometry& launch = refused->launch;
     const std::vector<uint64_t>& sizes = is_grid ? launch.grid : launch.group;
-    const Limit limit =
-        limit_of(refused->device, (is_grid ? CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X : CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X) + axis,
-                 (is_grid ? kCommonGrid : kCommonBlock).at(axis));
+    const Limit limit = limit_of(
+        refused->device,
+        (is_grid ? CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X : CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X) + axis,
+        (is_grid ? kCommonGrid : kCommonBlock).at(axis));
     if (sizes[axis] <= limit.value) continue;
-    return Reason{
-        .why = fmt::format("{} has a {} of {}, and {} allows at most {} in {}, not {}{}",
-                           c.kernel(), is_grid ? "grid" : "block", braced(sizes), limit.holder,
-                           grouped(limit.value), kAxes[axis], grouped(sizes[axis]),
-                           if_negative(sizes[axis])),
-        .help =
-            std::string(sizes[axis] > INT32_MAX
-                            ? "find where this size is computed: it is negative, or it overflowed"
-                            : help),
-        .marked = parameter_for(c, is_grid ? Word::kGrid : Word::kGroup, axis),
-        .label = fmt::format("{} is over {}", kAxes[axis], grouped(limit.value))};
+    return Reason{.why = fmt::format("{} has a {} of {}, and {} allows at most {} in {}, not {}{}",
+                                     c.kernel(), is_grid ? "grid" : "block", braced(sizes),
+                                     limit.holder, grouped(limit.value), kAxes[axis],
+                                     grouped(sizes[axis]), if_negative(sizes[axis])),
+                  .help = std::string(
+                      sizes[axis] > INT32_MAX
+                          ? "find where this size is computed: it is negative, or it overflowed"
+                          : help),
+                  .marked = parameter_for(c, is_grid ? Word::kGrid : Word::kGroup, axis),
+                  .label = fmt::format("{} is over {}", kAxes[axis], grouped(limit.value))};
   }
   return std::nullopt;
 }
@@ -147,7 +148,6 @@ std::string describe_shared(const Case& c, uint64_t dynamic_bytes, uint64_t stat
 }
 
 Verdict shared_too_large(const Case& c) {
-  
   const auto refused = refused_launch(c);
   const bool opts_in = (c.is("cudaFuncSetAttribute") || c.is("cuFuncSetAttribute")) &&
                        c.call.at(1).number() == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
@@ -158,9 +158,10 @@ Verdict shared_too_large(const Case& c) {
   const uint64_t fixed = state_of(c.model).kernel(c.call).static_shared_bytes.value_or(0);
   // Before compute capability 7.0 there is nothing to opt in to.
   const bool is_old = device.capability().value_or(70) < 70;
-  const Limit limit = is_old
-                          ? limit_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, kCommonSharedBytes)
-                          : limit_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, kLargestOptInBytes);
+  const Limit limit =
+      is_old ? limit_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, kCommonSharedBytes)
+             : limit_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                        kLargestOptInBytes);
   if (asked <= limit.value - std::min(limit.value, fixed)) return std::nullopt;
   const bool is_known = is_old || device.get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   const uint64_t usual =
@@ -181,13 +182,14 @@ Verdict shared_needs_opt_in(const Case& c) {
   const auto refused = refused_launch(c);
   if (!refused || c.status_is({"cudaErrorCooperativeLaunchTooLarge"})) return std::nullopt;
   const uint64_t fixed = refused->kernel.static_shared_bytes.value_or(0);
-  const Limit usual =
-      limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, kCommonSharedBytes);
+  const Limit usual = limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK,
+                               kCommonSharedBytes);
   const uint64_t allowed =
       refused->kernel.max_dynamic_shared_bytes.value_or(usual.value - std::min(usual.value, fixed));
   const uint64_t asked = refused->launch.shared_bytes;
   if (asked <= allowed) return std::nullopt;
-  const std::optional<uint64_t> most = refused->device.get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  const std::optional<uint64_t> most =
+      refused->device.get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   return Reason{
       .confidence = c.if_nothing_was_missed(),
       .why = fmt::format(
@@ -208,7 +210,8 @@ uint64_t rounded_up(uint64_t number, uint64_t unit) { return (number + unit - 1)
 Verdict too_many_registers(const Case& c) {
   const auto refused = refused_launch(c);
   if (!refused || !refused->kernel.registers_per_thread) return std::nullopt;
-  const Limit limit = limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, kCommonRegisters);
+  const Limit limit =
+      limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, kCommonRegisters);
   const uint64_t each = *refused->kernel.registers_per_thread;
   // Registers are handed out to whole warps, eight to a thread at a time.
   const uint64_t per_warp = model::product({rounded_up(each, 8), kWarpThreads});
@@ -251,7 +254,8 @@ Verdict out_of_resources(const Case& c) {
   const auto refused = refused_launch(c);
   if (!refused || !c.status_is({"cudaErrorLaunchOutOfResources"}) || refused->threads == 0)
     return std::nullopt;
-  const Limit limit = limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, kCommonRegisters);
+  const Limit limit =
+      limit_of(refused->device, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, kCommonRegisters);
   const uint64_t each = limit.value / rounded_up(refused->threads, kWarpThreads);
   constexpr uint64_t kMostRegistersPerThread = 255;
   if (refused->kernel.registers_per_thread || each >= kMostRegistersPerThread) return std::nullopt;
@@ -275,7 +279,8 @@ Verdict out_of_resources(const Case& c) {
 Verdict cooperative_too_large(const Case& c) {
   const auto refused = refused_launch(c);
   if (!refused || !c.status_is({"cudaErrorCooperativeLaunchTooLarge"})) return std::nullopt;
-  const std::optional<uint64_t> processors = refused->device.get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  const std::optional<uint64_t> processors =
+      refused->device.get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   return Reason{.why = fmt::format("all blocks of a cooperative launch must run at once, and {} "
                                    "blocks of {} threads of {} do not fit on {}",
                                    grouped(model::product(refused->launch.grid)),
@@ -305,8 +310,8 @@ Verdict kernel_not_found(const Case& c) {
                 .label = "not in the module"};
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kCuda, Priority::kArguments,
     {
         {.id = "cuda-launch-empty",
          .explanation =

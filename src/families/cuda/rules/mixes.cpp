@@ -13,8 +13,6 @@ namespace {
 using model::Mix;
 using Kind = read::Ending::Kind;
 
-
-
 std::string_view family_of(Mix::Kind kind) {
   return kind == Mix::Kind::kCudnnParts ? "cudnn" : "cublas";
 }
@@ -35,7 +33,8 @@ std::optional<Mix> mix_in(const read::Process& process, Mix::Kind kind) {
   return found == mixes.end() ? std::nullopt : std::optional(*found);
 }
 
-Reason blame(const Mix& mix, const model::Model& model, const model::Operation* call, const std::string& before = "") {
+Reason blame(const Mix& mix, const model::Model& model, const model::Operation* call,
+             const std::string& before = "") {
   return {.confidence = Confidence::kLikely,
           .why = before + mix.text + gpu_is_fine(model, call) + driver_is_fine(model),
           .help = help_for(mix.kind)};
@@ -110,10 +109,8 @@ bool exited_midway(const Outcome& outcome, std::string_view family) {
   const read::Call* last = outcome.last_call;
   const read::Module* caller = outcome.process().module(ending.stack.item(0).number());
   if (ending.kind != Kind::kExit || last == nullptr || caller == nullptr ||
-      last->thread != ending.thread ||
-      last->signature->effect == model::Effect::kReleases ||
-      last->has(Word::kCleansUp)  ||
-      caller != first_module(outcome.process(), last->stack()))
+      last->thread != ending.thread || last->signature->effect == model::Effect::kReleases ||
+      last->has(Word::kCleansUp) || caller != first_module(outcome.process(), last->stack()))
     return false;
   return caller->file_name().find(".so") != std::string_view::npos ||
          (ending.is_bad() && last->signature->api.starts_with(family));
@@ -133,7 +130,8 @@ Verdict ended_in_mix(const Outcome& outcome) {
   const std::string how = ending.kind == Kind::kExit
                               ? fmt::format("called exit({})", ending.status)
                               : "ended the process with " + read::signal_name(ending.signal);
-  const std::string after = last == nullptr ? "" : ". The last call was " + describe(*last, outcome.symbols);
+  const std::string after =
+      last == nullptr ? "" : ". The last call was " + describe(*last, outcome.symbols);
   return blame(*mix, outcome.model, nullptr,
                fmt::format("{} {}{}. The likely reason is that ", ender->file_name(), how, after));
 }
@@ -154,8 +152,8 @@ Verdict toolkits_mixed(const Case& c) {
 }
 
 // Its first id puts this set after the other rules of its priority, which have firmer evidence.
-const RuleSet kRules(kCuda, 
-    Priority::kInstallation,
+const RuleSet kRules(
+    kCuda, Priority::kInstallation,
     {
         mix_rule<Mix::Kind::kCudnnParts>(
             "mixed-cudnn-parts",
@@ -167,8 +165,8 @@ const RuleSet kRules(kCuda,
             "the system's copy of the other."),
     });
 
-const RuleSet kLastSuspects(kCuda, 
-    Priority::kLastResort,
+const RuleSet kLastSuspects(
+    kCuda, Priority::kLastResort,
     {
         {.id = "mixed-toolkits",
          .explanation =

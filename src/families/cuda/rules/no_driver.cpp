@@ -13,7 +13,9 @@ using loader::driver_evidence;
 using loader::kDriverHelp;
 
 bool starts_cuda(const Case& c) {
-  return c.status_is({"cudaErrorInsufficientDriver", "cudaErrorNoDevice", "cudaErrorStubLibrary"}) || starts_library(c);
+  return c.status_is(
+             {"cudaErrorInsufficientDriver", "cudaErrorNoDevice", "cudaErrorStubLibrary"}) ||
+         starts_library(c);
 }
 
 Verdict no_driver(const Case& c) {
@@ -24,8 +26,7 @@ Verdict no_driver(const Case& c) {
     return Reason{.why = "there is no NVIDIA driver here: the runtime gave its version as 0",
                   .help = std::string(kDriverHelp)};
   }
-  if (!c.status_is({"cudaErrorInsufficientDriver"}) || driver_of(c.model))
-    return std::nullopt;
+  if (!c.status_is({"cudaErrorInsufficientDriver"}) || driver_of(c.model)) return std::nullopt;
   return Reason{.confidence = Confidence::kLikely,
                 .why =
                     "no driver library was loaded, so the driver is missing, or else too old for "
@@ -63,17 +64,22 @@ Verdict stub_loaded(const Outcome& outcome) {
 std::vector<std::string> linked_runtime(const read::Process& process) {
   const auto& signatures = process.signatures();
   const bool is_seen =
-      std::ranges::any_of(model::gpu_libraries(process), [](const auto& each) { return each.stem.starts_with("libcudart"); }) ||
-      std::ranges::any_of(signatures, [](const read::Signature& each) { return each.family == kCuda && !is_driver(each); });
+      std::ranges::any_of(model::gpu_libraries(process),
+                          [](const auto& each) { return each.stem.starts_with("libcudart"); }) ||
+      std::ranges::any_of(signatures, [](const read::Signature& each) {
+        return each.family == kCuda && !is_driver(each);
+      });
   if (is_seen || (std::ranges::count(signatures, "cuGetExportTable", &read::Signature::name) == 0 &&
-                  std::ranges::count(model::failed_loads(process), "libcuda.so.1", &model::FailedLoad::name) == 0))
+                  std::ranges::count(model::failed_loads(process), "libcuda.so.1",
+                                     &model::FailedLoad::name) == 0))
     return {};
-  return {"If the program has the CUDA runtime linked in, as nvcc does by default, its cuda* calls "
-          "were not seen, only the driver calls that they made."};
+  return {
+      "If the program has the CUDA runtime linked in, as nvcc does by default, its cuda* calls "
+      "were not seen, only the driver calls that they made."};
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kInstallation,
+const RuleSet kRules(
+    kCuda, Priority::kInstallation,
     {
         {.id = "cuda-stub-driver",
          .explanation = "The CUDA toolkit ships a libcuda.so in a folder named stubs, so that "
@@ -86,7 +92,7 @@ const RuleSet kRules(kCuda,
                         "and not with the toolkit. Without it, the runtime says that the driver is "
                         "too old, and cuDNN and cuBLAS say that they are not initialised.",
          .failed = no_driver,
- .not_seen = linked_runtime},
+         .not_seen = linked_runtime},
     });
 
 }  // namespace

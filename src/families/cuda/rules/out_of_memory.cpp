@@ -26,7 +26,8 @@ const Call* shortage_in(const Case& c) {
 // Zero if the call does not say.
 uint64_t bytes_asked_by(const Call& call) {
   const api::Clause& creates = call.clause(Word::kCreates);
-  return std::max({call.number_of(creates[Word::kBytes]), call.number_of(creates[Word::kLeast]), call.has(Word::kHost) ? call.at(1).number() : 0});
+  return std::max({call.number_of(creates[Word::kBytes]), call.number_of(creates[Word::kLeast]),
+                   call.has(Word::kHost) ? call.at(1).number() : 0});
 }
 
 bool is_for_host(const Call& call) { return call.has(Word::kHost); }
@@ -35,7 +36,8 @@ bool is_for_host(const Call& call) { return call.has(Word::kHost); }
 std::map<const api::Type*, std::vector<const model::Object*>> unsized_objects(const Case& c) {
   std::map<const api::Type*, std::vector<const model::Object*>> by_type;
   for (const model::Object* object : c.model.objects().live([](const model::Object& each) {
-         return api::is(each.type, Word::kTakesMemory) && each.created.depth == 0 && !each.created.has(Word::kPrimary);
+         return api::is(each.type, Word::kTakesMemory) && each.created.depth == 0 &&
+                !each.created.has(Word::kPrimary);
        }))
     by_type[object->type].push_back(object);
   return by_type;
@@ -45,11 +47,12 @@ std::map<const api::Type*, std::vector<const model::Object*>> unsized_objects(co
 struct Ledger {
   explicit Ledger(const Case& c)
       : device(devices_of(c.model).device_of(c.call)),
-        held(c.memory_held([&](const model::Object& each) { return std::max(each.owner.device, 0) == device.ordinal; })),
+        held(c.memory_held([&](const model::Object& each) {
+          return std::max(each.owner.device, 0) == device.ordinal;
+        })),
         free(devices_of(c.model).free_memory(c.call, c.model.objects())),
         total_bytes(free && free->total_bytes != 0 ? free->total_bytes : device.memory_bytes) {
     if (const Call* shortage = shortage_in(c)) asked_bytes = bytes_asked_by(*shortage);
-    
   }
 
   // What is in use, yet in no allocation that was recorded.
@@ -185,8 +188,8 @@ Verdict held_elsewhere(const Case& c) {
   if (!is_plain_shortage(c)) return std::nullopt;
   const Ledger ledger(c);
   if (!ledger.is_mostly_elsewhere()) return std::nullopt;
-  const bool holds_arrays =
-      std::ranges::any_of(unsized_objects(c), [](const auto& entry) { return api::is(entry.first, Word::kMemory); });
+  const bool holds_arrays = std::ranges::any_of(
+      unsized_objects(c), [](const auto& entry) { return api::is(entry.first, Word::kMemory); });
   const bool is_known = ledger.unseen_bytes() > ledger.held.size_bytes;
   return Reason{
       .confidence = confirmed_if(is_known && ledger.free && ledger.free->was_measured_at_call &&
@@ -221,13 +224,13 @@ Verdict disguised(const Case& c) {
   const read::Signature& signature = *c.call.signature;
   const Call* shortage = shortage_in(c);
   const bool is_load = signature.role == model::Role::kBuilds && shortage != nullptr;
-  if ((!is_layered(c.call) && !is_load) ||
-      (shortage != nullptr && is_for_host(*shortage)) ||
-      std::ranges::any_of(c.inner_failures, [](const Call& inner) { return inner.status_has({Word::kSticky}); }))
+  if ((!is_layered(c.call) && !is_load) || (shortage != nullptr && is_for_host(*shortage)) ||
+      std::ranges::any_of(c.inner_failures,
+                          [](const Call& inner) { return inner.status_has({Word::kSticky}); }))
     return std::nullopt;
   const bool says_so = c.call.status_has({Word::kNoMemory}) && is_layered(c.call);
-  const bool may_be = c.call.has(Word::kStarts) &&
-                      c.call.status_has({Word::kInternal, Word::kNotInitialised});
+  const bool may_be =
+      c.call.has(Word::kStarts) && c.call.status_has({Word::kInternal, Word::kNotInitialised});
   if (shortage == nullptr && !says_so && !may_be) return std::nullopt;
   const Ledger ledger(c);
   const uint64_t most_free =
@@ -254,8 +257,9 @@ Verdict handle_leak(const Case& c) {
   for (const auto& [type, objects] : unsized_objects(c)) {
     // A context takes hundreds of megabytes, and a handle a few.
     if (objects.size() < (api::is(type, Word::kContext) ? 2 * kFewestLeaked : kLongLeak)) continue;
-    const bool is_one_more = c.call.name() == objects.back()->created.name() &&
-                             is_layered(c.call) && c.call.status_has({Word::kNoMemory, Word::kInternal, Word::kNotInitialised});
+    const bool is_one_more =
+        c.call.name() == objects.back()->created.name() && is_layered(c.call) &&
+        c.call.status_has({Word::kNoMemory, Word::kInternal, Word::kNotInitialised});
     if (!is_plain_shortage(c) && !is_one_more && !disguised(c)) continue;
     const Ledger ledger(c);
     const bool is_explained = ledger.total_bytes != 0 &&
@@ -271,8 +275,8 @@ Verdict handle_leak(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(kCuda, 
-    Priority::kResources,
+const RuleSet kRules(
+    kCuda, Priority::kResources,
     {
         {.id = "cuda-handle-leak",
          .explanation =

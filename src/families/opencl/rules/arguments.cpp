@@ -36,8 +36,7 @@ bool is_memory(Kind kind) {
 
 // A driver may run a launch on a thread of its own, which has made no calls.
 bool crashed_in_driver(const read::Ending& ending, uint32_t caller) {
-  return ending.crashed() &&
-         (ending.thread == caller || ending.thread == 0);
+  return ending.crashed() && (ending.thread == caller || ending.thread == 0);
 }
 
 // For a crash, the reason stands whichever thread it struck.
@@ -73,8 +72,7 @@ Verdict in_unfinished_launch(const Outcome& outcome) {
 template <Verdict (*kRule)(const Case&)>
 Verdict in_call_or_its_work(const Case& c) {
   const model::Role role = c.call.role();
-  if (role != model::Role::kWaits && role != model::Role::kCopies)
-    return kRule(c);
+  if (role != model::Role::kWaits && role != model::Role::kCopies) return kRule(c);
   if (c.ending.thread != c.call.thread) return std::nullopt;
   return among_unfinished<kRule>(c.model, c.ending, c.symbols);
 }
@@ -95,7 +93,7 @@ Verdict local_argument_is_wrong(const Case& c) {
   const bool has_value = !c["arg_value"].is_null();
   if (target.parameter.kind != Kind::kLocal || (!has_value && !c["arg_size"].is_null()))
     return std::nullopt;
-  return wrong(has_value ? "arg_value" : "arg_size", has_value ? "must be null" : "zero",
+  return wrong(has_value ? Key("arg_value") : Key("arg_size"), has_value ? "must be null" : "zero",
                fmt::format("{} is local memory, and was given {}", target.name,
                            has_value ? "a value" : "a size of 0 bytes"),
                "pass the number of bytes that one group needs, and NULL for the value");
@@ -167,7 +165,7 @@ Verdict memory_was_released(const Case& c) {
     if (memory == nullptr || !memory->released || memory->released->start_ns > c.call.start_ns)
       continue;
     return at_fault(
-        c, wrong(launches(c) ? "kernel" : "arg_value", "released memory",
+        c, wrong(launches(c) ? Key("kernel") : Key("arg_value"), "released memory",
                  fmt::format("{} of {} is {}, which {} had released",
                              argument_name(parameters_of(c), index), c.kernel(),
                              described(c, *memory), c.describe(*memory->released)),
@@ -192,7 +190,8 @@ Verdict not_a_memory_object(const Case& c) {
                                         : !Image::of(memory->created);
     if (fits) continue;
     const Reason reason = wrong(
-        launches(c) ? "kernel" : "arg_value", wants_image ? "not an image" : "not a buffer",
+        launches(c) ? Key("kernel") : Key("arg_value"),
+        wants_image ? "not an image" : "not a buffer",
         fmt::format("{} of {} needs {}, and was given {}", argument_name(parameters, index),
                     c.kernel(), wants_image ? "an image" : "a buffer",
                     memory == nullptr ? fmt::format("{:#x}, which no call had made", handle)
@@ -236,8 +235,7 @@ Verdict argument_never_set(const Case& c) {
   const uint64_t count = counted ? counted.number() : parameters.size();
   std::vector<std::string> unset;
   for (uint64_t index = 0; index < std::min(count, kMostArguments); ++index) {
-    if (!kernel->settings.contains(index))
-      unset.push_back(argument_name(parameters, index));
+    if (!kernel->settings.contains(index)) unset.push_back(argument_name(parameters, index));
   }
   // Another mistake may be the one that the driver met first.
   if (unset.empty() || c.status_is({"CL_INVALID_WORK_GROUP_SIZE", "CL_INVALID_WORK_ITEM_SIZE",
@@ -268,8 +266,7 @@ Verdict local_memory_exceeded(const Case& c) {
         fmt::format("{} for {}", exact_bytes(size), argument_name(parameters_of(c), index)));
   }
   // The driver's figure has the arguments in it only if it was asked for after they were set.
-  const uint64_t reported =
-      launches(c) ? kernel_limits(c)["local_memory_bytes"].number() : 0;
+  const uint64_t reported = launches(c) ? kernel_limits(c)["local_memory_bytes"].number() : 0;
   const uint64_t needed =
       c.call.notes()["limits"] ? std::max(reported, in_arguments) : sum(reported, in_arguments);
   if (limit == 0 || needed <= limit) return std::nullopt;
@@ -303,8 +300,8 @@ Verdict constant_memory_exceeded(const Case& c) {
 }
 
 // These also say why a kernel crashed, so they come before the rule that only says that it did.
-const RuleSet kCrashRules(kOpenCl, 
-    Priority::kLateErrors,
+const RuleSet kCrashRules(
+    kOpenCl, Priority::kLateErrors,
     {
         {.id = "cl-argument-released",
          .explanation = "Setting an argument does not retain the buffer, so it must stay alive "
@@ -326,8 +323,8 @@ const RuleSet kCrashRules(kOpenCl,
          .ended = in_unfinished_launch<local_memory_exceeded>},
     });
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kOpenCl, Priority::kArguments,
     {
         {.id = "cl-argument-index",
          .explanation = "A kernel's arguments are numbered from 0 to CL_KERNEL_NUM_ARGS - 1.",

@@ -7,7 +7,8 @@ namespace gputrace::opencl {
 namespace {
 
 constexpr uint64_t kKernelAccess = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
-constexpr uint64_t kHostAccess = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+constexpr uint64_t kHostAccess =
+    CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 constexpr uint64_t kFromHost = CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
 
 bool makes_buffer(const Case& c) {
@@ -25,7 +26,7 @@ Verdict size_is_zero(const Case& c) {
   if (is_part ? !c["buffer_create_info"].item(1).is_null()
               : !makes_buffer(c) || !c["size"].is_null())
     return std::nullopt;
-  return wrong(is_part ? "buffer_create_info" : "size", "zero",
+  return wrong(is_part ? Key("buffer_create_info") : Key("size"), "zero",
                "the size is 0 bytes, and OpenCL has no empty buffers",
                "find why the size is zero; if the input may be empty, skip the buffer and the work "
                "on it");
@@ -77,7 +78,8 @@ Verdict flag_not_allowed(const Case& c) {
   uint64_t allowed = kKernelAccess | kHostAccess | kFromHost | CL_MEM_ALLOC_HOST_PTR;
   if (c.is("clCreateSubBuffer")) allowed = kKernelAccess | kHostAccess;
   if (c.is("clSVMAlloc"))
-    allowed = kKernelAccess | CL_MEM_SVM_FINE_GRAIN_BUFFER | ((flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0 ? CL_MEM_SVM_ATOMICS : 0);
+    allowed = kKernelAccess | CL_MEM_SVM_FINE_GRAIN_BUFFER |
+              ((flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0 ? CL_MEM_SVM_ATOMICS : 0);
   if ((flags & ~allowed) == 0) return std::nullopt;
   const uint64_t extra = flags & ~allowed;
   const Reason reason =
@@ -212,8 +214,8 @@ Verdict svm_alignment_invalid(const Case& c) {
   return is_power ? likely(reason) : reason;
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kOpenCl, Priority::kArguments,
     {
         {.id = "cl-buffer-size-zero",
          .explanation = "A buffer cannot have a size of zero. The size is usually the length of an "

@@ -132,12 +132,13 @@ Verdict queue_properties_invalid(const Case& c) {
   if (!makes_queue(c) || !c.status_is({"CL_INVALID_VALUE", "CL_INVALID_QUEUE_PROPERTIES"}))
     return std::nullopt;
   const uint64_t bits = queue_properties(c.call);
-  const char* flaw = bits > 0xf ? "have bits that OpenCL does not define"
-                     : (bits & CL_QUEUE_ON_DEVICE_DEFAULT) != 0 && (bits & CL_QUEUE_ON_DEVICE) == 0
-                         ? "have CL_QUEUE_ON_DEVICE_DEFAULT without CL_QUEUE_ON_DEVICE"
-                     : (bits & CL_QUEUE_ON_DEVICE) != 0 && (bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0
-                         ? "have CL_QUEUE_ON_DEVICE without CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"
-                         : nullptr;
+  const char* flaw =
+      bits > 0xf ? "have bits that OpenCL does not define"
+      : (bits & CL_QUEUE_ON_DEVICE_DEFAULT) != 0 && (bits & CL_QUEUE_ON_DEVICE) == 0
+          ? "have CL_QUEUE_ON_DEVICE_DEFAULT without CL_QUEUE_ON_DEVICE"
+      : (bits & CL_QUEUE_ON_DEVICE) != 0 && (bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0
+          ? "have CL_QUEUE_ON_DEVICE without CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"
+          : nullptr;
   if (flaw == nullptr) return std::nullopt;
   return wrong("properties", "not legal", fmt::format("the queue properties {:#x} {}", bits, flaw),
                "pass 0, or a legal set of CL_QUEUE_* bits");
@@ -198,8 +199,8 @@ Verdict objects_of_two_contexts(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kOpenCl, Priority::kArguments,
     {
         {.id = "cl-api-too-new",
          .explanation = "The loader exports every OpenCL function, whatever the driver has. "

@@ -65,13 +65,14 @@ Verdict status_is_invalid(const Case& c) {
 }
 
 bool is_unset(const Case& c, const Object& event) {
-  return std::ranges::any_of(c.model.order().unfinished(kOpenCl, model::Role::kOther), [&](const model::Work& work) { return work.latest.is(event.created); });
+  return std::ranges::any_of(
+      c.model.order().unfinished(kOpenCl, model::Role::kOther),
+      [&](const model::Work& work) { return work.latest.is(event.created); });
 }
 
 Verdict set_twice(const Case& c) {
   const Object* event = event_being_set(c);
-  if (event == nullptr || is_unset(c, *event) ||
-      !c.status_is({"CL_INVALID_OPERATION"}))
+  if (event == nullptr || is_unset(c, *event) || !c.status_is({"CL_INVALID_OPERATION"}))
     return std::nullopt;
   return wrong("event", "already set",
                fmt::format("the status of {} had been set already", described(c, *event)),
@@ -80,13 +81,20 @@ Verdict set_twice(const Case& c) {
 
 Verdict waits_for_user_event(const Case& c) {
   // A program's own watchdog may have ended it.
-  if (c.call.completes == model::Operation::Completes::kNothing || (c.ending.is_own_doing() && !c.ending.gave_up()) || c.died_inside()) return std::nullopt;
+  if (c.call.completes == model::Operation::Completes::kNothing ||
+      (c.ending.is_own_doing() && !c.ending.gave_up()) || c.died_inside())
+    return std::nullopt;
   const std::vector<model::Work> awaited = c.model.order().awaited_by(c.call);
-  const auto gate = std::ranges::find_if(awaited, [](const model::Work& work) { return work.latest.has(Word::kUserEvent); });
+  const auto gate = std::ranges::find_if(
+      awaited, [](const model::Work& work) { return work.latest.has(Word::kUserEvent); });
   if (gate == awaited.end()) return std::nullopt;
   const bool is_running = c.ending.kind == read::Ending::Kind::kRunning;
   // Only a thread that makes calls, or a callback, could yet complete it.
-  const bool is_alone = std::ranges::none_of(c.process().signatures(), [](const read::Signature& each) { return each.name == "clSetEventCallback"; }) && c.process().threads().size() == 1;
+  const bool is_alone = std::ranges::none_of(c.process().signatures(),
+                                             [](const read::Signature& each) {
+                                               return each.name == "clSetEventCallback";
+                                             }) &&
+                        c.process().threads().size() == 1;
   return Reason{
       .confidence = confirmed_if(!is_running && c.model.saw_everything()),
       .why = fmt::format(
@@ -103,8 +111,8 @@ Verdict waits_for_user_event(const Case& c) {
       .is_always_a_fault = is_alone && !c.ending.is_own_doing()};
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kOpenCl, Priority::kArguments,
     {
         {.id = "cl-profiling-not-enabled",
          .explanation = "Events only have times if their queue was made with "

@@ -28,7 +28,8 @@ Verdict description_is_invalid(const Case& c) {
                        fields[8]);
   } else if (fields[0] == CL_MEM_OBJECT_IMAGE1D_BUFFER && fields[9] == 0) {
     flaw = "is for a CL_MEM_OBJECT_IMAGE1D_BUFFER but names no buffer";
-  } else if (fields[0] != CL_MEM_OBJECT_IMAGE1D_BUFFER && fields[0] != CL_MEM_OBJECT_IMAGE2D && fields[9] != 0) {
+  } else if (fields[0] != CL_MEM_OBJECT_IMAGE1D_BUFFER && fields[0] != CL_MEM_OBJECT_IMAGE2D &&
+             fields[9] != 0) {
     flaw = fmt::format("names a buffer ({:#x}), which this type of image cannot have", fields[9]);
   } else {
     return std::nullopt;
@@ -114,7 +115,7 @@ Verdict side_is_too_large(const Case& c) {
     const Value device = roomiest(c, key);
     const uint64_t limit = device[key].number();
     if (limit == 0 || image->extent[index] <= limit) continue;
-    return wrong(c["image_desc"] ? "image_desc" : "image_width", "over " + grouped(limit),
+    return wrong(c["image_desc"] ? Key("image_desc") : Key("image_width"), "over " + grouped(limit),
                  fmt::format("the image's {} is {}, and {} allows {} for a {}", name,
                              grouped(image->extent[index]), name_of(device), grouped(limit),
                              enumerator_name("cl_mem_object_type", image->type)),
@@ -138,10 +139,11 @@ Verdict pitch_is_wrong(const Case& c) {
   const std::optional<Image> image = Image::of(c.call);
   if (!image || image->pixel_bytes() == 0) return std::nullopt;
   const uint64_t row = times(image->extent[0], image->pixel_bytes());
-  const uint64_t slice =
-      times(std::max(row, image->row_pitch), image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY ? 1 : image->extent[1]);
-  const bool has_slices =
-      image->type == CL_MEM_OBJECT_IMAGE3D || image->type == CL_MEM_OBJECT_IMAGE2D_ARRAY || image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY;
+  const uint64_t slice = times(std::max(row, image->row_pitch),
+                               image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY ? 1 : image->extent[1]);
+  const bool has_slices = image->type == CL_MEM_OBJECT_IMAGE3D ||
+                          image->type == CL_MEM_OBJECT_IMAGE2D_ARRAY ||
+                          image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY;
   std::string flaw;
   if (image->row_pitch != 0 && c["host_ptr"].is_null() && c["image_desc"].item(9).number() == 0) {
     flaw = "must be 0 when there is no host pointer";
@@ -156,7 +158,7 @@ Verdict pitch_is_wrong(const Case& c) {
   } else {
     return std::nullopt;
   }
-  return wrong(c["image_desc"] ? "image_desc" : "image_row_pitch", "pitch",
+  return wrong(c["image_desc"] ? Key("image_desc") : Key("image_row_pitch"), "pitch",
                fmt::format("the row pitch of {} {}", exact_bytes(image->row_pitch), flaw),
                "give pitches in bytes, or 0 for rows with no padding");
 }
@@ -213,18 +215,19 @@ Verdict region_outside_image(const Case& c) {
 Verdict sampler_is_invalid(const Case& c) {
   if (!c.call.name().starts_with("clCreateSampler")) return std::nullopt;
   const auto setting = [&](Key parameter, uint64_t key, uint64_t fallback) {
-    return c[parameter].is_integer()
-               ? c[parameter].number()
-               : property_in(c["sampler_properties"], key).value_or(fallback);
+    return c[parameter].is_integer() ? c[parameter].number()
+                                     : property_in(c["sampler_properties"], key).value_or(fallback);
   };
-  const uint64_t addressing = setting("addressing_mode", CL_SAMPLER_ADDRESSING_MODE, CL_ADDRESS_CLAMP);
+  const uint64_t addressing =
+      setting("addressing_mode", CL_SAMPLER_ADDRESSING_MODE, CL_ADDRESS_CLAMP);
   const uint64_t filter = setting("filter_mode", CL_SAMPLER_FILTER_MODE, CL_FILTER_NEAREST);
   std::string why;
   if (!is_enumerator("cl_addressing_mode", addressing)) {
     why = fmt::format("the addressing mode {:#x} is not a CL_ADDRESS_* value", addressing);
   } else if (!is_enumerator("cl_filter_mode", filter)) {
     why = fmt::format("the filter mode {:#x} is not a CL_FILTER_* value", filter);
-  } else if (addressing > CL_ADDRESS_CLAMP && setting("normalized_coords", CL_SAMPLER_NORMALIZED_COORDS, 1) == 0) {
+  } else if (addressing > CL_ADDRESS_CLAMP &&
+             setting("normalized_coords", CL_SAMPLER_NORMALIZED_COORDS, 1) == 0) {
     why = enumerator_name("cl_addressing_mode", addressing) + " needs normalised coordinates";
   } else {
     return std::nullopt;
@@ -235,8 +238,8 @@ Verdict sampler_is_invalid(const Case& c) {
                     "only with normalised coordinates"};
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kOpenCl, Priority::kArguments,
     {
         {.id = "cl-images-unsupported",
          .explanation = "Images and samplers are optional, and no device of this context has them.",

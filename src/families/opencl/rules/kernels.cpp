@@ -119,8 +119,8 @@ Verdict too_heavy_for_device(const Case& c) {
        .shown = {"kernel_name"}});
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kResources,
+const RuleSet kRules(
+    kOpenCl, Priority::kResources,
     {
         {.id = "cl-program-not-built",
          .explanation = "Kernels can only be made from a program whose build or link has finished "

@@ -10,7 +10,6 @@
 namespace gputrace::opencl {
 namespace {
 
-
 using read::Call;
 
 constexpr std::string_view kRerun =
@@ -109,18 +108,18 @@ Verdict awaited_command_failed(const Case& c) {
 Verdict command_failed_unawaited(const Outcome& outcome) {
   const model::Order& work = outcome.model.order();
   const auto& failed = work.failed_work();
-  if (!failed || failed->call.signature->family != kOpenCl || failed->was_reported || std::ranges::any_of(work.unfinished(kOpenCl, model::Role::kOther), is_cancellation))
+  if (!failed || failed->call.signature->family != kOpenCl || failed->was_reported ||
+      std::ranges::any_of(work.unfinished(kOpenCl, model::Role::kOther), is_cancellation))
     return std::nullopt;
   return blame_command(outcome.model, *failed);
 }
 
 // Other drivers mean these statuses as the specification does.
 Verdict nvidia_reports_fault(const Case& c) {
-  const bool waits = c.call.role() == model::Role::kWaits ||
-                     c.call.role() == model::Role::kCopies;
+  const bool waits = c.call.role() == model::Role::kWaits || c.call.role() == model::Role::kCopies;
   constexpr int32_t kIllegalAccess = -9999;
   if (!waits || (!c.status_is({"CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE"}) &&
-       c.call.status != kIllegalAccess))
+                 c.call.status != kIllegalAccess))
     return std::nullopt;
   const bool is_nvidia = std::ranges::any_of(
       devices_of(c.model, c.call),
@@ -184,8 +183,7 @@ Verdict crashed_on_driver_thread(const Outcome& outcome) {
 }
 
 Verdict crashed_on_calling_thread(const Case& c) {
-  if (!c.ending.crashed() || c.ending.thread != c.call.thread)
-    return std::nullopt;
+  if (!c.ending.crashed() || c.ending.thread != c.call.thread) return std::nullopt;
   std::vector<Call> suspects = kernels_in_flight(c.model);
   if (c.call.role() == model::Role::kLaunches) {
     std::erase_if(suspects,
@@ -196,8 +194,8 @@ Verdict crashed_on_calling_thread(const Case& c) {
                                  suspects);
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kLateErrors,
+const RuleSet kRules(
+    kOpenCl, Priority::kLateErrors,
     {
         {.id = "cl-user-event-cancelled",
          .explanation = "A user event was set to a negative status, which ends every command that "

@@ -5,8 +5,6 @@
 namespace gputrace::opencl {
 namespace {
 
-
-
 struct Usage {
   Value device;
   uint64_t asked_bytes = 0;
@@ -29,7 +27,8 @@ bool is_on(const Case& c, const Object& memory, const Value& device) {
 
 Usage usage_of(const Case& c) {
   const Value device = roomiest(c, "memory_bytes");
-  return {device, c.call.part_of == 0 ? c.call.size_bytes : 0, c.memory_held([&](const Object& memory) { return is_on(c, memory, device); })};
+  return {device, c.call.part_of == 0 ? c.call.size_bytes : 0,
+          c.memory_held([&](const Object& memory) { return is_on(c, memory, device); })};
 }
 
 std::string describe_usage(const Case& c, const Usage& usage) {
@@ -44,8 +43,8 @@ std::string describe_usage(const Case& c, const Usage& usage) {
         fmt::format(", and {} has {}", name_of(usage.device), exact_bytes(usage.device_bytes()));
   for (size_t index = 0; index < std::min(usage.held.sites.size(), kMostHolders); ++index) {
     const model::MemorySite& holder = usage.held.sites[index];
-    text += fmt::format("; {} made {} of them, {}", c.describe(holder.first),
-                        grouped(holder.count), exact_bytes(holder.size_bytes));
+    text += fmt::format("; {} made {} of them, {}", c.describe(holder.first), grouped(holder.count),
+                        exact_bytes(holder.size_bytes));
   }
   return text;
 }
@@ -116,8 +115,8 @@ Verdict refused_with_room_to_spare(const Case& c) {
                "buffers"});
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kResources,
+const RuleSet kRules(
+    kOpenCl, Priority::kResources,
     {
         {.id = "cl-device-memory-leak",
          .explanation = "The device's memory is full, mostly of many buffers or images that were "

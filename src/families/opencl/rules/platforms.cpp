@@ -14,7 +14,7 @@ bool found_no_platform(const Case& c) { return c.status_is({"CL_PLATFORM_NOT_FOU
 std::string vendor_folder(const read::Process& process) {
   for (const std::string_view name : {"OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"}) {
     if (const std::string_view folder = process.variable(name).value_or(""); !folder.empty())
- return fmt::format("{} (set by {})", folder, name);
+      return fmt::format("{} (set by {})", folder, name);
   }
   return "/etc/OpenCL/vendors";
 }
@@ -88,7 +88,8 @@ bool asks_for_devices(const Case& c) {
 Verdict type_is_invalid(const Case& c) {
   constexpr uint64_t kKnownBits = 0x1f;
   const uint64_t type = c["device_type"].number();
-  if (!asks_for_devices(c) || (type & CL_DEVICE_TYPE_ALL) == CL_DEVICE_TYPE_ALL || (type != 0 && (type & ~kKnownBits) == 0))
+  if (!asks_for_devices(c) || (type & CL_DEVICE_TYPE_ALL) == CL_DEVICE_TYPE_ALL ||
+      (type != 0 && (type & ~kKnownBits) == 0))
     return std::nullopt;
   return wrong("device_type", "not a type",
                fmt::format("the device type is {:#x}, which is not a CL_DEVICE_TYPE_* value", type),
@@ -119,7 +120,7 @@ Verdict platform_is_null(const Case& c) {
   if (is_direct ? !c["platform"].is_null()
                 : property_in(c["properties"], CL_CONTEXT_PLATFORM).value_or(0) != 0)
     return std::nullopt;
-  return wrong(is_direct ? "platform" : "properties", "no platform",
+  return wrong(is_direct ? Key("platform") : Key("properties"), "no platform",
                "no platform was named, and this loader does not choose one by itself",
                "pass a platform from clGetPlatformIDs, for a context as CL_CONTEXT_PLATFORM");
 }
@@ -202,8 +203,8 @@ Verdict query_is_unknown(const Case& c) {
       "ask only if the device has the version or the extension that defines the query"));
 }
 
-const RuleSet kInstallationRules(kOpenCl, 
-    Priority::kInstallation,
+const RuleSet kInstallationRules(
+    kOpenCl, Priority::kInstallation,
     {
         {.id = "cl-no-platform",
          .explanation = "libOpenCL is only a loader. It finds drivers through the .icd files in "
@@ -220,8 +221,8 @@ const RuleSet kInstallationRules(kOpenCl,
          .failed = driver_not_loaded},
     });
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kOpenCl, Priority::kArguments,
     {
         {.id = "cl-device-type-invalid",
          .explanation = "A device type is one or more CL_DEVICE_TYPE_* bits.",

@@ -2,8 +2,8 @@
 #include <cctype>
 #include <utility>
 
-#include "families/opencl/evidence.h"
 #include "families/compiler/build_errors.h"
+#include "families/opencl/evidence.h"
 #include "model/kernel_source.h"
 #include "model/spelling.h"
 
@@ -177,8 +177,8 @@ Verdict binary_refused(const Case& c) {
   const bool loads = c.is("clCreateProgramWithBinary");
   if (loads ? std::ranges::count(c["lengths"].numbers(), 0) != 0
             : c.call.name().starts_with("clCreateProgramWithIL") && c["length"].is_null()) {
-    return wrong(loads ? "lengths" : "length", "empty", "the binary has a length of 0 bytes",
-                 "check that its file was found and read");
+    return wrong(loads ? Key("lengths") : Key("length"), "empty",
+                 "the binary has a length of 0 bytes", "check that its file was found and read");
   }
   if (!c.status_is({"CL_INVALID_BINARY"})) return std::nullopt;
   const Object* program = given(c, "program");
@@ -208,8 +208,9 @@ Verdict no_compiler(const Case& c) {
 Verdict still_has_kernels(const Case& c) {
   const Object* program = builds(c) ? given(c, "program") : nullptr;
   if (program == nullptr || !c.status_is({"CL_INVALID_OPERATION"})) return std::nullopt;
-  for (const Object* kernel : c.model.objects().live([](const Object& each) { return api::is(each.type, Word::kKernel); })) {
- if (kernel->created["program"].number() != program->handle) continue;
+  for (const Object* kernel : c.model.objects().live(
+           [](const Object& each) { return api::is(each.type, Word::kKernel); })) {
+    if (kernel->created["program"].number() != program->handle) continue;
     return wrong(
         "program", "has kernels",
         fmt::format("the program cannot be built again while {} is alive", described(c, *kernel)),
@@ -232,8 +233,8 @@ Verdict input_not_compiled(const Case& c) {
   return std::nullopt;
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kResources,
+const RuleSet kRules(
+    kOpenCl, Priority::kResources,
     {
         {.id = "cl-build-language-too-new",
          .explanation = "-cl-std names a version of OpenCL C that the device does not compile. An "

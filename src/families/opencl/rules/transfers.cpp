@@ -6,12 +6,11 @@
 namespace gputrace::opencl {
 namespace {
 
-bool is_transfer(const Case& c) {
-  return c.call.role() == model::Role::kCopies;
-}
+bool is_transfer(const Case& c) { return c.call.role() == model::Role::kCopies; }
 
 Verdict wrong_kind_of_memory(const Case& c) {
-  for (const Key parameter : Keys{"buffer", "src_buffer", "dst_buffer", "image", "src_image", "dst_image"}) {
+  for (const Key parameter :
+       Keys{"buffer", "src_buffer", "dst_buffer", "image", "src_image", "dst_image"}) {
     const Object* memory = given(c, parameter);
     const bool wants_image = parameter.ends_with("image");
     if (memory == nullptr ||
@@ -26,8 +25,9 @@ Verdict wrong_kind_of_memory(const Case& c) {
 }
 
 Verdict host_pointer_is_null(const Case& c) {
-  for (const Key parameter : Keys{"ptr", "pattern", "fill_color", "dst_ptr", "src_ptr", "svm_ptr", "region", "origin",
-        "src_origin", "dst_origin", "buffer_origin", "host_origin"}) {
+  for (const Key parameter :
+       Keys{"ptr", "pattern", "fill_color", "dst_ptr", "src_ptr", "svm_ptr", "region", "origin",
+            "src_origin", "dst_origin", "buffer_origin", "host_origin"}) {
     if (!is_transfer(c) || !c[parameter].is_null()) continue;
     return wrong(parameter, "null", fmt::format("its {} is null", parameter),
                  "pass the data's address, and check that it was allocated; an empty vector's "
@@ -69,7 +69,8 @@ Verdict pitch_is_too_small(const Case& c) {
                                exact_bytes(least)),
                    "give pitches in bytes, or 0 for data with no padding");
     }
-    least = times(std::max(pitch, row), image && image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY ? 1 : region[1]);
+    least = times(std::max(pitch, row),
+                  image && image->type == CL_MEM_OBJECT_IMAGE1D_ARRAY ? 1 : region[1]);
   }
   return std::nullopt;
 }
@@ -81,8 +82,9 @@ Verdict past_the_end(const Case& c) {
     const uint64_t last = std::max(range.reach_bytes(), range.offset_bytes);
     if (size == 0 || last <= size) continue;
     return wrong(range.extent->text, exact_bytes(last - size) + " too far",
-                 fmt::format("{} from offset {} end at byte {}, and {} has {}", exact_bytes(last - range.offset_bytes),
-                             grouped(range.offset_bytes), grouped(last), described(c, *buffer), exact_bytes(size)),
+                 fmt::format("{} from offset {} end at byte {}, and {} has {}",
+                             exact_bytes(last - range.offset_bytes), grouped(range.offset_bytes),
+                             grouped(last), described(c, *buffer), exact_bytes(size)),
                  "keep offset + size within the buffer; check that the buffer's size, the offset "
                  "and the size are all in bytes");
   }
@@ -91,13 +93,16 @@ Verdict past_the_end(const Case& c) {
 
 Verdict past_the_end_of_svm(const Case& c) {
   for (const model::Range& range : c.call.ranges) {
-    const Object* memory = range.is_at_pointer() && range.side != model::Range::Side::kHost ? c.model.objects().holder_of(range) : nullptr;
+    const Object* memory = range.is_at_pointer() && range.side != model::Range::Side::kHost
+                               ? c.model.objects().holder_of(range)
+                               : nullptr;
     if (memory == nullptr || memory->released) continue;
     const uint64_t offset = range.base - memory->handle;
     if (sum(offset, range.reach_bytes()) <= memory->size_bytes) continue;
     return wrong("size", "past the end",
-                 fmt::format("its {} is at offset {} in {}, which has {}, and the size is {}", range.place->text, grouped(offset),
-                             described(c, *memory), exact_bytes(memory->size_bytes), exact_bytes(range.reach_bytes())),
+                 fmt::format("its {} is at offset {} in {}, which has {}, and the size is {}",
+                             range.place->text, grouped(offset), described(c, *memory),
+                             exact_bytes(memory->size_bytes), exact_bytes(range.reach_bytes())),
                  "keep the range within one allocation");
   }
   return std::nullopt;
@@ -126,10 +131,12 @@ Verdict ends_overlap(const Case& c) {
   };
   std::array<End, 2> ends{};
   for (const model::Range& range : c.call.ranges) {
-    End& end = ends[range.is_written ? 1 : 0] = {range.is_at_pointer() ? nullptr : c.model.objects().holder_of(range), range.offset_bytes};
+    End& end = ends[range.is_written ? 1 : 0] = {
+        range.is_at_pointer() ? nullptr : c.model.objects().holder_of(range), range.offset_bytes};
     if (end.buffer == nullptr || end.buffer->part_of == 0) continue;
     const read::Call& part = end.buffer->created;
-    end = {c.model.objects().find(end.buffer->type, end.buffer->part_of), sum(end.offset, part.number_of(part.clause(Word::kCreates)[Word::kOffset]))};
+    end = {c.model.objects().find(end.buffer->type, end.buffer->part_of),
+           sum(end.offset, part.number_of(part.clause(Word::kCreates)[Word::kOffset]))};
   }
   const auto [low, high] = std::minmax(ends[0].offset, ends[1].offset);
   const bool says_so = c.status_is({"CL_MEM_COPY_OVERLAP"});
@@ -149,22 +156,23 @@ Verdict ends_overlap(const Case& c) {
   } else {
     return std::nullopt;
   }
-  return wrong(c["size"] ? "size" : "region", "overlaps", why, "copy through a second buffer");
+  return wrong(c["size"] ? Key("size") : Key("region"), "overlaps", why,
+               "copy through a second buffer");
 }
 
 Verdict host_access_is_barred(const Case& c) {
-  const Object* memory = given(c, c["image"] ? "image" : "buffer");
+  const Object* memory = given(c, c["image"] ? Key("image") : Key("buffer"));
   if (!is_transfer(c) || memory == nullptr) return std::nullopt;
   const uint64_t map = c["map_flags"].number();
   const bool reads = c["blocking_read"] || (map & CL_MAP_READ) != 0;
   const bool writes = c["blocking_write"] || (map & ~CL_MAP_READ) != 0;
-  const uint64_t barred =
-      (reads ? CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS : 0) | (writes ? CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS : 0);
+  const uint64_t barred = (reads ? CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS : 0) |
+                          (writes ? CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS : 0);
   const Object* parent = c.model.objects().named_by(memory->created, "buffer");
   for (const Object* holder : {memory, parent}) {
     const uint64_t flag = holder == nullptr ? 0 : holder->created["flags"].number() & barred;
     if (flag == 0) continue;
-    return wrong(c["image"] ? "image" : "buffer", "barred to the host",
+    return wrong(c["image"] ? Key("image") : Key("buffer"), "barred to the host",
                  fmt::format("the host may not {} {}: it has the flag {}",
                              reads && flag != CL_MEM_HOST_READ_ONLY ? "read" : "write",
                              described(c, *holder), enumerator_name("cl_mem_flags", flag)),
@@ -197,7 +205,8 @@ Verdict pattern_does_not_fit(const Case& c) {
 
 Verdict map_flags_invalid(const Case& c) {
   const std::string_view parameter = c.is("clEnqueueSVMMap") ? "flags" : "map_flags";
-  if (!is_transfer(c) || c[parameter].number() <= CL_MAP_WRITE_INVALIDATE_REGION) return std::nullopt;
+  if (!is_transfer(c) || c[parameter].number() <= CL_MAP_WRITE_INVALIDATE_REGION)
+    return std::nullopt;
   return wrong(parameter, "not legal",
                fmt::format("the map flags are {}", model::name_in(c.call, parameter)),
                "pass CL_MAP_READ, CL_MAP_WRITE or both; or CL_MAP_WRITE_INVALIDATE_REGION alone");
@@ -216,8 +225,8 @@ Verdict pointer_is_not_mapped(const Case& c) {
       "unmap once, with the very pointer that the map call returned");
 }
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kOpenCl, Priority::kArguments,
     {
         {.id = "cl-memory-wrong-kind",
          .explanation = "Buffers and images are both a cl_mem, but each has its own calls.",

@@ -116,8 +116,7 @@ Verdict differs_from_required(const Case& c) {
 Verdict group_too_large(const Case& c) {
   const auto launch = refused_launch(c);
   const uint64_t device_limit = device_of(c)["max_work_group_size"].number();
-  const uint64_t kernel_limit =
-      kernel_limits(c)["max_work_group_size"].number();
+  const uint64_t kernel_limit = kernel_limits(c)["max_work_group_size"].number();
   const uint64_t limit = kernel_limit != 0 ? kernel_limit : device_limit;
   if (!launch || limit == 0 || model::product(launch->group) <= limit) return std::nullopt;
   const std::string items = grouped(model::product(launch->group)) + " work-items";
@@ -206,8 +205,8 @@ Verdict refused_within_limits(const Case& c) {
       "refused"));
 }
 
-const RuleSet kLastRules(kOpenCl, 
-    Priority::kLastResort,
+const RuleSet kLastRules(
+    kOpenCl, Priority::kLastResort,
     {
         {.id = "cl-launch-too-heavy",
          .explanation = "The driver refused a launch for its size or for lack of resources, though "
@@ -216,8 +215,8 @@ const RuleSet kLastRules(kOpenCl,
          .failed = refused_within_limits},
     });
 
-const RuleSet kRules(kOpenCl, 
-    Priority::kArguments,
+const RuleSet kRules(
+    kOpenCl, Priority::kArguments,
     {
         {.id = "cl-work-dimensions",
          .explanation = "A range has from 1 to CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS dimensions.",

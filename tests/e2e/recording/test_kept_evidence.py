@@ -4,9 +4,9 @@ import json
 import struct
 import zipfile
 
-from harness import FAKES, SOURCE, VIEWER, named
-from pythons import DEBIAN_PYTHON, SCRIPTS, PythonTest, line_marked
-from trace_bytes import CHUNK_BYTES, DICTIONARY, FACT, TEXT
+from support.harness import FAKES, SOURCE, VIEWER, named
+from support.pythons import DEBIAN_PYTHON, SCRIPTS, PythonTest, line_marked
+from support.trace_bytes import CHUNK_BYTES, DICTIONARY, FACT, TEXT
 
 SCRIPT = SCRIPTS / "evidence.py"
 PACKAGE = {"PYTHONPATH": SOURCE / "python", "PYTHONDONTWRITEBYTECODE": 1, "GPUTRACE_VIEWER": VIEWER}
