@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <sstream>
 
@@ -9,8 +10,7 @@
 namespace gputrace::codegen {
 namespace {
 
-std::string enum_of(std::string_view type, std::string_view array,
-                    const std::set<std::string>& names) {
+std::string enum_of(std::string_view type, std::string_view array, const auto& names) {
   std::string enumerators;
   for (const std::string& name : names) enumerators += constant_name(name) + ", ";
   return fmt::format(
@@ -48,9 +48,11 @@ std::string emit_vocabulary(const api::Catalog& catalog, const Plan& plan,
     words.insert(annotation.name);
     for (const auto& [key, kind] : annotation.keyed) words.insert(key);
   }
-  std::set<std::string> families = {"none"};
-  for (const api::Library& library : catalog.libraries())
-    families.emplace(library.annotations.argument("family"));
+  std::vector<std::string> families = {"none"};
+  for (const api::Library& library : catalog.libraries()) {
+    const std::string_view family = library.annotations.argument("family");
+    if (std::ranges::count(families, family) == 0) families.emplace_back(family);
+  }
   std::set<uint32_t> parameters = {api::hash_of("result")};
   std::set<uint32_t> functions;
   for (const Function& function : plan.functions) {

@@ -17,10 +17,10 @@ std::vector<std::pair<std::string_view, Rule>>& registry() {
 
 template <class Check, class Subject>
 std::optional<Explained> first_answer(Check Rule::* check, const Subject& subject,
-                                      api::Family family = {}) {
+                                      std::optional<api::Family> family = {}) {
   for (const Rule& rule : all_rules()) {
     if (rule.*check == nullptr ||
-        (family != api::Family{} && rule.family != api::Family{} && rule.family != family))
+        (family && rule.family != api::Family::kNone && rule.family != family))
       continue;
     if (Verdict reason = (rule.*check)(subject))
       return Explained{std::string(rule.id), std::move(*reason), rule.priority};

@@ -14,6 +14,7 @@ inline constexpr uint64_t kHangFactor = 10;
 
 // A check follows its call, with perhaps an `if` and a message between.
 inline constexpr int kMostLinesToCheck = 3;
+inline constexpr uint64_t kMostBytesToCheck = 96;  // Where there are no source lines.
 // A binding reaches the API through its dispatcher and a wrapper or two. A library that makes its
 // own decisions, such as OpenCV, is deeper.
 inline constexpr size_t kMostBindingFrames = 5;

@@ -41,6 +41,7 @@ bool is_same_line(const Frame* one, const Frame* other) {
 }
 
 bool is_near(const Frame& call, const Frame& check) {
+  if (call.line == 0) return check.offset - call.offset <= kMostBytesToCheck;
   return check.line >= call.line && check.line - call.line <= kMostLinesToCheck;
 }
 

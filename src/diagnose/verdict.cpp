@@ -184,9 +184,10 @@ class Judge {
     if (fatal == nullptr) return;
     Finding& finding = finding_for(*fatal);
     finding.led_to_ending = true;
-    const bool is_sure = best.first >= kLostWork || finding.reason.is_always_a_fault ||
-                         (best.first > kLastFailure &&
-                          (finding.reason.is_a_mistake || !is_probe(fatal->root().latest())));
+    const bool is_tied = best.first != kDoubtfulRetry && ties_.of(fatal->latest()) != Tie::kNone;
+    const bool is_sure =
+        best.first >= kLostWork || finding.reason.is_always_a_fault ||
+        (is_tied && (finding.reason.is_a_mistake || !is_probe(fatal->root().latest())));
     if (!is_sure) finding.reason.confidence = Confidence::kLikely;
     is_settled_ = best.first > kLostWork;
   }
@@ -211,7 +212,7 @@ class Judge {
     const Call& call = root.first.call;
     bool is_unknown = root.recovery == Recovery::kUnlikely && !reason.is_always_a_fault;
     if (is_unknown) reason.why += fmt::format(". {}", root.doubt);
-    for (const Incident* step = &symptom; step != &root; step = step->link.cause)
+    for (const Incident* step = &symptom; step != &root && !is_fault(root); step = step->link.cause)
       is_unknown = is_unknown || !step->link.is_proved;
     // The failure behind a null, a zero or a bare status may be among the missing calls.
     const bool may_be_a_symptom = root.explained.is_only_the_status ||

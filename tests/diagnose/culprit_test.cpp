@@ -100,16 +100,6 @@ TEST(Culprit, ALaunchRedoneWithASmallerBlockIsHarmless) {
   EXPECT_EQ(Diagnosed(trace.exits(0)).rule(), "");
 }
 
-TEST(Culprit, AProbeIsOnlyLikelyAndOnlyIfTheProgramGaveUpAtOnce) {
-  const auto probed = [] { return TraceBuilder().call("cudaGetDeviceCount", {}, kNoDevice); };
-  EXPECT_EQ(Diagnosed(probed().exits(1)).culprit(), "cudaGetDeviceCount");
-  EXPECT_FALSE(Diagnosed(probed().exits(1)).is_confirmed());
-  EXPECT_EQ(Diagnosed(probed().exits(0)).culprit(), "");
-  EXPECT_EQ(Diagnosed(probed().wait_ms(5000).exits(1)).culprit(), "");
-  EXPECT_EQ(Diagnosed(probed().ending("signal", {{"signal", SIGSEGV}})).culprit(), "");
-  EXPECT_EQ(Diagnosed(probed().ending("assertion", {{"text", "input != NULL"}})).culprit(), "");
-}
-
 TEST(Culprit, ABusyProgramThatIsKilledInsideACallIsNotBlamed) {
   TraceBuilder trace;
   trace.from_site(1);

@@ -24,14 +24,15 @@ Steps held_back() {
                           enqueue("MarkerWithWaitList", {{"event_wait_list", list({kEvent})}}, 0)};
 }
 
-Diagnosed stopped_in_finish(const Steps& steps, uint64_t lost_calls = 0) {
+Diagnosed stopped_in_finish(const Steps& steps, uint64_t lost_calls = 0,
+                            uint64_t waited_ms = 61'000) {
   TraceBuilder trace = after(steps);
-  trace.dropped(lost_calls).enter("clFinish", {{"command_queue", kQueue}}).wait_ms(2000);
+  trace.dropped(lost_calls).enter("clFinish", {{"command_queue", kQueue}}).wait_ms(waited_ms);
   return ended_by(trace, SIGTERM);
 }
 
 TEST(Hang, NamesTheUserEventThatNothingCompleted) {
-  const Diagnosed result = stopped_in_finish(held_back());
+  const Diagnosed result = stopped_in_finish(held_back(), 0, 1);
   EXPECT_EQ(result.rule(), "cl-user-event-never-completed");
   EXPECT_TRUE(result.is_confirmed());
   EXPECT_THAT(result.message(), HasSubstr("holds up clEnqueueMarkerWithWaitList"));
@@ -56,19 +57,38 @@ TEST(Hang, NamesTheCudaKernelThatItWaitsFor) {
   TraceBuilder trace;
   trace.call("cudaLaunchKernel", {{"func", list({0x400, "_Z4spinPi"})}})
       .enter("cudaDeviceSynchronize");
-  const Diagnosed result = ended_by(trace.wait_ms(9000), SIGINT);
+  const Diagnosed result = ended_by(trace.wait_ms(61'000), SIGINT);
   EXPECT_EQ(result.culprit(), "cudaDeviceSynchronize");
   EXPECT_THAT(result.message(), HasSubstr("kernel \"spin\""));
 }
 
-TEST(Hang, ACallThatHadJustBegunIsNone) {
+TEST(Hang, AStopWithinAMinuteIsAnInterruptionThatNamesTheWait) {
   TraceBuilder trace;
-  EXPECT_EQ(ended_by(trace.enter("cudaDeviceSynchronize").wait_ms(5), SIGINT).rule(), "");
+  trace.call("cudaLaunchKernel", {{"func", list({0x400, "_Z4spinPi"})}});
+  const Diagnosed result = ended_by(trace.enter("cudaDeviceSynchronize").wait_ms(59'000), SIGINT);
+  EXPECT_EQ(result.rule(), "");
+  EXPECT_THAT(result.diagnosis.leads, ::testing::ElementsAre(HasSubstr("kernel \"spin\"")));
+}
+
+TEST(Hang, MustLastFarLongerThanThatWaitEverDid) {
+  const auto rule_after = [](uint64_t waited_ms) {
+    TraceBuilder trace;
+    trace.from_site(1).enter("cudaDeviceSynchronize").wait_ms(50'000).leave();
+    return ended_by(trace.enter("cudaDeviceSynchronize").wait_ms(waited_ms), SIGINT).rule();
+  };
+  EXPECT_EQ(rule_after(400'000), "");
+  EXPECT_EQ(rule_after(600'000), "stuck-in-call");
+}
+
+TEST(Hang, OnAUserEventTakesAMinuteIfAnotherThreadCouldCompleteIt) {
+  const Steps steps = Steps{{"clGetPlatformIDs", {}, 0, 2}} + held_back();
+  EXPECT_EQ(stopped_in_finish(steps, 0, 2000).rule(), "");
+  EXPECT_EQ(stopped_in_finish(steps).rule(), "cl-user-event-never-completed");
 }
 
 TEST(Hang, IsSeenWhenTheProgramsOwnWatchdogGivesUp) {
   TraceBuilder trace;
-  trace.enter("cudaDeviceSynchronize").wait_ms(30'000).on_thread(2);
+  trace.enter("cudaDeviceSynchronize").wait_ms(61'000).on_thread(2);
   EXPECT_EQ(Diagnosed(TraceBuilder(trace).exits(1)).rule(), "stuck-in-call");
   EXPECT_EQ(Diagnosed(trace.exits(0)).rule(), "");
 }
@@ -145,8 +165,8 @@ TEST(Kill, IsConfirmedByWhatTheLauncherSaw) {
 TEST(SilentExit, BlamesNothingButNamesTheLastCall) {
   const Diagnosed result(TraceBuilder().call("cudaDeviceSynchronize").wait_ms(3).exits(1));
   EXPECT_EQ(result.rule(), "");
-  EXPECT_THAT(result.diagnosis.notes,
-              ::testing::Contains(HasSubstr("cudaDeviceSynchronize, which succeeded 3 ms before")));
+  EXPECT_THAT(result.diagnosis.notes, ::testing::Contains(::testing::ContainsRegex(
+                                          "cudaDeviceSynchronize.*, which succeeded 3 ms before")));
 }
 
 }  // namespace

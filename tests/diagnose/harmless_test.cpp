@@ -22,16 +22,19 @@ Step allocation(uint64_t size, int status) {
   return {"cudaMalloc", {{"devPtr", status == 0 ? 0x7000 : 0}, {"size", size}}, status};
 }
 
-Step cuda_launch(const char* kernel, int grid, int block, int status) {
+Step cuda_launch(const char* kernel, int grid, int block, int status,
+                 const std::vector<Field>& pointers = {}) {
   return {"cudaLaunchKernel",
           {{"func", list({0x400, kernel})},
            {"gridDim", list({grid, 1, 1})},
-           {"blockDim", list({block, 1, 1})}},
+           {"blockDim", list({block, 1, 1})},
+           {"pointers", list(pointers)}},
           status};
 }
 
-Steps built(const std::string& kernel, int status) {
-  return {source("kernel void " + kernel + "(global int* n) {}"), build({}, status)};
+Steps built(const std::string& kernel, int status,
+            const std::string& parameters = "global int* n") {
+  return {source("kernel void " + kernel + "(" + parameters + ") {}"), build({}, status)};
 }
 
 Step range(int global, int local, int status) {
@@ -76,8 +79,10 @@ TEST(Harmless, WhatAProgramGotPastIsNotBlamed) {
        {{"cudnnBackendExecute", {{"handle", 1}}, 3000}, {"cudnnBackendExecute", {{"handle", 1}}}}},
       {"pageable memory instead", {{"cudaMallocHost", {{"size", 64}}, kCudaNoMemory}}},
       {"a plainer kernel",
-       {cuda_launch("gemm_tiled", 1, 1024, 701), cuda_launch("gemm_naive", 1, 1024, 0)}},
-      {"a plainer program", built("gemm_fast", -11) + built("gemm", 0)},
+       {cuda_launch("tiled", 1, 1024, 701, {0x7000, 0x8000}),
+        cuda_launch("plain", 4, 256, 0, {0x7000, 0x8000})}},
+      {"a plainer program", built("fast", -11, "global int* in, global int* out") +
+                                built("plain", 0, "global int* in, global int* out")},
       {"tuned groups", looped({range(512, 64, 0), range(512, 128, 0), range(512, 512, -54)})},
       {"tuned blocks", looped({cuda_launch("f", 8, 256, 0), cuda_launch("f", 4, 512, 0),
                                cuda_launch("f", 1, 2048, 9)})},
@@ -96,6 +101,9 @@ TEST(Harmless, LostWorkIsBlamedEvenAfterExitZero) {
       {"the problem grew", looped({range(64, 64, 0), range(128, 128, 0), range(8192, 8192, -54)})},
       {"another kernel ran",
        {cuda_launch("fft_rows", 1, 1024, 701), cuda_launch("fft_columns", 1, 1024, 0)}},
+      {"the next step of a pipeline ran",
+       {cuda_launch("float_to_half", 1, 1024, 701, {0x7000, 0x8000}),
+        cuda_launch("half_to_float", 1, 1024, 0, {0x8000, 0x7000})}},
       {"another program built", built("blur", -11) + built("sum", 0)},
       {"another part was written", {write(0, kNoResources), write(8, 0)}},
   };

@@ -37,7 +37,7 @@ void list_calls(const Report& report, std::FILE* stream) {
       const model::CallInContext seen = model.in_context(call);
       report.shows_all ? report::write_call_json(listing, seen, stream)
                        : report::write_call_text(listing, seen, false, terminal);
-      model.apply(call);
+      model.apply(model.lower(call));
     });
   }
 }

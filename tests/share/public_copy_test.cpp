@@ -138,7 +138,7 @@ TEST(PublicCopy, OutlinesKernelsSoThatARuleThatReadsThemSaysTheSame) {
              kInvalidArgumentSize);
   const Copied result(trace.exits(1));
   EXPECT_NE(result.message().find("(float4 gain)"), std::string::npos);
-  EXPECT_EQ(result.message(), result.original.message());
+  EXPECT_EQ(result.message(), result.original.diagnosis.findings.at(0).message());
   for (const char* hidden : {"pixel", "formula"}) EXPECT_FALSE(result.holds(hidden)) << hidden;
 }
 

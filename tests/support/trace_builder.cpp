@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <regex>
 #include <stdexcept>
 
 #include "format/encoder.h"
@@ -17,6 +18,7 @@ using format::Tag;
 
 constexpr uint64_t kStartNs = 1'700'000'000'000'000'000;
 constexpr uint64_t kFirstSystemThread = 5000;
+constexpr uint64_t kCode = 0xca1100000;
 
 template <class Fill>
 std::string encoded(size_t size, Fill fill) {
@@ -119,6 +121,16 @@ TraceBuilder& TraceBuilder::from_site(uint32_t site) {
   return *this;
 }
 
+TraceBuilder& TraceBuilder::in_function(uint32_t function) {
+  function_ = function;
+  return *this;
+}
+
+Field TraceBuilder::stack_at(uint32_t site) const {
+  return function_ == 0 ? list({0, kCode + site, 0, kCode})
+                        : list({0, kCode + site, 0, kCode - function_, 0, kCode});
+}
+
 TraceBuilder& TraceBuilder::wait_ms(uint64_t milliseconds) {
   ticks_ += milliseconds * 1'000'000;
   return *this;
@@ -164,6 +176,11 @@ TraceBuilder& TraceBuilder::enter(const std::string& symbol, const Fields& field
     inputs.push_back(parameter.direction == api::Direction::kValue ? Field(0) : Field(nullptr));
   std::string outputs;
   for (const auto& [name, value] : fields) {
+    if (name.starts_with('&')) {
+      inputs.at(static_cast<size_t>(declaration.index_of(name.substr(1)))) =
+          marked(format::kAddress, value.bytes);
+      continue;
+    }
     const int position = declaration.index_of(name);
     const auto index = static_cast<size_t>(position);
     if (index < inputs.size() && declaration.parameters[index].direction != api::Direction::kOut) {
@@ -173,11 +190,13 @@ TraceBuilder& TraceBuilder::enter(const std::string& symbol, const Fields& field
     }
   }
   Thread& thread = threads_[thread_];
+  const uint32_t site = site_ != 0 ? site_ : ++own_sites_;
+  if (stacks_.insert(site).second)
+    dictionary_.push_back(record(Tag::kStack, joined({site, stack_at(site)})));
   const uint64_t since_parent =
       thread.open.empty() ? 0 : thread.next_call - thread.open.back().first;
-  thread.records.push_back(record(
-      Tag::kEntry, joined({id, elapsed(thread), since_parent, site_ != 0 ? site_ : ++own_sites_}) +
-                       joined(inputs)));
+  thread.records.push_back(
+      record(Tag::kEntry, joined({id, elapsed(thread), since_parent, site}) + joined(inputs)));
   thread.open.emplace_back(thread.next_call++, outputs);
   return *this;
 }
@@ -224,6 +243,7 @@ TraceBuilder& TraceBuilder::module(const std::string& path, const std::string& s
 }
 
 TraceBuilder& TraceBuilder::ending(const std::string& topic, Fields fields) {
+  fields.emplace_back("stack", stack_at(++own_sites_));
   fields.emplace_back("system_thread", kFirstSystemThread + thread_);
   return fact(topic, fields);
 }
@@ -279,7 +299,10 @@ std::string Diagnosed::rule() const {
 }
 
 std::string Diagnosed::message() const {
-  return diagnosis.findings.empty() ? "" : diagnosis.findings.front().message();
+  static const std::regex kCallSite(R"( \(set at 0xca11\w+\)| at 0xca11\w+)");
+  return diagnosis.findings.empty()
+             ? ""
+             : std::regex_replace(diagnosis.findings.front().message(), kCallSite, "");
 }
 
 std::string Diagnosed::culprit() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -45,10 +46,13 @@ class TraceBuilder {
   TraceBuilder& on_thread(uint32_t thread);
   // Later calls share this stack; with zero, the default, each has its own.
   TraceBuilder& from_site(uint32_t site);
+  // Later calls and the ending come from this function, which the outermost one called. With zero,
+  // the default, they come from the outermost itself.
+  TraceBuilder& in_function(uint32_t function);
   TraceBuilder& wait_ms(uint64_t milliseconds);
 
-  // Fields are named after parameters or `result`; any other name is a note. What is left out is
-  // zero.
+  // Fields are named after parameters or `result`; `&name` is where an output goes, and any other
+  // name is a note. What is left out is zero.
   TraceBuilder& call(const std::string& symbol, const Fields& fields = {}, int status = 0);
   // The calls between these two are its children. Without `leave`, it never returns.
   TraceBuilder& enter(const std::string& symbol, const Fields& fields = {});
@@ -79,6 +83,7 @@ class TraceBuilder {
 
   std::pair<uint64_t, api::Declaration> signature_for(const std::string& symbol);
   Field elapsed(Thread& thread);
+  [[nodiscard]] Field stack_at(uint32_t site) const;
 
   std::vector<std::string> dictionary_;
   std::vector<std::string> activity_;
@@ -88,6 +93,8 @@ class TraceBuilder {
   std::map<std::pair<std::string, int>, uint64_t> signatures_;
   uint32_t thread_ = 1;
   uint32_t site_ = 0;
+  uint32_t function_ = 0;
+  std::set<uint32_t> stacks_;
   uint32_t own_sites_ = 1000;
   uint64_t modules_ = 0;
   uint64_t ticks_ = 0;
@@ -101,7 +108,7 @@ struct Diagnosed {
   explicit Diagnosed(const TraceBuilder& trace) : Diagnosed(std::vector{trace.bytes()}) {}
   explicit Diagnosed(const std::vector<std::string>& files);
 
-  // Of the first finding; empty if there is none.
+  // Of the first finding; empty if there is none. The message lacks the made-up call sites.
   [[nodiscard]] std::string rule() const;
   [[nodiscard]] std::string message() const;
   [[nodiscard]] std::string culprit() const;

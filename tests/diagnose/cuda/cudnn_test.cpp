@@ -170,13 +170,13 @@ std::vector<RuleCase> operands() {
 CUDA_RULE_TESTS(CudnnSetters, setters());
 CUDA_RULE_TESTS(CudnnOperands, operands());
 
-TEST(Cudnn, AnEmptyShapeIsTracedToTheQuestionThatGaveIt) {
-  const Diagnosed result =
-      diagnose_steps(layer({filter(6, 3, 3),
-                            {"cudnnGetConvolution2dForwardOutputDim",
-                             {{"convDesc", +kLayer}, {"inputTensorDesc", +kX}, {"filterDesc", +kW}},
-                             kBadParam},
-                            shape(kY, 0, 0, 0, 0, kBadParam)}));
+TEST(Cudnn, AnEmptyShapeIsTracedToTheQueryThatGaveIt) {
+  const Diagnosed result = diagnose_steps(layer(
+      {filter(6, 3, 3),
+       {"cudnnGetConvolution2dForwardOutputDim",
+        {{"convDesc", +kLayer}, {"inputTensorDesc", +kX}, {"filterDesc", +kW}, {"&n", 0x9000}},
+        kBadParam},
+       shape(kY, 0, 0, 0, 0, kBadParam)}));
   EXPECT_EQ(result.rule(), "cudnn-channel-mismatch");
   EXPECT_EQ(result.diagnosis.findings.size(), 1U);
 }
