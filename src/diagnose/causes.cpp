@@ -153,17 +153,17 @@ Link start_of_clean_up(const Case& c, Incidents& earlier) {
           "it used an object that the clean-up after the failure had already released"};
 }
 
-// Whether a query that failed had a place for a number such as `wanted`, which stayed as it was.
+// Whether a query that failed had an output for a number such as `wanted`, which stayed as it was.
 bool left_unset(const Incident& query, const api::Parameter& wanted) {
   const std::vector<api::Parameter>& outputs = query.latest().signature->declaration.parameters;
   for (size_t position = 0; position < outputs.size(); ++position) {
-    const uint64_t place = query.latest().input(position).bits;
+    const uint64_t address = query.latest().input(position).bits;
     const bool fits =
         outputs[position].type == "info" ||
         (outputs[position].type == wanted.type && (wanted.is_array || !outputs[position].is_array));
-    if (outputs[position].direction == api::Direction::kOut && fits && place != 0 &&
+    if (outputs[position].direction == api::Direction::kOut && fits && address != 0 &&
         (query.is_open() ||
-         (outputs[position].type == "info" && query.retry->input(position).bits != place)))
+         (outputs[position].type == "info" && query.retry->input(position).bits != address)))
       return true;
   }
   return false;

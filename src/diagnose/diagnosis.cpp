@@ -23,7 +23,7 @@ void order_by_process(std::vector<Finding>& findings) {
   std::map<const read::Process*, std::pair<bool, uint64_t>> rank;
   for (const Finding& finding : findings)
     rank.try_emplace(finding.ending.process,
-                     !finding.reason.is_only_a_messenger &&
+                     !finding.reason.call_is_innocent &&
                          (!finding.culprit || !finding.culprit->call.failed()),
                      finding.time_ns);
   std::ranges::stable_sort(findings, {},

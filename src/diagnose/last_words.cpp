@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "model/wording.h"
 #include "symbols/names.h"
@@ -11,6 +12,10 @@ namespace gputrace::diagnose {
 namespace {
 
 constexpr size_t kLongestSummary = 300;
+// As they stand among the words: the standard exceptions' types, ENOENT, and the usual complaints.
+constexpr std::array kFileErrors = {"filesystem_error",  "ios_base failure", "__ios_failure",
+                                    "filenotfounderror", "no such file",     "cannot open",
+                                    "could not open",    "couldn't open",    "can't open"};
 
 std::vector<std::string> split(std::string_view text, std::string_view breaks) {
   std::vector<std::string> parts;
@@ -101,6 +106,12 @@ bool LastWords::names_subject(const read::Call& failure) const {
     }
   }
   return false;
+}
+
+bool LastWords::are_about_a_file() const {
+  return std::ranges::any_of(kFileErrors, [&](std::string_view phrase) {
+    return !std::ranges::search(words_, split(phrase, " ")).empty();
+  });
 }
 
 bool LastWords::names_file(std::string_view stem) const {

@@ -58,7 +58,8 @@ void note_last_calls(const Replay& replay, const Outcome& end, std::vector<std::
 bool denies_the_gpu(const Incident& incident) {
   const model::Operation& call = incident.latest();
   return incident.explained.priority == Priority::kInstallation ||
-         (call.is_probe && call.status_has({Word::kNoStart, Word::kNotFound, Word::kUnavailable}));
+         call.status_has({Word::kNoStart}) ||
+         (call.is_probe && call.status_has({Word::kNotFound, Word::kUnavailable}));
 }
 
 }  // namespace

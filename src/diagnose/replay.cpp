@@ -139,8 +139,11 @@ bool Replay::settle(Incident& incident, const Attempt& success) {
 
 void Replay::take_failure(const Operation& call, ThreadHistory& thread) {
   Key key{call.signature->index, call.status, call.stack_id, call.kernel};
-  if (by_key_.size() >= kMostIncidents && !by_key_.contains(key))
+  if (by_key_.size() >= kMostIncidents && !by_key_.contains(key)) {
     key = {call.signature->index, call.status, 0, {}};
+    // One failure may now hide another, as a gap would.
+    thread.first_gap_ns = std::min(thread.first_gap_ns, call.start_ns);
+  }
   if (by_key_.size() >= kMostWithOwnStatus && !by_key_.contains(key))
     key = {call.signature->index, 0, 0, {}};
   Incident*& slot = by_key_[key];

@@ -65,14 +65,19 @@ Reason wrong(api::Key parameter, std::string label, std::string why, std::string
           .label = std::move(label)};
 }
 
+Reason mistake(Reason reason) {
+  reason.is_a_mistake = true;
+  return reason;
+}
+
 Reason likely(Reason reason) {
   reason.confidence = Confidence::kLikely;
   return reason;
 }
 
 std::string describe(const read::Call& call, symbols::Symbolizer& symbols) {
-  const std::string place = symbols.place(call);
-  return place.empty() ? call.name() : call.name() + " at " + place;
+  const std::string location = symbols.location(call);
+  return location.empty() ? call.name() : call.name() + " at " + location;
 }
 
 std::string describe_kernel(std::string_view symbol) {

@@ -22,11 +22,11 @@ struct Reason {
   std::string label = {};                 // and what to write under it.
   std::vector<api::Key> shown = {};       // The parameters worth showing; all, if empty.
   std::vector<std::string> excerpt = {};  // Lines to quote, such as a compiler's.
-  std::optional<read::Call> blames = {};  // If the call that failed is only the messenger.
+  std::optional<read::Call> blames = {};  // If the call that failed only reported the error.
   std::vector<read::Call> suspects = {};  // If one of several calls is to blame.
   bool is_always_a_fault = false;         // Even if no work was lost and the program went on.
   bool is_a_mistake = false;              // No program does this to see what is there.
-  bool is_only_a_messenger = false;  // The call that failed is no culprit, even if none is known.
+  bool call_is_innocent = false;  // The call that failed is no culprit, even if none is known.
 };
 
 inline Confidence confirmed_if(bool is_proved) {
@@ -35,6 +35,7 @@ inline Confidence confirmed_if(bool is_proved) {
 // A confirmed reason that underlines one parameter.
 Reason wrong(api::Key parameter, std::string label, std::string why, std::string help);
 Reason likely(Reason reason);
+Reason mistake(Reason reason);
 
 // A function and its call site: "NAME at main.c:40 in close".
 std::string describe(const read::Call& call, symbols::Symbolizer& symbols);

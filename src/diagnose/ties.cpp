@@ -52,6 +52,19 @@ bool is_only_start_up(Frames::const_iterator first, Frames::const_iterator last)
          });
 }
 
+// Whether a Python exception came from the user's line that made a call, or from just after the
+// call in a function that was on its stack.
+bool was_raised_at(const Frames& call, const Frames& traceback) {
+  const Frame* line = symbols::users_frame(call);
+  if (line == nullptr || !line->is_python) return false;
+  const auto raiser = std::ranges::find_if(traceback, &Frame::is_python);
+  return is_same_line(line, symbols::users_frame(traceback)) ||
+         (raiser != traceback.end() && std::ranges::any_of(call, [&](const Frame& frame) {
+            return frame.file == raiser->file && frame.function == raiser->function &&
+                   is_near(frame, *raiser);
+          }));
+}
+
 }  // namespace
 
 const Frame* caller_on(const Frames& call, const Frames& later) {
@@ -107,7 +120,7 @@ bool Ties::has_trouble() const {
 }
 
 bool Ties::was_ended_by_caller(const read::Value& stack) const {
-  if (!exception_ && !ending_.gave_up()) return false;
+  if ((!exception_ && !ending_.gave_up()) || words_.are_about_a_file()) return false;
   const Frames call = symbols_.frames(*ending_.process, stack);
   const auto caller = caller_in(call);
   if (caller == call.end()) return false;
@@ -127,10 +140,7 @@ bool Ties::was_ended_by_caller(const read::Value& stack) const {
            (exception_->text.empty() || exception_->text == "list index out of range" ||
             type == "Exception" || type == "RuntimeError" || type == "SystemExit");
   }
-  if (check == nullptr ||
-      (exception_ &&
-       has_any(exception_->type, {"filesystem_error", "ios_base::failure", "__ios_failure"})))
-    return false;
+  if (check == nullptr) return false;
   // An assertion with a condition may be about anything, unless it stands right after the call.
   const std::string_view condition = ending_.details["text"].text();
   const bool is_constant =
@@ -143,9 +153,7 @@ Tie Ties::of(const read::Call& failure) const {
   const bool names_call = words_.names_call(failure);
   if (names_call || words_.names_subject(failure)) {
     const Frames call = symbols_.frames(failure);
-    const Frame* line = symbols::users_frame(call);
-    if (line != nullptr && line->is_python && is_same_line(line, symbols::users_frame(frames_)))
-      return Tie::kRaisedThere;
+    if (was_raised_at(call, frames_)) return Tie::kRaisedThere;
     return names_call ? Tie::kNamesCall : Tie::kNamesSubject;
   }
   const bool is_same_thread = ending_.thread == failure.thread;

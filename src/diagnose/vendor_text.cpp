@@ -32,7 +32,7 @@ void add_notes(const read::Call& call, std::vector<std::string>& lines) {
 void quote_vendors(Finding& finding) {
   std::vector<std::string> lines;
   if (finding.culprit) add_notes(finding.culprit->call, lines);
-  const bool was_reported_later = finding.reason.blames || finding.reason.is_only_a_messenger;
+  const bool was_reported_later = finding.reason.blames || finding.reason.call_is_innocent;
   if (was_reported_later && !finding.consequences.empty())
     add_notes(finding.consequences.front().call, lines);
   // An OpenCL driver may speak from a thread of its own, while the call or its work is under way.

@@ -24,6 +24,11 @@ std::string mistake_in(const Incident& incident) {
   return reason.marked.empty() ? reason.why : model::name_in(incident.first.call, reason.marked);
 }
 
+bool is_a_mistake(const Incident& incident) {
+  return incident.explained.reason.is_a_mistake ||
+         (incident.explained.priority == Priority::kHandles && !is_probe(incident.latest()));
+}
+
 bool have_one_cause(const Incident& one, const Incident& other) {
   if (one.explained.rule != other.explained.rule) return false;
   // What is wrong with the machine is wrong for every call.
@@ -118,7 +123,8 @@ class Judge {
     const symbols::Frames frames = symbols_.frames(incident.latest());
     const bool passed = ending_.kind == Ending::Kind::kExit && !ending_.is_bad();
     if (passed && is_in_test(frames)) return true;
-    if (incident.latest().fault != nullptr || !was_raised(frames)) return false;
+    if (incident.latest().fault != nullptr) return false;
+    if (!was_raised(frames)) return ties_.exception() && ties_.words().are_about_a_file();
     const std::optional<Exception>& later = ties_.exception();
     // These are what a missing object, or a wrong result, leads to.
     return later ? later->type != "AssertionError" && later->type != "NameError" &&
@@ -159,8 +165,11 @@ class Judge {
     const bool is_clean_up = call.effect() == Effect::kReleases;
     if (tie != Tie::kNone)
       return is_clean_up ? kLastFailure : tie == Tie::kNamesSubject ? kNamesSubject : kSameFunction;
-    return !is_probe(call) && !is_clean_up && ending_.gave_up() && !ties_.exception() ? kLastFailure
-                                                                                      : kNone;
+    const bool is_suspect = is_a_mistake(incident) || (!is_probe(call) && !is_clean_up);
+    return is_suspect && ending_.gave_up() && !ties_.exception() &&
+                   !ties_.words().are_about_a_file()
+               ? kLastFailure
+               : kNone;
   }
 
   void blame_fatal_failure() {
@@ -185,9 +194,9 @@ class Judge {
     Finding& finding = finding_for(*fatal);
     finding.led_to_ending = true;
     const bool is_tied = best.first != kDoubtfulRetry && ties_.of(fatal->latest()) != Tie::kNone;
-    const bool is_sure =
-        best.first >= kLostWork || finding.reason.is_always_a_fault ||
-        (is_tied && (finding.reason.is_a_mistake || !is_probe(fatal->root().latest())));
+    const bool is_sure = best.first >= kLostWork || finding.reason.is_always_a_fault ||
+                         is_a_mistake(fatal->root()) ||
+                         (is_tied && !is_probe(fatal->root().latest()));
     if (!is_sure) finding.reason.confidence = Confidence::kLikely;
     is_settled_ = best.first > kLostWork;
   }
@@ -197,7 +206,7 @@ class Judge {
     finding.rule = explained.rule;
     finding.reason = explained.reason;
     finding.ending = ending_;
-    if (!explained.reason.is_only_a_messenger) finding.culprit = std::move(culprit);
+    if (!explained.reason.call_is_innocent) finding.culprit = std::move(culprit);
     if (explained.reason.blames)
       finding.culprit = replay_.model.in_context(*explained.reason.blames);
     for (const Call& suspect : explained.reason.suspects)
@@ -213,7 +222,7 @@ class Judge {
     bool is_unknown = root.recovery == Recovery::kUnlikely && !reason.is_always_a_fault;
     if (is_unknown) reason.why += fmt::format(". {}", root.doubt);
     for (const Incident* step = &symptom; step != &root && !is_fault(root); step = step->link.cause)
-      is_unknown = is_unknown || !step->link.is_proved;
+      is_unknown = is_unknown || !step->link.is_proved || step->recovery == Recovery::kUnlikely;
     // The failure behind a null, a zero or a bare status may be among the missing calls.
     const bool may_be_a_symptom = root.explained.is_only_the_status ||
                                   root.explained.priority == Priority::kHandles ||
@@ -248,7 +257,7 @@ class Judge {
     }
     Finding& finding = add_finding(root.explained, root.first);
     weigh_unknowns(symptom, finding.reason);
-    if (root.explained.reason.blames || root.explained.reason.is_only_a_messenger) {
+    if (root.explained.reason.blames || root.explained.reason.call_is_innocent) {
       finding.consequences.push_back({root.first.call, "it only reported the error", count});
     } else {
       finding.count = count;
@@ -280,7 +289,7 @@ class Judge {
     const Call& call = stuck.call.call;
     const bool died_inside = ending_.thread == call.thread && ending_.is_own_doing();
     // A cause that lies in no call needs saying only once, however many threads it struck.
-    if (stuck.explained && stuck.explained->reason.is_only_a_messenger && ending_is_explained())
+    if (stuck.explained && stuck.explained->reason.call_is_innocent && ending_is_explained())
       return;
     if (died_inside && stuck.link.cause != nullptr) return blame_link(stuck.link, call);
     if (!stuck.explained) return;
@@ -364,7 +373,7 @@ class Judge {
     std::vector<Finding> sorted(findings_.begin(), findings_.end());
     // A finding with a culprit says more than one about the whole process.
     std::ranges::stable_sort(sorted, {}, [&](const Finding& finding) {
-      return std::tuple(!finding.culprit && !finding.reason.is_only_a_messenger,
+      return std::tuple(!finding.culprit && !finding.reason.call_is_innocent,
                         !finding.led_to_ending,
                         is_live_session() ? ~finding.time_ns : finding.time_ns);
     });

@@ -40,7 +40,7 @@ std::optional<std::pair<std::string_view, std::string_view>> split_at_label(std:
 }
 
 // Reads `FILE:3:7`, `"FILE", line 3`, `(3:7)` or `FILE(3)`, and returns what follows it.
-std::string_view take_place(std::string_view text, CompilerError& error) {
+std::string_view take_location(std::string_view text, CompilerError& error) {
   if (const size_t at = text.find(", line "); at != kNone) {
     error.file = text.substr(0, at);
     std::erase(error.file, '"');
@@ -76,10 +76,10 @@ std::optional<CompilerError> CompilerError::first_in(std::string_view log) {
     if (!parts) continue;
     CompilerError error;
     auto [before, message] = *parts;
-    take_place(before, error);
+    take_location(before, error);
     if (before.empty()) {
-      // PoCL puts the place after the label, and after that the place of the macro, if any.
-      message = take_place(message, error);
+      // PoCL puts the location after the label, and after that the location of the macro, if any.
+      message = take_location(message, error);
       if (message.starts_with(" <Spelling=")) message.remove_prefix(message.find('>') + 1);
       if (message.starts_with(':')) message = trimmed(message.substr(1));
     }

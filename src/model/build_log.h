@@ -7,7 +7,7 @@
 
 namespace gputrace::model {
 
-// The first error in an OpenCL compiler's log. Each vendor has its own way to write the place.
+// The first error in an OpenCL compiler's log. Each vendor has its own way to write the location.
 struct CompilerError {
   std::string message;
   std::string file;     // Empty if the log names none.

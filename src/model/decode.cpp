@@ -74,22 +74,22 @@ class Decoder {
     return properties;
   }
 
-  // The answer to an OpenCL query, whose bytes mean what the question says.
-  [[nodiscard]] Decoded answer(const Value& value, const api::Enumerator* question) const {
-    if (value.kind != Value::Kind::kBytes || question == nullptr) return decode_plain(value);
+  // The answer to an OpenCL query, whose type is set by what was asked.
+  [[nodiscard]] Decoded answer(const Value& value, const api::Enumerator* query) const {
+    if (value.kind != Value::Kind::kBytes || query == nullptr) return decode_plain(value);
     Decoded decoded = scalar(Kind::kList, 0);
-    const size_t size = size_of(question->answer_type);
-    if (question->answer_type == "char") {
+    const size_t size = size_of(query->answer_type);
+    if (query->answer_type == "char") {
       decoded = textual(Kind::kText, std::string(value.data.substr(0, value.data.find('\0'))));
     } else if (size == 0 || value.data.size() % size != 0) {
       return decode_plain(value);
     } else {
       for (size_t offset = 0; offset < value.data.size(); offset += size) {
         decoded.parts.push_back(
-            typed(number_at(value.data.substr(offset, size), question->answer_type),
-                  question->answer_type));
+            typed(number_at(value.data.substr(offset, size), query->answer_type),
+                  query->answer_type));
       }
-      if (!question->answer_is_array && decoded.parts.size() == 1) return decoded.parts.front();
+      if (!query->answer_is_array && decoded.parts.size() == 1) return decoded.parts.front();
     }
     decoded.full_length = value.full_length;
     return decoded;
@@ -215,10 +215,10 @@ Decoded decode_argument(const read::Call& call, size_t position) {
   Decoded decoded;
   if (parameter.type == "info") {
     const int asked = signature.declaration.index_of("param_name");
-    const Type* questions = asked < 0 ? nullptr : signature.types[static_cast<size_t>(asked)];
-    decoded = decoder.answer(value, questions == nullptr
+    const Type* queries = asked < 0 ? nullptr : signature.types[static_cast<size_t>(asked)];
+    decoded = decoder.answer(value, queries == nullptr
                                         ? nullptr
-                                        : questions->enumerator(call.at(asked).signed_number()));
+                                        : queries->enumerator(call.at(asked).signed_number()));
   } else if (parameter.is_array) {
     decoded = parameter.bounds.front() == "pairs" ? decoder.pairs(value, parameter.type)
                                                   : decoder.array(value, parameter.type);

@@ -79,7 +79,7 @@ const Object* Objects::memory_at(uint64_t address) const {
 }
 
 const Object* Objects::holder_of(const Range& range) const {
-  return range.is_at_pointer() ? memory_at(range.base) : find(range.place->type, range.base);
+  return range.is_at_pointer() ? memory_at(range.base) : find(range.memory->type, range.base);
 }
 
 uint64_t Objects::held_bytes(api::Family family, int device) const {

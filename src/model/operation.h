@@ -39,7 +39,7 @@ struct Queue {
 struct Range {
   enum class Side : uint8_t { kEither, kDevice, kHost };
 
-  const api::Operand* place;   // The argument that holds the pointer or the buffer.
+  const api::Operand* memory;   // The argument that holds the pointer or the buffer.
   const api::Operand* extent;  // And the one that gives its size.
   bool is_written = false;
   Side side = Side::kEither;  // Where the call was told that it is.
@@ -52,7 +52,7 @@ struct Range {
   uint64_t slice_pitch_bytes = 0;
   bool is_extent_known = false;  // If not, its width is zero.
 
-  [[nodiscard]] bool is_at_pointer() const { return *place && place->type == nullptr; }
+  [[nodiscard]] bool is_at_pointer() const { return *memory && memory->type == nullptr; }
   [[nodiscard]] uint64_t size_bytes() const;
   // From the base to just past the last byte touched.
   [[nodiscard]] uint64_t reach_bytes() const;

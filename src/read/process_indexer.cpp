@@ -59,7 +59,7 @@ void ProcessIndexer::index() {
         if (const auto record = take_record(cell)) index_record(*record);
       }
     } else {
-      ++damaged_places_;
+      ++damaged_spots_;
     }
     process_.file().note_progress(format::kChunkBytes);
   }
@@ -73,9 +73,9 @@ void ProcessIndexer::index() {
     process_.warnings_.push_back(
         fmt::format("{} is cut short: it has {} of its {} bytes. It was read as far as it goes.",
                     process_.file().name(), size, process_.header_.file_bytes));
-  } else if (damaged_places_ > 0) {
+  } else if (damaged_spots_ > 0) {
     process_.warnings_.push_back(fmt::format("{} is damaged in {} places, which were skipped.",
-                                             process_.file().name(), damaged_places_));
+                                             process_.file().name(), damaged_spots_));
   }
 }
 
@@ -107,7 +107,7 @@ void ProcessIndexer::index_calls(std::string_view records) {
         ++process_.call_count_;
       }
     }
-    if (values.damaged() || segment == nullptr) ++damaged_places_;
+    if (values.damaged() || segment == nullptr) ++damaged_spots_;
   }
 }
 
@@ -165,7 +165,7 @@ void ProcessIndexer::add_signature(ValueReader values) {
     process_.signatures_by_id_[id] = &signature;
     process_.signature_records_.push_back(record);
   } catch (const api::SyntaxError&) {
-    ++damaged_places_;
+    ++damaged_spots_;
   }
   check_limit(process_, process_.signatures_.size(), kMostSignatures, "functions");
 }

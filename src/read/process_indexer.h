@@ -33,7 +33,7 @@ class ProcessIndexer {
   std::map<uint32_t, std::map<uint64_t, uint64_t>> present_;
   std::unordered_map<uint64_t, std::string*> joined_;
   size_t entries_ = 0;
-  uint64_t damaged_places_ = 0;
+  uint64_t damaged_spots_ = 0;
 };
 
 }  // namespace gputrace::read

@@ -59,12 +59,12 @@ void write_call_text(const CallListing& listing, const model::CallInContext& see
   out.add(outcome_text(call), call.succeeded() ? Style::kPlain : Style::kError);
   if (call.end_ns > call.start_ns)
     out.add("  " + model::duration(call.end_ns - call.start_ns), Style::kDim);
-  if (!listing.shows_stacks) out.add("  " + listing.symbols.place(call), Style::kDim);
+  if (!listing.shows_stacks) out.add("  " + listing.symbols.location(call), Style::kDim);
   out.end_line();
   if (!listing.shows_stacks) return;
   for (const symbols::Frame& frame : listing.symbols.frames(call)) {
     out.add(std::string(columns.size() + 5, ' ') +
-                symbols::describe_place(frame, working_folder(*call.process)),
+                symbols::describe_location(frame, working_folder(*call.process)),
             Style::kDim)
         .end_line();
   }

@@ -150,7 +150,7 @@ class Exporter {
     // No parameter's name has a space, so these cannot clash with one.
     std::string arguments =
         fmt::format(R"("call number":{},"call outcome":{},"call site":{})", call.number,
-                    quote(outcome_text(call)), quote(names_.place(call)));
+                    quote(outcome_text(call)), quote(names_.location(call)));
     for (const model::Decoded& argument : step.model.in_context(call).arguments()) {
       const bool is_text = argument.kind == model::Decoded::Kind::kText;
       arguments += fmt::format(

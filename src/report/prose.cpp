@@ -38,12 +38,12 @@ std::string describe_consequence(const Report& report, const diagnose::Finding& 
       cause != nullptr && cause->thread == call.thread && call.number > cause->number + 100;
   const std::string gap =
       is_far ? model::counted(call.number - cause->number, "call") + " later, " : "";
-  const std::string place = report.symbols.place(call);
+  const std::string location = report.symbols.location(call);
   const std::string outcome = call.failed()      ? "returned " + diagnose::status_text(call)
                               : call.succeeded() ? "was accepted"
                                                  : "never returned";
   return fmt::format(
-      "{}{}{} {}{}: {}", gap, call.name(), place.empty() ? "" : " at " + place, outcome,
+      "{}{}{} {}{}: {}", gap, call.name(), location.empty() ? "" : " at " + location, outcome,
       consequence.count > 1 ? fmt::format(" {} times", model::grouped(consequence.count)) : "",
       consequence.link);
 }
@@ -68,14 +68,14 @@ std::string describe_ending(const Report& report, const read::Ending& ending) {
   if (ending.process == nullptr) return "how the program ended is not known";
   const bool is_one_of_many = report.run.processes.size() > 1 && !ending.process->fact("launch");
   const std::string who = is_one_of_many ? describe_process(*ending.process) : "the program";
-  const std::string place =
-      ending.is_bad() ? report.symbols.place(*ending.process, ending.stack) : "";
+  const std::string location =
+      ending.is_bad() ? report.symbols.location(*ending.process, ending.stack) : "";
   // A return from main has only libc on its stack, and sys.exit only the interpreter.
-  const std::string at = place.empty() || place.ends_with(" in _start") ||
-                                 place.ends_with(" in Py_Exit") ||
-                                 (ending.kind == Kind::kExit && place.starts_with("libc"))
+  const std::string at = location.empty() || location.ends_with(" in _start") ||
+                                 location.ends_with(" in Py_Exit") ||
+                                 (ending.kind == Kind::kExit && location.starts_with("libc"))
                              ? ""
-                             : " at " + place;
+                             : " at " + location;
   const std::optional<diagnose::Exception> exception = diagnose::Exception::of(ending);
   const std::string words = exception ? ": " + exception->summary() : "";
   switch (ending.kind) {
@@ -95,7 +95,7 @@ std::string describe_ending(const Report& report, const read::Ending& ending) {
                                  false};
       return fmt::format("{} aborted: assertion `{}' failed at {}", who,
                          ending.details["text"].text().substr(0, 300),
-                         symbols::describe_place(frame, working_folder(*ending.process)));
+                         symbols::describe_location(frame, working_folder(*ending.process)));
     }
     case Kind::kUnknown:
       break;
@@ -107,10 +107,10 @@ std::string describe_ending(const Report& report, const read::Ending& ending) {
 }
 
 std::string locate_call(const Report& report, const read::Call& call) {
-  const std::string place = report.symbols.place(call);
+  const std::string location = report.symbols.location(call);
   const bool names_process =
       report.run.processes.size() > 1 || call.process->fact("process")["rank"];
-  return fmt::format("{}{}call {} on thread {}{}", place, place.empty() ? "" : ", ",
+  return fmt::format("{}{}call {} on thread {}{}", location, location.empty() ? "" : ", ",
                      model::grouped(call.number), call.thread,
                      names_process ? " of " + describe_process(*call.process) : "");
 }
@@ -126,7 +126,7 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
     last_ns = UINT64_MAX;
   }
   // After the call that reported a late error, all are echoes.
-  const bool came_late = finding.reason.blames || finding.reason.is_only_a_messenger;
+  const bool came_late = finding.reason.blames || finding.reason.call_is_innocent;
   const size_t most_lines = came_late ? lines.size() + 1 : kMostConsequences;
   uint64_t folded = 0;
   for (const diagnose::Consequence& consequence : finding.consequences) {
@@ -183,6 +183,12 @@ std::vector<std::string> warnings(const Report& report) {
 symbols::Frames abridged(symbols::Frames frames) {
   const auto main = std::ranges::find(frames, "main", &symbols::Frame::function);
   if (main != frames.end()) frames.erase(main + 1, frames.end());
+  // CUPTI announces a call from inside the driver, whose frames are no part of who made it.
+  if (!frames.empty() && symbols::base_name(frames.front().module).starts_with("libcupti")) {
+    const size_t caller = symbols::first_caller(frames);
+    if (caller < frames.size())
+      frames.erase(frames.begin(), frames.begin() + static_cast<ptrdiff_t>(caller));
+  }
   return symbols::fold_python_machinery(std::move(frames));
 }
 

@@ -56,9 +56,9 @@ void for_each_step(const read::Run& run, const std::function<void(const Step&)>&
   });
 }
 
-const std::string& Names::place(const Call& call) {
+const std::string& Names::location(const Call& call) {
   const auto [entry, is_new] = places_.try_emplace({call.process, call.stack().data});
-  if (is_new) entry->second = symbols_.place(call);
+  if (is_new) entry->second = symbols_.location(call);
   return entry->second;
 }
 

@@ -40,7 +40,7 @@ class Names {
  public:
   explicit Names(symbols::Symbolizer& symbols) : symbols_(symbols) {}
 
-  const std::string& place(const read::Call& call);
+  const std::string& location(const read::Call& call);
   // Demangled, without its parameters.
   const std::string& kernel(std::string_view symbol);
   // A kernel's name, "copy" or "memset".

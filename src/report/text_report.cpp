@@ -130,12 +130,12 @@ class TextWriter {
     const size_t shown = limit(frames.size(), kMostFrames);
     for (size_t index = 0; index < frames.size(); ++index) {
       if (index >= shown && index != own) continue;
-      const std::string place = symbols::describe_place(frames[index], working_folder(process));
+      const std::string location = symbols::describe_location(frames[index], working_folder(process));
       out_.add(index == 0       ? "stack: "
                : index >= shown ? "   ... "
                                 : "       ",
                Style::kBold)
-          .add(place.substr(0, 240))
+          .add(location.substr(0, 240))
           .add(frames[index].inlined ? " (inlined)" : "", Style::kDim)
           .end_line();
     }

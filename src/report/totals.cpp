@@ -36,15 +36,15 @@ std::vector<Totals::Calls> ranked(const ByName& by_name) {
 
 // Stacks that differ only outside the user's own line are one site.
 std::vector<Totals::Site> sites_of(const model::DeviceMemory& memory, Names& names) {
-  std::map<std::pair<std::string, std::string>, Totals::Site> by_place;
+  std::map<std::pair<std::string, std::string>, Totals::Site> by_location;
   for (const model::MemorySite& held : memory.sites) {
-    Totals::Site& site = by_place[{held.first.name(), names.place(held.first)}];
-    site = {held.first.name(), names.place(held.first), site.count + held.count,
+    Totals::Site& site = by_location[{held.first.name(), names.location(held.first)}];
+    site = {held.first.name(), names.location(held.first), site.count + held.count,
             site.size_bytes + held.size_bytes};
   }
   std::vector<Totals::Site> sites;
-  sites.reserve(by_place.size());
-  for (auto& [place, site] : by_place) sites.push_back(std::move(site));
+  sites.reserve(by_location.size());
+  for (auto& [location, site] : by_location) sites.push_back(std::move(site));
   std::ranges::stable_sort(sites, std::greater(), &Totals::Site::size_bytes);
   return sites;
 }
@@ -59,7 +59,7 @@ void add_memory(const read::Run& run, Names& names, Totals& totals) {
     const auto held = model::DeviceMemory::of(history.at_end.objects());
     totals.memory.push_back(
         {process, history.peak.size_bytes, history.peak.time_ns - run.started_ns(),
-         names.place(*history.peak_call), held.size_bytes, sites_of(held, names)});
+         names.location(*history.peak_call), held.size_bytes, sites_of(held, names)});
     const read::Ending ending = read::ending_of(run, *process);
     was_cut_short |=
         held.count != 0 && (ending.kind != read::Ending::Kind::kExit || ending.is_bad());

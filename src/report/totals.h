@@ -30,7 +30,7 @@ struct Totals {
 
   struct Site {
     std::string function;
-    std::string place;
+    std::string location;
     uint64_t count = 0;
     uint64_t size_bytes = 0;
   };
@@ -39,7 +39,7 @@ struct Totals {
     const read::Process* process = nullptr;
     uint64_t peak_bytes = 0;
     uint64_t peak_ns = 0;  // From the start of the run.
-    std::string peak_place;
+    std::string peak_location;
     uint64_t never_freed_bytes = 0;
     std::vector<Site> never_freed;
   };

@@ -117,7 +117,7 @@ void write_memory(const Totals& totals, const Totals::Memory& memory, TableWrite
   table.out.paragraph("peak device memory:", Style::kBold,
                       fmt::format("{}, after {}{}{}", model::exact_bytes(memory.peak_bytes),
                                   time_text(memory.peak_ns),
-                                  memory.peak_place.empty() ? "" : ", at ", memory.peak_place));
+                                  memory.peak_location.empty() ? "" : ", at ", memory.peak_location));
   table.out.paragraph(
       "never freed:", Style::kBold,
       memory.never_freed.empty() ? "nothing" : model::exact_bytes(memory.never_freed_bytes));
@@ -126,7 +126,7 @@ void write_memory(const Totals& totals, const Totals::Memory& memory, TableWrite
   for (const Totals::Site& site : memory.never_freed) {
     rows.push_back({grouped(site.count), grouped(site.size_bytes),
                     model::rounded_bytes(site.size_bytes),
-                    site.function + (site.place.empty() ? "" : " at " + site.place)});
+                    site.function + (site.location.empty() ? "" : " at " + site.location)});
   }
   table.write({"allocations", "bytes", "", "call site"}, std::move(rows));
 }
@@ -135,14 +135,14 @@ Json memory_json(const Totals::Memory& memory) {
   Json sites = Json::array();
   for (const Totals::Site& site : memory.never_freed) {
     sites.push_back({{"function", site.function},
-                     {"place", text_or_null(site.place)},
+                     {"place", text_or_null(site.location)},
                      {"allocations", site.count},
                      {"bytes", site.size_bytes}});
   }
   return {{"pid", memory.process->pid()},
           {"peak_bytes", memory.peak_bytes},
           {"peak_at_ns", memory.peak_ns},
-          {"peak_place", text_or_null(memory.peak_place)},
+          {"peak_place", text_or_null(memory.peak_location)},
           {"never_freed_bytes", memory.never_freed_bytes},
           {"never_freed", std::move(sites)}};
 }

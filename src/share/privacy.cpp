@@ -152,16 +152,16 @@ std::string Privacy::bytes(std::string_view key, std::string_view bytes) {
   return may_be_text(bytes) ? redactor_.overwrite(bytes) : std::string(bytes);
 }
 
-std::string Privacy::answer(const api::Enumerator* question, std::string_view bytes) {
+std::string Privacy::answer(const api::Enumerator* query, std::string_view bytes) {
   // What a vendor's own query returns could be anything.
-  if (question == nullptr && settings_.redacts && bytes.size() > sizeof(uint64_t))
+  if (query == nullptr && settings_.redacts && bytes.size() > sizeof(uint64_t))
     return std::string(bytes.size(), '\0');
-  if (question == nullptr) return this->bytes({}, bytes);
-  if (hides_source() && is_one_of(question->name, "CL_PROGRAM_SOURCE CL_PROGRAM_IL"))
+  if (query == nullptr) return this->bytes({}, bytes);
+  if (hides_source() && is_one_of(query->name, "CL_PROGRAM_SOURCE CL_PROGRAM_IL"))
     return std::string("<source>") + '\0';
-  if (question->answer_type != "char") return this->bytes(question->name, bytes);
+  if (query->answer_type != "char") return this->bytes(query->name, bytes);
   // Past the terminator lies whatever the program's buffer held before.
-  return text(question->name, bytes.substr(0, bytes.find('\0'))) + '\0';
+  return text(query->name, bytes.substr(0, bytes.find('\0'))) + '\0';
 }
 
 Removed Privacy::removed() const {

@@ -26,8 +26,8 @@ class Privacy {
   // `key` is the name that the value is filed under, if any.
   std::string text(std::string_view key, std::string_view text);
   std::string bytes(std::string_view key, std::string_view bytes);
-  // The answer to an OpenCL query; `question` is null if the tables lack it.
-  std::string answer(const api::Enumerator* question, std::string_view bytes);
+  // The answer to an OpenCL query; `query` is null if the tables lack it.
+  std::string answer(const api::Enumerator* query, std::string_view bytes);
 
   // Null if source is kept.
   [[nodiscard]] const KernelSource* source() const { return hides_source() ? &source_ : nullptr; }

@@ -150,18 +150,18 @@ class Rewriter {
   }
 
   template <class Keeps>
-  uint64_t copy_segment(TraceWriter::Place place, std::string_view records, Keeps keeps,
+  uint64_t copy_segment(TraceWriter::Cursor cursor, std::string_view records, Keeps keeps,
                         uint64_t& trimmed) {
-    const uint64_t first_call = place.next_call;
+    const uint64_t first_call = cursor.next_call;
     while (const auto record = read::take_record(records)) {
       const bool is_entry = record->tag == Tag::kEntry;
       if (!is_entry && record->tag != Tag::kReturn && record->tag != Tag::kUnwound) continue;
       ValueReader reader(record->values, &process_.texts());
       const uint64_t first = reader.number();
       const uint64_t elapsed = reader.number();
-      const TraceWriter::Place before = place;
-      const uint64_t number = is_entry ? place.next_call++ : place.next_call - 1 - first;
-      place.ticks += elapsed;
+      const TraceWriter::Cursor before = cursor;
+      const uint64_t number = is_entry ? cursor.next_call++ : cursor.next_call - 1 - first;
+      cursor.ticks += elapsed;
       if (!keeps(number)) {
         trimmed += is_entry ? 1 : 0;
         continue;
@@ -171,16 +171,16 @@ class Rewriter {
       if (is_entry) {
         values_.number(reader.number());
         if (open_.size() == kMostOpenCalls) open_.erase(open_.begin());
-        copy_entry(open_.emplace_back(call_for(place.thread, number, first, reader.rest())));
+        copy_entry(open_.emplace_back(call_for(cursor.thread, number, first, reader.rest())));
       } else {
         // The entry may have been overwritten.
         const auto open = std::ranges::find(open_, number, &Call::number);
         if (record->tag == Tag::kReturn) copy_return(open == open_.end() ? Call() : *open, reader);
         open_.erase(open, open_.end());
       }
-      out_.add_event(record->tag, values_, before, place);
+      out_.add_event(record->tag, values_, before, cursor);
     }
-    return place.next_call - first_call;
+    return cursor.next_call - first_call;
   }
 
   void copy_kept(uint32_t thread, uint64_t system_id, uint64_t number, const read::KeptCall& kept) {
@@ -269,11 +269,11 @@ class Rewriter {
         continue;
       }
       const int asked = call.signature->declaration.index_of("param_name");
-      const api::Type* questions =
+      const api::Type* queries =
           asked < 0 ? nullptr : call.signature->types[static_cast<size_t>(asked)];
       if (value.full_length != 0) values_.marker(format::kCut).number(value.full_length);
       values_.bytes(privacy_.answer(
-          questions == nullptr ? nullptr : questions->enumerator(call.at(asked).signed_number()),
+          queries == nullptr ? nullptr : queries->enumerator(call.at(asked).signed_number()),
           value.data));
     }
   }

@@ -88,11 +88,11 @@ void TraceWriter::add_text(std::string_view text, Values& values) {
   values.marker(format::kTextId).number(entry->second);
 }
 
-void TraceWriter::add_event(Tag tag, const Values& values, const Place& before,
-                            const Place& after) {
+void TraceWriter::add_event(Tag tag, const Values& values, const Cursor& before,
+                            const Cursor& after) {
   const std::string_view bytes = values.view().substr(0, kLongestValues);
   if (make_room(ChunkKind::kCalls, next_in_calls_, kThreadRecordBytes + bytes.size()) ||
-      before != place_) {
+      before != cursor_) {
     Values thread;
     thread.number(before.thread)
         .number(before.system_id)
@@ -101,7 +101,7 @@ void TraceWriter::add_event(Tag tag, const Values& values, const Place& before,
     append(next_in_calls_, Tag::kThread, thread.view());
   }
   append(next_in_calls_, tag, bytes);
-  place_ = after;
+  cursor_ = after;
 }
 
 void TraceWriter::add_activity(Tag tag, const Values& values) {

@@ -48,16 +48,16 @@ class TraceWriter {
   void add_text(std::string_view text, Values& values);
 
   // Where a thread stands before one of its records.
-  struct Place {
+  struct Cursor {
     uint32_t thread = 0;
     uint64_t system_id = 0;
     uint64_t next_call = 0;
     uint64_t ticks = 0;
 
-    bool operator==(const Place&) const = default;
+    bool operator==(const Cursor&) const = default;
   };
   // Calls may be left out: a record that does not follow on from the last says where it stands.
-  void add_event(format::Tag tag, const Values& values, const Place& before, const Place& after);
+  void add_event(format::Tag tag, const Values& values, const Cursor& before, const Cursor& after);
 
   void add_activity(format::Tag tag, const Values& values);
 
@@ -72,7 +72,7 @@ class TraceWriter {
   size_t next_in_dictionary_ = 0;  // Offsets in the file; zero before the first chunk of the kind.
   size_t next_in_calls_ = 0;
   size_t next_in_activity_ = 0;
-  Place place_;
+  Cursor cursor_;
   std::unordered_map<std::string, uint64_t> text_ids_;
 };
 

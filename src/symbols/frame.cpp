@@ -80,7 +80,7 @@ const Frame* users_frame(const Frames& frames) {
   return without_source != nullptr || frames.empty() ? without_source : &frames.front();
 }
 
-std::string describe_place(const Frame& frame, std::string_view folder) {
+std::string describe_location(const Frame& frame, std::string_view folder) {
   if (frame.folded != 0)
     return fmt::format("({} frame{} in {})", frame.folded, frame.folded == 1 ? "" : "s",
                        frame.function);

@@ -43,6 +43,6 @@ const Frame* users_frame(const Frames& frames);
 
 // "src/gemm.c:88 in run_gemm", or as much as is known: "libsdk.so+0x1a2b". A file under `folder` is
 // shown relative to it.
-std::string describe_place(const Frame& frame, std::string_view folder);
+std::string describe_location(const Frame& frame, std::string_view folder);
 
 }  // namespace gputrace::symbols

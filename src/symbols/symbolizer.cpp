@@ -137,10 +137,10 @@ std::set<GpuTarget> Symbolizer::known_gpu_targets(const read::Process& process,
   return found == gpu_targets_.end() ? std::set<GpuTarget>() : found->second;
 }
 
-std::string Symbolizer::place(const read::Process& process, const read::Value& stack) {
+std::string Symbolizer::location(const read::Process& process, const read::Value& stack) {
   const Frames all = frames(process, stack);
   const Frame* frame = users_frame(all);
-  return frame == nullptr ? "" : describe_place(*frame, process.fact("process")["folder"].text());
+  return frame == nullptr ? "" : describe_location(*frame, process.fact("process")["folder"].text());
 }
 
 }  // namespace gputrace::symbols

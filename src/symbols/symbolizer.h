@@ -30,8 +30,8 @@ class Symbolizer {
                           uint64_t offset);
 
   // The call site: the user's own frame, described; empty if there is no stack.
-  std::string place(const read::Process& process, const read::Value& stack);
-  std::string place(const read::Call& call) { return place(*call.process, call.stack()); }
+  std::string location(const read::Process& process, const read::Value& stack);
+  std::string location(const read::Call& call) { return location(*call.process, call.stack()); }
 
   // The CUDA code in a module; none if its file is gone or has changed.
   std::set<GpuTarget> gpu_targets(const read::Process& process, const read::Module& module);

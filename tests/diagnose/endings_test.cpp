@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "diagnose/opencl/steps.h"
+#include "families/opencl/steps.h"
 
 namespace gputrace::testing::opencl {
 namespace {

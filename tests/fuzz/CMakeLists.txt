@@ -53,7 +53,7 @@ set(readers ${everything})
 list(FILTER readers INCLUDE REGEX ${reader_names})
 
 # One of the archives' members is linked only if no sanitized object stands in for it.
-set(archives gputrace_model gputrace_symbols gputrace_read gputrace_catalog gputrace_api fmt::fmt)
+set(archives gputrace_installation gputrace_model gputrace_symbols gputrace_read gputrace_catalog gputrace_api fmt::fmt)
 list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>")
 
 # `own` matches the target's own files; the remaining arguments are objects.
@@ -74,9 +74,9 @@ set(trace_files "trace[a-z_]*\\.cpp")
 add_fuzzer(gpu_code gpu_code_fuzzer ${readers})
 add_fuzzer(zip zip_fuzzer ${readers})
 add_fuzzer(trace ${trace_files} ${readers} $<TARGET_OBJECTS:gputrace_diagnose> $<TARGET_OBJECTS:gputrace_report>
-           $<FILTER:$<TARGET_OBJECTS:gputrace_share>,EXCLUDE,zip_file>)
+           $<TARGET_OBJECTS:gputrace_families> $<FILTER:$<TARGET_OBJECTS:gputrace_share>,EXCLUDE,zip_file>)
 add_custom_target(fuzzers ALL DEPENDS ${fuzzers})
-add_dependencies(fuzzers fuzz_targets gputrace_share gputrace_report gputrace_diagnose)
+add_dependencies(fuzzers fuzz_targets gputrace_share gputrace_report gputrace_diagnose gputrace_families)
 
 add_fuzzer(deep_trace ${trace_files} ${everything} $<FILTER:$<TARGET_OBJECTS:gputrace_report>,INCLUDE,page_assets>)
 add_custom_target(deep_fuzzers DEPENDS ${fuzzers})

@@ -88,6 +88,23 @@ TEST(PublicCopy, KeepsOnlyTheSourceThatAnErrorCitesAlsoInTheLog) {
   EXPECT_FALSE(result.holds("int other"));
 }
 
+TEST(PublicCopy, WithholdsCudaSourceAndHeadersAsItDoesOpenCls) {
+  TraceBuilder trace;
+  trace.call("nvrtcCreateProgram", {{"prog", 0x10},
+                                    {"src", "int formula;\nint broken = gain;\n"},
+                                    {"name", "mix.cu"},
+                                    {"numHeaders", 1},
+                                    {"headers", list({"int coefficients;\n"})},
+                                    {"includeNames", list({"tables.h"})}});
+  trace.call(
+      "nvrtcCompileProgram",
+      {{"prog", 0x10}, {"build_log", "mix.cu(2): error: identifier \"gain\" is undefined\n"}}, 6);
+  const Copied result(trace.exits(1));
+  EXPECT_TRUE(result.holds("int broken = gain;"));
+  for (const char* hidden : {"formula", "coefficients"})
+    EXPECT_FALSE(result.holds(hidden)) << hidden;
+}
+
 std::vector<model::Activity> activity_of(const read::Run& run) {
   std::vector<model::Activity> all;
   model::for_each_activity(*run.processes.front(), [&](const auto& one) { all.push_back(one); });
@@ -152,7 +169,7 @@ TEST(Trimming, KeepsTheMemoryThatWasHeldWhenItRanOut) {
   EXPECT_GT(result.copy->run.trimmed_calls(), 4000U);
   EXPECT_EQ(result.copy->run.trimmed_calls() + result.copy->run.call_count(),
             result.original.run.call_count());
-  EXPECT_EQ(result.message(), result.original.message());
+  EXPECT_EQ(result.message(), result.original.diagnosis.findings.at(0).message());
 }
 
 TEST(Trimming, AFailureThatWasPutRightStaysHarmless) {

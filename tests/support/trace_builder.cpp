@@ -141,6 +141,14 @@ TraceBuilder& TraceBuilder::dropped(uint64_t calls) {
   return *this;
 }
 
+TraceBuilder& TraceBuilder::overwritten() {
+  Thread& thread = threads_[thread_];
+  thread.records.emplace_back();
+  ++thread.next_call;
+  ++overwritten_;
+  return *this;
+}
+
 std::pair<uint64_t, api::Declaration> TraceBuilder::signature_for(const std::string& symbol) {
   for (const std::string_view line : api::built_in_catalog().lines_for(symbol)) {
     const api::Library& library =
@@ -258,8 +266,14 @@ std::string TraceBuilder::bytes() const {
   for (const auto& [number, thread] : threads_) {
     uint64_t next_call = 1;
     uint64_t ticks = 0;
+    bool follows_on = false;
     for (const std::string& entry : thread.records) {
-      if (&entry == thread.records.data() || entry.size() > room_in_chunk(file)) {
+      const bool is_in_same_run = std::exchange(follows_on, !entry.empty());
+      if (entry.empty()) {
+        ++next_call;
+        continue;
+      }
+      if (!is_in_same_run || entry.size() > room_in_chunk(file)) {
         start_chunk(file, format::ChunkKind::kCalls);
         file +=
             record(Tag::kThread, joined({number, kFirstSystemThread + number, next_call, ticks}));
@@ -277,7 +291,7 @@ std::string TraceBuilder::bytes() const {
     file += entry;
   }
   const format::FileHeader header{format::kMagic,     format::kVersion, 8, file.size(), 0, kStartNs,
-                                  uint64_t{1} << 32U, dropped_,         0};
+                                  uint64_t{1} << 32U, dropped_, overwritten_};
   return file.replace(0, sizeof header, bytes_of(header));
 }
 

@@ -69,13 +69,16 @@ class TraceBuilder {
   // `topic` is exit, signal, abort or assertion; the time and the current thread are added.
   TraceBuilder& ending(const std::string& topic, Fields fields = {});
   TraceBuilder& exits(int status) { return ending("exit", {{"status", status}}); }
+  // These calls leave no sign of where they were.
   TraceBuilder& dropped(uint64_t calls);
+  // This thread's next call is overwritten, which leaves a gap in its numbers.
+  TraceBuilder& overwritten();
 
   [[nodiscard]] std::string bytes() const;
 
  private:
   struct Thread {
-    std::vector<std::string> records;
+    std::vector<std::string> records;  // An empty one is a call that was overwritten.
     uint64_t next_call = 1;
     uint64_t last_ticks = 0;
     std::vector<std::pair<uint64_t, std::string>> open;  // Each call's number, and its outputs.
@@ -99,6 +102,7 @@ class TraceBuilder {
   uint64_t modules_ = 0;
   uint64_t ticks_ = 0;
   uint64_t dropped_ = 0;
+  uint64_t overwritten_ = 0;
 };
 
 read::Run open_bytes(const std::vector<std::string>& files);

@@ -140,7 +140,7 @@ Verdict killed_for_memory(const model::Model& model, const read::Ending& ending)
           "use a smaller model, batch or workspace, or add swap; dmesg shows whether "
           "the kernel killed it",
       .is_always_a_fault = true,
-      .is_only_a_messenger = true};
+      .call_is_innocent = true};
 }
 
 const RuleSet kRules(

@@ -28,7 +28,7 @@ Verdict fault_in(const model::Operation& copy, const model::Model& model,
                            model::exact_bytes(size), start, read::signal_name(ending.signal),
                            model::grouped(address - start)),
         .help = "give it host memory of the full size, and keep that until the copy has finished",
-        .marked = range.place->text,
+        .marked = range.memory->text,
         .label = "not all there",
         .is_always_a_fault = true};
   }

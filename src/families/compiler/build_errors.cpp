@@ -44,11 +44,11 @@ Reason quote_error(const Case& c, const CompilerError& error, std::string help) 
   Reason reason{.help = std::move(help), .shown = {"program", "prog", "options"}};
   // A driver makes up a name for the source. A header, and NVRTC's source, have their own.
   const bool is_named = error.file.find('.') != std::string::npos && (line.empty() || c["prog"]);
-  const std::string place = error.line == 0
+  const std::string location = error.line == 0
                                 ? ""
                                 : fmt::format(", at line {} of {},", error.line,
                                               is_named ? error.file : "the kernel source");
-  reason.why = fmt::format("the compiler's first error{} is: {}", place, error.message);
+  reason.why = fmt::format("the compiler's first error{} is: {}", location, error.message);
   if (!line.empty()) {
     reason.why += ". That line is " + model::quoted(model::trimmed(line), kLongestQuote);
     const std::string margin = fmt::format("line {}: ", error.line);

@@ -34,15 +34,15 @@ std::vector<Operand> operands_of(const model::Operation& call) {
   std::vector<Operand> operands;
   for (const model::Range& range : call.ranges) {
     if (range.is_at_pointer())
-      operands.push_back({range, holder(range.place),
-                          range.place->text.substr(0, range.place->text.find('.')),
+      operands.push_back({range, holder(range.memory),
+                          range.memory->text.substr(0, range.memory->text.find('.')),
                           holder(range.extent)});
   }
   for (const api::Parameter& parameter : parameters) {
     if (call.ranges.empty() && parameter.type == "devptr" &&
         parameter.direction == api::Direction::kValue)
       operands.push_back(
-          {{.place = nullptr, .extent = nullptr, .base = call[parameter.name].number()},
+          {{.memory = nullptr, .extent = nullptr, .base = call[parameter.name].number()},
            parameter.name,
            parameter.name,
            {}});

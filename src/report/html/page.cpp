@@ -52,9 +52,9 @@ Data stack_data(const Report& report, const read::Process& process, const read::
   const symbols::Frame* own = symbols::users_frame(frames);
   List rows;
   for (const symbols::Frame& frame : frames) {
-    const std::string place = symbols::describe_place(frame, working_folder(process));
+    const std::string location = symbols::describe_location(frame, working_folder(process));
     rows.push_back(
-        row("", place.substr(0, 240) + (frame.inlined ? " (inlined)" : ""), &frame == own));
+        row("", location.substr(0, 240) + (frame.inlined ? " (inlined)" : ""), &frame == own));
   }
   const size_t through_own = own == nullptr ? 0 : static_cast<size_t>(own - frames.data()) + 1;
   return section(std::move(rows), report.shows_all ? SIZE_MAX : std::max(kMostFrames, through_own));

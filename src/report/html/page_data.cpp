@@ -188,7 +188,7 @@ class Packer {
     return line;
   }
 
-  // All that calls from one place usually have in common.
+  // All that calls from one call site usually have in common.
   size_t shape_of(const Step& step) {
     const Call& call = step.call;
     const size_t function = functions_.position(call.signature, [&] {
@@ -238,9 +238,9 @@ class Packer {
       frames.resize(std::min(frames.size(), std::max(kMostFrames, own + 1)));
       Json stack = Json::array({own});
       for (const symbols::Frame& frame : frames) {
-        const std::string place =
-            symbols::describe_place(frame, working_folder(*call.process)).substr(0, 400);
-        stack.push_back(frames_.position(place, [&] { return printable(place); }));
+        const std::string location =
+            symbols::describe_location(frame, working_folder(*call.process)).substr(0, 400);
+        stack.push_back(frames_.position(location, [&] { return printable(location); }));
       }
       return stack;
     });

@@ -18,7 +18,7 @@ from support.installs import (
     search_path,
 )
 
-QUESTIONS = {
+QUERIES = {
     "cuDriverGetVersion",
     "cuDeviceGetCount",
     "cuDeviceGet",
@@ -118,9 +118,7 @@ class Contents(EnvironmentTest):
         self.python(code, **search_path(library("cudnn-8.2.1")))
         report = self.report()
         self.assertEqual(report["verdict"], "no_gpu_fault")
-        self.assert_says(
-            report["notes"][0], "libcudnn.so.7", "cuDNN 8.2.1", "fallen back to the CPU"
-        )
+        self.assert_says(report["leads"][0], "libcudnn.so.7", "cuDNN 8.2.1", "GPU was not used")
         self.assertIn("not found: libcudnn.so.7", self.text_report())
 
     def test_a_gpu_that_the_embedded_code_does_not_serve(self):
@@ -181,7 +179,7 @@ print(cudnn.cudnnGetVersion(), *numbers(nccl.ncclGetVersion, 1), *numbers(nvrtc.
     def test_once_the_program_has_started_the_driver_only_questions_are_added(self):
         code = "from ctypes import *; assert CDLL('libcuda.so.1').cuInit(0) == 0"
         calls = self.driver_calls(self.traced, sys.executable, "-c", code, **search_path(DRIVER))
-        self.assertEqual([call for call in calls if call not in QUESTIONS], ["cuInit"])
+        self.assertEqual([call for call in calls if call not in QUERIES], ["cuInit"])
         self.assertLessEqual(set(calls[: calls.index("cuInit")]), {"cuDriverGetVersion"})
         self.assertEqual(len(self.environment()["cuda_devices"]), 1)
 

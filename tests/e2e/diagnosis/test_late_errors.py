@@ -69,8 +69,8 @@ class Cuda(StandInTest):
     def test_echoes_fold_into_one_line(self):
         echoes = ["read", "wait", "upload", "clear", "scale", "free", "last-error"]
         self.traced(SHARED, *THREE_KERNELS, *echoes, "fail", env=stand_ins())
-        news, folded, ending = self.assert_blames_the_faulty_launch()["consequences"]
-        self.assertIn("cudaMemcpy", news)
+        reporter, folded, ending = self.assert_blames_the_faulty_launch()["consequences"]
+        self.assertIn("cudaMemcpy", reporter)
         self.assertIn("6 more calls", folded)
         self.assertIn("exited with status 1", ending)
 

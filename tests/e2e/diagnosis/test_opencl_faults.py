@@ -93,7 +93,7 @@ class OpenClFaults(TraceTest):
             with self.subTest(scenario):
                 self.assertEqual(self.play(PROGRAM, scenario)["verdict"], "no_gpu_fault")
 
-    def test_clinfo_is_not_blamed_for_its_questions(self):
+    def test_clinfo_is_not_blamed_for_its_probes(self):
         self.need(shutil.which("clinfo"), "clinfo is not installed")
         for options in ([], ["-a"]):
             with self.subTest(options):
@@ -124,11 +124,12 @@ class OpenClFaults(TraceTest):
             rule = "cl-user-event-never-completed"
             self.assert_blames(report, "clFinish", rule, "clCreateUserEvent at")
 
-    def test_an_endless_kernel_is_named_once_the_program_is_stopped(self):
+    def test_a_wait_that_is_stopped_early_is_no_hang_but_its_kernel_is_named(self):
         running, stopped = self.hang("endless_kernel")
         self.assertEqual(running["verdict"], "no_gpu_fault")
         self.assertIn("has been inside clFinish", " ".join(running["notes"]))
-        self.assert_blames(stopped, "clFinish", "stuck-in-call", 'kernel "spin"')
+        self.assertEqual(stopped["verdict"], "no_gpu_fault")
+        self.assertRegex(stopped["leads"][0], 'clFinish.*interrupted.*kernel "spin"')
 
     def test_clblast_on_a_small_gpu_gets_two_findings_and_the_limits(self):
         """The real CLBlast and PoCL, with a layer between them standing in for the small GPU."""

@@ -82,7 +82,7 @@ class PythonEndings(PythonTest):
                 self.with_pyopencl(scenario)
                 report = self.report()
                 self.assertEqual((report["verdict"], report["culprit"]), ("no_gpu_fault", None))
-                self.assertIn("clBuildProgram failed at", " ".join(report["notes"]))
+                self.assertIn("without that work. clBuildProgram at", " ".join(report["notes"]))
 
     def test_an_exception_raised_while_handling_a_failure_does_not(self):
         self.with_pyopencl("missing_file_in_handler")

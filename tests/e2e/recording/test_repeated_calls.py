@@ -40,8 +40,8 @@ class RepeatedCalls(ScenarioTest):
 
     def test_a_failure_and_the_call_that_put_it_right_outlast_the_rest(self):
         self.play("failure_among_repeats", env={"GPUTRACE_MAX_SIZE": "1M"})
-        failure, redo, later = self.repeats()[:3]
-        self.assertEqual((failure["status"], redo["status"], turn_of(redo)), (-49, 0, 4))
+        failure, retry, later = self.repeats()[:3]
+        self.assertEqual((failure["status"], retry["status"], turn_of(retry)), (-49, 0, 4))
         self.assertGreater(turn_of(later), 100_000)
 
     def test_a_forked_child_repeats_into_its_own_trace(self):

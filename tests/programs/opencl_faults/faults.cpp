@@ -167,7 +167,7 @@ constexpr auto kScenarios = std::to_array<Scenario>({
     {"unmap_unmapped", [] { status = clEnqueueUnmapMemObject(gpu.queue, buffer(), host.data(), 0, nullptr, nullptr); }},
     {"wait_list", [] { status = clEnqueueMarkerWithWaitList(gpu.queue, 1, nullptr, nullptr); }},
     {"other_context", other_context},
-    {"no_gpu", [] { clCreateContextFromType(nullptr, CL_DEVICE_TYPE_GPU, nullptr, nullptr, &status); }},
+    {"no_gpu", [] { clCreateContextFromType(nullptr, CL_DEVICE_TYPE_GPU, nullptr, nullptr, &status); check(status, "no_gpu"); }},
     {"short_answer", [] { status = clGetDeviceInfo(gpu.device, CL_DEVICE_GLOBAL_MEM_SIZE, 4, host.data(), nullptr); }},
     {"no_profiling", no_profiling},
     {"syntax", [] { make("f", build("kernel void f(global int* n) {\n  *n = cuont;\n  *n = 1 +;\n}")); }},

@@ -104,9 +104,9 @@ std::optional<Tensor> Tensor::of(const Case& c, Keys parameters) {
 }
 
 std::string Tensor::describe(const Case& c) const {
-  const std::string place = c.symbols.place(*setter);
+  const std::string location = c.symbols.location(*setter);
   return fmt::format("{} {}{}", parameter, shape_text(shape),
-                     place.empty() ? "" : " (set at " + place + ")");
+                     location.empty() ? "" : " (set at " + location + ")");
 }
 
 }  // namespace gputrace::cuda

@@ -131,7 +131,7 @@ Reason list_several(const FaultReport& report, const Wording& wording) {
       report.status,
       names.empty() ? "The trace has no launch since the last clean synchronisation, so it was a "
                       "copy, or work that was not seen"
-                    : fmt::format("Launches from {} places were not known to have finished: {}",
+                    : fmt::format("Launches from {} call sites were not known to have finished: {}",
                                   report.suspects.size(), model::listed(names, 12)));
   reason.help =
       "rerun with `gputrace run --sync` (or GPUTRACE_SYNC=1), which waits after each launch and so "
@@ -157,7 +157,7 @@ Verdict explain(Fault wanted, const FaultReport& report, uint64_t noticed_ns) {
     reason = report.suspects.size() == 1 ? blame_one(report, wording_of(fault), noticed_ns)
                                          : list_several(report, wording_of(fault));
   }
-  if (reason) reason->is_always_a_fault = reason->is_only_a_messenger = true;
+  if (reason) reason->is_always_a_fault = reason->call_is_innocent = true;
   return reason;
 }
 

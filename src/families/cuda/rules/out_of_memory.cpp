@@ -123,14 +123,14 @@ bool grew_until_the_end(const Case& c, const model::MemorySite& site) {
          (clock(site.latest) - clock(site.first)) / 2;
 }
 
-// "the memory from ... grew steadily", if such places hold enough to matter. Otherwise empty.
+// "the memory from ... grew steadily", if such call sites hold enough to matter. Otherwise empty.
 std::string describe_growth(const Case& c, const Ledger& ledger) {
-  std::vector<std::string> places;
+  std::vector<std::string> call_sites;
   uint64_t count = 0;
   uint64_t size_bytes = 0;
   for (const model::MemorySite& site : ledger.held.sites) {
     if (!grew_until_the_end(c, site)) continue;
-    if (places.size() < kSitesNamed) places.push_back(c.describe(site.first));
+    if (call_sites.size() < kSitesNamed) call_sites.push_back(c.describe(site.first));
     count += site.count;
     size_bytes += site.size_bytes;
   }
@@ -140,7 +140,7 @@ std::string describe_growth(const Case& c, const Ledger& ledger) {
       size_bytes < std::max(enough_bytes, ledger.asked_bytes))
     return {};
   return fmt::format("the memory from {} grew steadily, to {} that were never freed",
-                     model::listed(places), counted(count, "allocation"));
+                     model::listed(call_sites), counted(count, "allocation"));
 }
 
 constexpr std::string_view kOthersHelp =
@@ -210,7 +210,7 @@ Verdict out_of_memory(const Case& c) {
       .help = ledger.held.count == 0
                   ? "ask for less, and look at other processes: nvidia-smi lists what each holds"
                   : "shrink the batch or the input, or free what is no longer needed, "
-                    "starting with the place that holds most"};
+                    "starting with the call site that holds most"};
   if (ledger.asked_bytes != 0 && ledger.free && ledger.free->was_measured_at_call &&
       ledger.free->free_bytes >= ledger.asked_bytes) {
     reason.confidence = Confidence::kLikely;
@@ -312,7 +312,7 @@ const RuleSet kRules(
          .failed = held_elsewhere},
         {.id = "cuda-out-of-memory",
          .explanation = "The device had too little free memory, and the program never got what it "
-                        "asked for. The finding gives the request, the free memory, and the places "
+                        "asked for. The finding gives the request, the free memory, and the call sites "
                         "that hold most. A failure that was retried with success is not reported.",
          .failed = out_of_memory},
     });

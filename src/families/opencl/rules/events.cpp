@@ -18,10 +18,11 @@ Verdict queue_does_not_profile(const Case& c) {
       event == nullptr ? nullptr : c.model.objects().named_by(event->created, "command_queue");
   if (queue == nullptr || (queue_properties(queue->created) & CL_QUEUE_PROFILING_ENABLE) != 0)
     return std::nullopt;
-  return wrong("event", "not profiled",
-               fmt::format("the event is from {}, on {}, which lacks CL_QUEUE_PROFILING_ENABLE",
-                           c.describe(event->created), described(c, *queue)),
-               "make the queue with CL_QUEUE_PROFILING_ENABLE");
+  return mistake(
+      wrong("event", "not profiled",
+            fmt::format("the event is from {}, on {}, which lacks CL_QUEUE_PROFILING_ENABLE",
+                        c.describe(event->created), described(c, *queue)),
+            "make the queue with CL_QUEUE_PROFILING_ENABLE"));
 }
 
 Verdict user_event_has_no_times(const Case& c) {

@@ -27,7 +27,7 @@ std::string name_of(const model::Model& model, const Call& command) {
 // One suspect is blamed, and several are listed.
 Reason among(const std::vector<Call>& suspects, const model::Model& model, std::string_view event) {
   Reason reason{
-      .confidence = Confidence::kLikely, .is_always_a_fault = true, .is_only_a_messenger = true};
+      .confidence = Confidence::kLikely, .is_always_a_fault = true, .call_is_innocent = true};
   std::vector<std::string> names;
   names.reserve(suspects.size());
   for (const Call& suspect : suspects) names.push_back(name_of(model, suspect));

@@ -78,7 +78,7 @@ Verdict leaks(const Case& c) {
     return std::nullopt;
   Reason reason = likely(device_is_full(
       c, usage, "release each one when it is done with, or make one and use it again"));
-  reason.why += ". So many from one place look like a leak";
+  reason.why += ". So many from one call site look like a leak";
   return reason;
 }
 
@@ -120,7 +120,7 @@ const RuleSet kRules(
     {
         {.id = "cl-device-memory-leak",
          .explanation = "The device's memory is full, mostly of many buffers or images that were "
-                        "made in one place and never released.",
+                        "made at one call site and never released.",
          .failed = leaks},
         {.id = "cl-out-of-device-memory",
          .explanation = "The live buffers and images need more than CL_DEVICE_GLOBAL_MEM_SIZE. "

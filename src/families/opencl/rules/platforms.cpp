@@ -188,7 +188,7 @@ Verdict answer_does_not_fit(const Case& c) {
                         needed == 0 ? "varies in length" : "takes " + exact_bytes(needed),
                         exact_bytes(room)),
             "ask for the size first, with a null param_value, and then for the answer");
-  return needed == 0 ? likely(reason) : reason;
+  return needed == 0 ? likely(reason) : mistake(reason);
 }
 
 Verdict query_is_unknown(const Case& c) {

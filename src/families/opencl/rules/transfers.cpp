@@ -101,7 +101,7 @@ Verdict past_the_end_of_svm(const Case& c) {
     if (sum(offset, range.reach_bytes()) <= memory->size_bytes) continue;
     return wrong("size", "past the end",
                  fmt::format("its {} is at offset {} in {}, which has {}, and the size is {}",
-                             range.place->text, grouped(offset), described(c, *memory),
+                             range.memory->text, grouped(offset), described(c, *memory),
                              exact_bytes(memory->size_bytes), exact_bytes(range.reach_bytes())),
                  "keep the range within one allocation");
   }

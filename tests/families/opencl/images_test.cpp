@@ -1,4 +1,4 @@
-#include "diagnose/opencl/steps.h"
+#include "families/opencl/steps.h"
 
 namespace gputrace::testing::opencl {
 namespace {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "diagnose/opencl/steps.h"
+#include "families/opencl/steps.h"
 
 namespace gputrace::testing::opencl {
 namespace {
@@ -12,7 +12,7 @@ Diagnosed ending_with(int status, const Steps& steps) {
   return Diagnosed(play(trace, steps).exits(status));
 }
 
-// Steps that are all taken from one place, as in a loop.
+// Steps that are all taken from one call site, as in a loop.
 Steps looped(Steps steps) {
   for (Step& step : steps) step.site = 9;
   return steps;
@@ -122,7 +122,7 @@ TEST(Harmless, TheNextRoundOfALoopIsNoRetry) {
   EXPECT_EQ(ending_with(0, round(0) + retried + round(0) + round(0)).rule(), "");
 }
 
-TEST(Harmless, AQuestionRefusedForLackOfResourcesCountsUnlessItWasAboutAPlatform) {
+TEST(Harmless, AQueryRefusedForLackOfResourcesCountsUnlessItWasAboutAPlatform) {
   EXPECT_EQ(ending_with(0, {{"clGetMemObjectInfo", {{"memobj", kBuffer}}, -6}}).culprit(),
             "clGetMemObjectInfo");
   EXPECT_EQ(ending_with(0, {devices_of(4, -6)}).rule(), "");

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "diagnose/opencl/steps.h"
+#include "families/opencl/steps.h"
 
 namespace gputrace::testing::opencl {
 namespace {

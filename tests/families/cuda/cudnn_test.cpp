@@ -1,4 +1,4 @@
-#include "diagnose/cuda/rule_case.h"
+#include "families/cuda/rule_case.h"
 
 namespace gputrace::testing::cuda {
 namespace {

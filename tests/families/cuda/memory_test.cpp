@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "diagnose/cuda/rule_case.h"
+#include "families/cuda/rule_case.h"
 
 namespace gputrace::testing::cuda {
 namespace {

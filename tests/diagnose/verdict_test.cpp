@@ -84,7 +84,7 @@ TEST(Culprit, ErrorsDuringCleanUpDoNotHideTheCause) {
   EXPECT_EQ(Diagnosed(trace.exits(1)).culprit(), "cudaStreamCreate");
 }
 
-TEST(Culprit, ALaunchThatWasNeverRedoneIsAFaultEvenAfterExitZero) {
+TEST(Culprit, ALaunchThatWasNeverRetriedIsAFaultEvenAfterExitZero) {
   TraceBuilder trace;
   trace.call("cudaLaunchKernel", launch("blur", 1, 2048), 9)
       .call("cudaLaunchKernel", launch("sum", 1, 32));
@@ -93,7 +93,7 @@ TEST(Culprit, ALaunchThatWasNeverRedoneIsAFaultEvenAfterExitZero) {
   EXPECT_THAT(result.message(), HasSubstr("blur"));
 }
 
-TEST(Culprit, ALaunchRedoneWithASmallerBlockIsHarmless) {
+TEST(Culprit, ALaunchRetriedWithASmallerBlockIsHarmless) {
   TraceBuilder trace;
   trace.call("cudaLaunchKernel", launch("blur", 1, 2048), 9)
       .call("cudaLaunchKernel", launch("blur", 2, 1024));

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "diagnose/cuda/rule_case.h"
+#include "families/cuda/rule_case.h"
 
 namespace gputrace::testing::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "diagnose/opencl/steps.h"
+#include "families/opencl/steps.h"
 
 namespace gputrace::testing::opencl {
 namespace {
@@ -12,10 +12,10 @@ Step list_devices(const Fields& fields, int status) {
               fields);
 }
 
-Step ask(int question, int room) {
+Step ask(int query, int room) {
   return {"clGetDeviceInfo",
           {{"device", kDevice},
-           {"param_name", question},
+           {"param_name", query},
            {"param_value_size", room},
            {"param_value", kHost}},
           kBadValue};
@@ -87,8 +87,7 @@ std::vector<RuleCase> platforms() {
       {.rule = "cl-query-answer-too-large",
        .fault = ask(0x101f, 4),
        .says = {"CL_DEVICE_GLOBAL_MEM_SIZE takes 8"},
-       .near_miss = {.fields = {{"param_value_size", 8}}},
-       .is_only_likely = true},
+       .near_miss = {.fields = {{"param_value_size", 8}}}},
       {.rule = "cl-query-unknown",
        .fault = ask(0x1033, 8),
        .says = {"CL_DEVICE_HALF_FP_CONFIG"},
@@ -165,8 +164,7 @@ std::vector<RuleCase> events() {
        .evidence = device() + Steps{marker()},
        .fault = times(),
        .says = {"CL_QUEUE_PROFILING_ENABLE"},
-       .near_miss = {.evidence = Steps{profiling_queue(), marker()}},
-       .is_only_likely = true},
+       .near_miss = {.evidence = Steps{profiling_queue(), marker()}}},
       {.rule = "cl-profiling-user-event",
        .evidence = {user_event()},
        .fault = times(),

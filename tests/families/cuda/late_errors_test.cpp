@@ -79,7 +79,7 @@ TEST_F(LateError, AnotherThreadsLaunchIsASuspectAndAnotherDevicesIsNot) {
   trace.on_thread(1);
   launch(3);
   EXPECT_THAT(suspects(), ElementsAre(1, 3));
-  EXPECT_THAT(message, HasSubstr("2 places"));
+  EXPECT_THAT(message, HasSubstr("2 call sites"));
 }
 
 TEST_F(LateError, ACapturedLaunchHasNotRun) {
