@@ -71,6 +71,17 @@ std::string describe_failure(const Incident& incident, symbols::Symbolizer& symb
                      reason.why, reason.help);
 }
 
+void add_interruption(const read::Call& call, const Reason& reason, const read::Ending& ending,
+                      symbols::Symbolizer& symbols, Diagnosis& diagnosis) {
+  if (diagnosis.leads.size() >= kMostLeads) return;
+  diagnosis.leads.push_back(fmt::format(
+      "{} was interrupted: {}. {}", describe(call, symbols), reason.why,
+      ending.time_ns == 0
+          ? "The time of a kill is known only under `gputrace run`, so this may or may not be a "
+            "hang."
+          : "That is too short to call a hang; if it is one, let it run for over a minute."));
+}
+
 void add_leads(const Replay& replay, const Outcome& end, Diagnosis& diagnosis) {
   const Incident* denial = nullptr;
   const Incident* last = nullptr;

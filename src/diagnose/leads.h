@@ -11,4 +11,8 @@ std::string describe_failure(const Incident& incident, symbols::Symbolizer& symb
 
 void add_leads(const Replay& replay, const Outcome& outcome, Diagnosis& diagnosis);
 
+// For a call that was stopped from outside before it could be called a hang.
+void add_interruption(const read::Call& call, const Reason& reason, const read::Ending& ending,
+                      symbols::Symbolizer& symbols, Diagnosis& diagnosis);
+
 }  // namespace gputrace::diagnose

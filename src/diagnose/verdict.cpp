@@ -297,17 +297,12 @@ class Judge {
     if (!died_inside && !reason.is_always_a_fault) {
       // A busy program is always in some call, and one that ends of itself did not hang.
       const uint64_t waited_ns = ending_.time_ns - std::min(ending_.time_ns, call.start_ns);
-      if (ending_.replaced_by_exec || (ending_.is_own_doing() && !ending_.gave_up()) ||
-          waited_ns / kHangFactor <= stuck.longest_ns)
-        return;
+      if (ending_.replaced_by_exec || (ending_.is_own_doing() && !ending_.gave_up())) return;
+      const bool is_timed = ending_.time_ns != 0;
+      if (is_timed && waited_ns / kHangFactor <= stuck.longest_ns) return;
       if (waited_ns < kShortestHangNs) {
-        if (ending_.kind == Ending::Kind::kSignal && !ending_.is_own_doing() &&
-            diagnosis.leads.size() < kMostLeads) {
-          diagnosis.leads.push_back(
-              fmt::format("{} was interrupted: {}. That is too short to call a hang; if it is one, "
-                          "let it run for over a minute.",
-                          describe(call, symbols_), reason.why));
-        }
+        if (!ending_.is_own_doing() && ending_.kind != Ending::Kind::kRunning)
+          add_interruption(call, reason, ending_, symbols_, diagnosis);
         return;
       }
     }

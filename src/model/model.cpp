@@ -1,6 +1,5 @@
 #include "model/model.h"
 
-#include <fmt/format.h>
 
 #include "symbols/names.h"
 

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 
 from support.harness import EXAMPLES, FAKES, PRELOAD, PROGRAMS, TraceTest
 
@@ -112,7 +111,6 @@ class OpenClFaults(TraceTest):
                 process.stdout.readline()
                 while self.calls()[-1]["function"] != "clFinish":
                     self.assertIsNone(process.poll())
-                time.sleep(0.6)  # A shorter wait is not called a hang.
                 running = self.report()
             finally:
                 process.send_signal(signal.SIGKILL)

@@ -1,7 +1,6 @@
 // Programs and libraries that hold no code which this GPU and its driver can use.
 #include <fmt/format.h>
 
-#include <algorithm>
 
 #include "families/cuda/setup.h"
 #include "format/gpu_libraries.h"
