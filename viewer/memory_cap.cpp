@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "format/byte_size.h"
-#include "model/wording.h"
 #include "read/input_error.h"
+#include "text/wording.h"
 
 namespace gputrace::viewer {
 namespace {
@@ -57,7 +57,7 @@ std::string why_memory_ran_out() {
   return fmt::format(
       "the trace needs more than {} of memory, so it may be damaged. If you trust it, set "
       "GPUTRACE_VIEWER_MEMORY to allow more.",
-      model::rounded_bytes(cap));
+      rounded_bytes(cap));
 }
 
 }  // namespace gputrace::viewer

@@ -5,7 +5,6 @@
 
 #include <csignal>
 
-#include "model/wording.h"
 #include "read/run.h"
 #include "report/terminal.h"
 #include "share/zip_file.h"
@@ -23,7 +22,7 @@ read::Run open_trace(const std::string& path) {
   for (const std::string& warning : run.warnings) say("warning: " + warning);
   if (const uint64_t trimmed = run.trimmed_calls()) {
     say(fmt::format("warning: {} was trimmed when it was shared, and lacks {}.", run.name,
-                    model::counted(trimmed, "routine call")));
+                    counted(trimmed, "routine call")));
   }
   return run;
 }

@@ -12,7 +12,6 @@
 #include "format/environment_names.h"
 #include "format/process_stat.h"
 #include "preload/loader/function_lookup.h"
-#include "preload/settings.h"
 #include "record/id_table.h"
 #include "record/store/dictionary.h"
 

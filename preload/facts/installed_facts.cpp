@@ -3,8 +3,6 @@
 #include "format/gpu_libraries.h"
 #include "format/library_cache.h"
 #include "preload/folder_listing.h"
-#include "preload/loader/function_lookup.h"
-#include "preload/settings.h"
 #include "record/id_table.h"
 #include "record/process/library_query.h"
 #include "record/store/dictionary.h"

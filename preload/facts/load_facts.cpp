@@ -7,7 +7,6 @@
 
 #include "format/gpu_libraries.h"
 #include "preload/facts/installed_facts.h"
-#include "preload/loader/function_lookup.h"
 #include "preload/python/stacks.h"
 #include "preload/session.h"
 #include "record/calls/call.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "record/calls/call.h"
+#include "preload/forward.h"
 
 // Only the driver is ever asked: a runtime call could initialise CUDA, create a context or replace
 // the program's last error.
@@ -23,5 +23,7 @@ void learn_parameter_layout(const record::Call& call);
 void note_kernel_pointers(const record::Call& call, format::Encoder& notes);
 
 void wrap_proc_address(const record::Call& call);
+// Adds NVRTC's log, its version, and the architectures that it can compile for.
+void note_failed_compile(const Invocation& invocation, format::Encoder& notes);
 
 }  // namespace gputrace::preload::cuda

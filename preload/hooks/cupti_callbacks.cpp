@@ -1,9 +1,10 @@
-#include "preload/hooks/cupti_callbacks.h"
-
+// CUPTI's callback for each CUDA call. It ties activity to calls, and is all that can be seen of a
+// runtime that is linked into the program.
 #include <algorithm>
 
 #include "cupti/client.h"
 #include "cupti/correlation.h"
+#include "preload/hooks/hooks.h"
 #include "preload/hooks/sync.h"
 #include "preload/hooks/thread_state.h"
 #include "preload/settings.h"

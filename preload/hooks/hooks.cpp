@@ -3,9 +3,7 @@
 #include "cupti/client.h"
 #include "generated/tables.h"
 #include "preload/hooks/cuda.h"
-#include "preload/hooks/cupti_callbacks.h"
 #include "preload/hooks/library_version.h"
-#include "preload/hooks/nvrtc_programs.h"
 #include "preload/hooks/opencl.h"
 #include "preload/hooks/sync.h"
 #include "preload/hooks/vendor_text.h"
@@ -35,7 +33,7 @@ void run_own_hook(const Invocation& invocation, bool failed, format::Encoder& no
     case Hook::kClLaunch:
       return failed ? opencl::note_refused_launch(invocation, notes) : void();
     case Hook::kNvrtcCompile:
-      return failed ? nvrtc::note_failed_compile(invocation, notes) : void();
+      return failed ? cuda::note_failed_compile(invocation, notes) : void();
     case Hook::kCudaInit:
       if (failed) return;
       cuda::record_devices();

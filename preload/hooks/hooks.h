@@ -25,4 +25,7 @@ record::Word follow_lookups(const Invocation& invocation, record::Word result);
 
 void forget_hooks();
 
+// Only once the program has initialised CUDA. Later calls do nothing.
+void start_cupti();
+
 }  // namespace gputrace::preload

@@ -1,10 +1,9 @@
-#include "preload/hooks/nvrtc_programs.h"
-
+#include "preload/hooks/cuda.h"
 #include "record/process/library_query.h"
 #include "record/process/system.h"
 #include "record/store/dictionary.h"
 
-namespace gputrace::preload::nvrtc {
+namespace gputrace::preload::cuda {
 namespace {
 
 constexpr int32_t kInvalidInput = 3;
@@ -57,4 +56,4 @@ void note_failed_compile(const Invocation& invocation, format::Encoder& notes) {
   note_architectures(module, notes);
 }
 
-}  // namespace gputrace::preload::nvrtc
+}  // namespace gputrace::preload::cuda

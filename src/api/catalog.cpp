@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <charconv>
 
+#include "text/strings.h"
+
 namespace gputrace::api {
 namespace {
 
 template <class Visit>
 void for_each_line(const std::string& table, std::string_view text, Visit visit) {
   for (int number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    const std::string_view line = take_until(text, '\n');
+
     const size_t start = line.find_first_not_of(' ');
     if (start == std::string_view::npos || line[start] == '#') continue;
     try {

@@ -4,17 +4,13 @@
 #include <charconv>
 #include <optional>
 
+#include "text/strings.h"
+
 namespace gputrace::api {
 namespace {
 
 const Clause kNoClause;
 const Operand kNoOperand;
-
-std::string_view take_until(std::string_view& rest, char separator) {
-  const std::string_view part = rest.substr(0, rest.find(separator));
-  rest.remove_prefix(std::min(rest.size(), part.size() + 1));
-  return part;
-}
 
 std::optional<uint64_t> number_in(std::string_view text) {
   uint64_t number = 0;

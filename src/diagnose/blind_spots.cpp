@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "installation/libraries.h"
-#include "model/wording.h"
+#include "installation/library_copies.h"
 
 namespace gputrace::diagnose {
 namespace {
@@ -42,17 +42,31 @@ void add_library_gaps(const read::Process& process, Sentences& sentences) {
     sentences.push_back(
         fmt::format("Calls to {} were passed through unrecorded, as gputrace does not know their "
                     "signatures in this version.",
-                    model::listed(unwrapped, 4)));
+                    listed(unwrapped, 4)));
   }
 }
 
 void add_python_gap(const read::Process& process, Sentences& sentences) {
   const read::Value python = process.fact("python");
   if (!python || python["readable"].number() != 0) return;
-  sentences.push_back(fmt::format(
-      "The stacks have no Python lines: this program runs Python {}, and gputrace reads "
-      "those of CPython's releases 3.8 to 3.14.",
-      python["version"].text().substr(0, 32)));
+  sentences.push_back(
+      fmt::format("The stacks have no Python lines: this program runs Python {}, and gputrace "
+                  "reads those of CPython's releases 3.8 to 3.14.",
+                  python["version"].text().substr(0, 32)));
+}
+
+// The frames of a traced library, and of CUPTI as it announces a call, are not the caller's.
+bool is_traced(const symbols::Frame& frame) {
+  return std::ranges::any_of(api::built_in_catalog().libraries(), [&](const api::Library& library) {
+    return model::stem_of(frame.module).starts_with(library.annotations.argument("file"));
+  });
+}
+
+// An interpreter's extensions are not named lib*, and libffi only passes on what a script asked.
+bool may_be_an_sdk(std::string_view file_name) {
+  return file_name.starts_with("lib") && contains(file_name, ".so") &&
+         !file_name.starts_with("libffi") && !file_name.starts_with("libc.") &&
+         !file_name.starts_with("libc-");
 }
 
 }  // namespace
@@ -60,16 +74,16 @@ void add_python_gap(const read::Process& process, Sentences& sentences) {
 Sentences blind_spots(const read::Run& run) {
   Sentences sentences;
   if (const uint64_t dropped = run.lost_calls() - run.trimmed_calls()) {
-    sentences.push_back(fmt::format(
-        "{} dropped, as the trace had reached its size bound (GPUTRACE_MAX_SIZE) or the disk was "
-        "full. First failures and live objects were kept.",
-        model::counted(dropped, "call") + (dropped == 1 ? " was" : " were")));
+    sentences.push_back(
+        fmt::format("{} dropped, as the trace had reached its size bound (GPUTRACE_MAX_SIZE) or "
+                    "the disk was full. First failures and live objects were kept.",
+                    counted(dropped, "call") + (dropped == 1 ? " was" : " were")));
   }
   if (const uint64_t trimmed = run.trimmed_calls()) {
     sentences.push_back(
         fmt::format("This copy was trimmed to fit: it lacks {} of {}, the oldest routine ones. The "
                     "findings are those of the whole trace.",
-                    model::grouped(trimmed), model::counted(trimmed + run.call_count(), "call")));
+                    grouped(trimmed), counted(trimmed + run.call_count(), "call")));
   }
   for (const read::Process* process : run.processes) {
     add_library_gaps(*process, sentences);
@@ -79,7 +93,7 @@ Sentences blind_spots(const read::Run& run) {
         std::ranges::move(rule.not_seen(*process), std::back_inserter(sentences));
     }
   }
-  model::drop_repeats(sentences);
+  drop_repeats(sentences);
   return sentences;
 }
 
@@ -95,6 +109,24 @@ void note_missing_python_line(symbols::Symbolizer& symbols, Diagnosis& diagnosis
     diagnosis.not_seen.emplace_back(
         "The Python line of a launch that was not refused is recorded only under gputrace run "
         "--sync.");
+  }
+}
+
+void name_untraced_caller(Finding& finding, symbols::Symbolizer& symbols) {
+  if (!finding.culprit) return;
+  const read::Call& call = finding.culprit->call;
+  const symbols::Frames frames = symbols.frames(call);
+  const auto caller = std::ranges::find_if_not(frames, is_traced);
+  if (caller == frames.end()) return;
+  const model::LibraryCopies copies = model::loaded_copies(*call.process);
+  if (const auto copy = std::ranges::find(copies, caller->module, &model::LibraryCopy::path);
+      copy != copies.end()) {
+    finding.reason.why +=
+        fmt::format(". The call was made by {}, whose own calls are not traced", copy->title());
+  } else if (caller->file.empty() && may_be_an_sdk(base_name(caller->module))) {
+    finding.reason.why += fmt::format(
+        ". The call was made by {}, a library that is closed or has no source lines here",
+        base_name(caller->module));
   }
 }
 

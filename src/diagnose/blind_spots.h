@@ -1,7 +1,6 @@
 #pragma once
 
 #include "diagnose/diagnosis.h"
-#include "read/run.h"
 
 namespace gputrace::diagnose {
 
@@ -10,5 +9,9 @@ std::vector<std::string> blind_spots(const read::Run& run);
 
 // Says how to get the Python line of a launch that is blamed and was recorded without one.
 void note_missing_python_line(symbols::Symbolizer& symbols, Diagnosis& diagnosis);
+
+// Says so if the culprit was called by a library that we do not trace, such as TensorRT, or by one
+// that has no source lines, as a closed SDK.
+void name_untraced_caller(Finding& finding, symbols::Symbolizer& symbols);
 
 }  // namespace gputrace::diagnose

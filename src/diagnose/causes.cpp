@@ -6,7 +6,6 @@
 
 #include "diagnose/failure_kinds.h"
 #include "diagnose/thresholds.h"
-#include "diagnose/ties.h"
 #include "model/kernel_source.h"
 
 namespace gputrace::diagnose {

@@ -5,9 +5,7 @@
 #include <algorithm>
 
 #include "diagnose/blind_spots.h"
-#include "diagnose/kept_stderr.h"
-#include "diagnose/untraced_caller.h"
-#include "diagnose/vendor_text.h"
+#include "diagnose/quotations.h"
 #include "diagnose/verdict.h"
 #include "installation/libraries.h"
 #include "symbols/names.h"
@@ -22,12 +20,32 @@ using read::Ending;
 void order_by_process(std::vector<Finding>& findings) {
   std::map<const read::Process*, std::pair<bool, uint64_t>> rank;
   for (const Finding& finding : findings)
-    rank.try_emplace(finding.ending.process,
-                     !finding.reason.call_is_innocent &&
-                         (!finding.culprit || !finding.culprit->call.failed()),
-                     finding.time_ns);
+    rank.try_emplace(
+        finding.ending.process,
+        !finding.reason.call_is_innocent && (!finding.culprit || !finding.culprit->call.failed()),
+        finding.time_ns);
   std::ranges::stable_sort(findings, {},
                            [&](const Finding& finding) { return rank.at(finding.ending.process); });
+}
+
+// Workers that meet one cause at one call site make one finding.
+void merge_across_processes(std::vector<Finding>& findings, symbols::Symbolizer& symbols) {
+  std::map<std::array<std::string, 3>, size_t> firsts;
+  std::vector<Finding> merged;
+  for (Finding& finding : findings) {
+    const size_t first =
+        firsts
+            .try_emplace({finding.rule, finding.reason.why,
+                          finding.culprit ? describe(finding.culprit->call, symbols) : ""},
+                         merged.size())
+            .first->second;
+    if (first == merged.size()) {
+      merged.push_back(std::move(finding));
+    } else {
+      merged[first].count += finding.count;
+    }
+  }
+  findings = std::move(merged);
 }
 
 Ending main_ending(const read::Run& run, const Diagnosis& diagnosis) {
@@ -58,15 +76,14 @@ std::string Finding::headline() const {
   return culprit->kernel.empty()
              ? fmt::format("{} started work that faulted", call.name())
              : fmt::format("{} launched {}, which faulted", call.name(),
-                           model::quoted(symbols::without_signature(culprit->kernel)));
+                           in_quotes(symbols::without_signature(culprit->kernel)));
 }
 
 std::string Finding::message() const {
   std::string text = culprit ? headline() + ": " + reason.why : reason.why;
   const std::string kernel = culprit ? symbols::without_signature(culprit->kernel) : "";
-  if (text.find(kernel.substr(0, 100)) == std::string::npos)
-    text += ". The kernel is " + model::quoted(kernel);
-  if (count > 1) text += fmt::format(". It failed this way {} times", model::grouped(count));
+  if (!contains(text, kernel.substr(0, 100))) text += ". The kernel is " + in_quotes(kernel);
+  if (count > 1) text += fmt::format(". It failed this way {} times", grouped(count));
   return text + ".";
 }
 
@@ -85,14 +102,15 @@ Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols) {
       judge_process(*launcher, read::ending_of(run, *launcher), last_line, symbols, diagnosis);
   }
   order_by_process(diagnosis.findings);
+  merge_across_processes(diagnosis.findings, symbols);
   for (Finding& finding : diagnosis.findings) {
     quote_vendors(finding);
     name_untraced_caller(finding, symbols);
   }
   if (!diagnosis.did_work && diagnosis.findings.empty() && !diagnosis.why_unused.empty())
     diagnosis.leads.insert(diagnosis.leads.begin(), diagnosis.why_unused.front());
-  model::drop_repeats(diagnosis.leads);
-  model::drop_repeats(diagnosis.notes);
+  drop_repeats(diagnosis.leads);
+  drop_repeats(diagnosis.notes);
   diagnosis.ending = main_ending(run, diagnosis);
   quote_stderr(run, diagnosis);
   diagnosis.not_seen = blind_spots(run);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "model/wording.h"
 #include "symbols/names.h"
 
 namespace gputrace::diagnose {
@@ -16,14 +15,6 @@ constexpr size_t kLongestSummary = 300;
 constexpr std::array kFileErrors = {"filesystem_error",  "ios_base failure", "__ios_failure",
                                     "filenotfounderror", "no such file",     "cannot open",
                                     "could not open",    "couldn't open",    "can't open"};
-
-std::vector<std::string> split(std::string_view text, std::string_view breaks) {
-  std::vector<std::string> parts;
-  for (size_t at = 0; (at = text.find_first_not_of(breaks, at)) != std::string_view::npos;
-       at += parts.back().size())
-    parts.emplace_back(text.substr(at, text.find_first_of(breaks, at) - at));
-  return parts;
-}
 
 // A type's name lacks the _Z that opens a symbol's.
 std::string demangle_type(std::string_view mangled) {
@@ -58,10 +49,10 @@ LastWords::LastWords(const read::Ending& ending, std::string_view last_line) : t
   const bool is_code = !exception && ending.kind == read::Ending::Kind::kAssertion;
   if (is_code) text_ = ending.details["text"].text();
   if (exception) text_ = fmt::format("{} {}", exception->text, exception->cause);
-  identifiers_ = split(text_, " \t\n:,;.()[]{}<>'\"`=!&|*");
+  identifiers_ = split<std::string>(text_, " \t\n:,;.()[]{}<>'\"`=!&|*");
   if (is_code) return;
-  if (exception) words_ = split(model::lower_case(exception->type), ".:");
-  for (std::string& word : split(model::lower_case(text_), " \t\n:,;!?()[]")) {
+  if (exception) words_ = split<std::string>(lower_case(exception->type), ".:");
+  for (std::string& word : split<std::string>(lower_case(text_), " \t\n:,;!?()[]")) {
     if (word.ends_with('.')) word.pop_back();
     words_.push_back(std::move(word));
   }
@@ -115,8 +106,7 @@ bool LastWords::are_about_a_file() const {
 }
 
 bool LastWords::names_file(std::string_view stem) const {
-  return text_.find(fmt::format("{}.so", stem)) != std::string::npos ||
-         std::ranges::count(identifiers_, stem) != 0;
+  return contains(text_, fmt::format("{}.so", stem)) || std::ranges::count(identifiers_, stem) != 0;
 }
 
 }  // namespace gputrace::diagnose

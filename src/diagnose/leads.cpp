@@ -18,14 +18,13 @@ bool was_ended_by_library(const Outcome& end) {
   if (end.ending.kind != Kind::kExit) return false;
   const std::string module = module_that_ended(end.ending, end.symbols);
   // An interpreter is the program, even when it lives in a library.
-  return module.find(".so") != std::string::npos && !module.starts_with("libpython") &&
+  return contains(module, ".so") && !module.starts_with("libpython") &&
          !module.starts_with("libjvm") && !module.starts_with("libR.");
 }
 
 std::string describe_last_call(const read::Call& call, const Outcome& end) {
   const uint64_t then_ns = std::max(call.start_ns, call.end_ns);
-  const std::string gap =
-      model::duration(end.ending.time_ns - std::min(end.ending.time_ns, then_ns));
+  const std::string gap = duration(end.ending.time_ns - std::min(end.ending.time_ns, then_ns));
   const bool is_running = end.ending.kind == Kind::kRunning;
   if (is_running && call.state == read::Call::State::kNeverReturned)
     return fmt::format("Thread {} has been inside {} for {}.", call.thread,

@@ -83,7 +83,7 @@ std::string describe(const read::Call& call, symbols::Symbolizer& symbols) {
 std::string describe_kernel(std::string_view symbol) {
   return symbol.empty()
              ? "the kernel"
-             : "kernel " + model::quoted(symbols::without_signature(symbols::demangle(symbol)));
+             : "kernel " + in_quotes(symbols::without_signature(symbols::demangle(symbol)));
 }
 
 const read::Call* Case::failure_with(api::Statuses names) const {
@@ -111,7 +111,7 @@ std::string Case::arguments() const {
   std::vector<std::string> texts;
   for (const model::Decoded& argument : model.in_context(call).arguments())
     texts.push_back(argument.name + " = " + model::to_text(argument));
-  return model::listed(texts, 12);
+  return listed(texts, 12);
 }
 
 std::string status_text(const read::Call& call) {

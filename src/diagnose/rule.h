@@ -1,13 +1,13 @@
 #pragma once
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <optional>
 #include <span>
 
 #include "diagnose/ties.h"
 #include "model/memory.h"
-#include "model/wording.h"
-#include "read/ending.h"
-#include "symbols/symbolizer.h"
 
 namespace gputrace::diagnose {
 

@@ -11,13 +11,8 @@ namespace {
 using symbols::Frame;
 using symbols::Frames;
 
-bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts,
-                             [&](auto part) { return text.find(part) != std::string_view::npos; });
-}
-
 bool is_foreign_call(const Frame& frame) {
-  return has_any(frame.module, {"/_ctypes.", "/_cffi_backend.", "/libffi"});
+  return contains_any(frame.module, {"/_ctypes.", "/_cffi_backend.", "/libffi"});
 }
 
 // The function that chose to make a call. From Python, a thin binding makes no choices.
@@ -29,7 +24,7 @@ Frames::const_iterator caller_in(const Frames& frames) {
     return !frame.inlined && !frame.is_interpreter && !is_foreign_call(frame);
   });
   return std::cmp_less_equal(depth, kMostBindingFrames) &&
-                 (depth == 0 || !symbols::base_name(native->module).starts_with("lib"))
+                 (depth == 0 || !base_name(native->module).starts_with("lib"))
              ? python
              : native;
 }
@@ -100,7 +95,7 @@ bool was_raised(const Frames& call) {
 bool is_in_test(const Frames& call) {
   return std::ranges::any_of(call, [](const Frame& frame) {
     return frame.is_python
-               ? has_any(frame.file, {"/unittest/case.py", "/_pytest/", "/doctest.py"})
+               ? contains_any(frame.file, {"/unittest/case.py", "/_pytest/", "/doctest.py"})
                : std::ranges::any_of(
                      std::array{"testing::Test::Run", "Catch::", "doctest::", "boost::unit_test::"},
                      [&](const char* name) { return frame.function.starts_with(name); });
@@ -162,7 +157,7 @@ Tie Ties::of(const read::Call& failure) const {
 
 std::string module_that_ended(const read::Ending& ending, symbols::Symbolizer& symbols) {
   for (const Frame& frame : symbols.frames(*ending.process, ending.stack)) {
-    const std::string_view name = symbols::base_name(frame.module);
+    const std::string_view name = base_name(frame.module);
     if (!name.empty() && !symbols::is_language_runtime(name)) return std::string(name);
   }
   return {};

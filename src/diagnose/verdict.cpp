@@ -128,8 +128,7 @@ class Judge {
     const std::optional<Exception>& later = ties_.exception();
     // These are what a missing object, or a wrong result, leads to.
     return later ? later->type != "AssertionError" && later->type != "NameError" &&
-                       later->type != "UnboundLocalError" &&
-                       later->text.find("NoneType") == std::string::npos
+                       later->type != "UnboundLocalError" && !contains(later->text, "NoneType")
                  : passed;
   }
 
@@ -228,10 +227,11 @@ class Judge {
                                   root.explained.priority == Priority::kHandles ||
                                   std::ranges::count(call[reason.marked].handles(), 0) != 0;
     is_unknown = is_unknown || (may_be_a_symptom && thread_of(call).first_gap_ns <= call.start_ns);
-    // A test that failed may have wanted this failure, and failed at something else.
-    if (is_unknown || (ties_.of(call) < Tie::kNamesCall && !reason.is_always_a_fault &&
-                       is_in_test(symbols_.frames(call))))
-      reason.confidence = Confidence::kLikely;
+
+    const bool may_be_wanted = ties_.of(call) < Tie::kNamesCall && !reason.is_always_a_fault &&
+                               is_in_test(symbols_.frames(call));
+    if (may_be_wanted) reason.why += ". A test made this call, and may have meant it to fail";
+    if (is_unknown || may_be_wanted) reason.confidence = Confidence::kLikely;
   }
 
   // One cause is one finding, however many calls repeat it.
@@ -356,10 +356,10 @@ class Judge {
                                 describe_failure(incident, symbols_));
     } else if (call.status_has({Word::kNoMemory}) && !call.has(Word::kHost) &&
                incident.recovery == Recovery::kLikely) {
-      diagnosis.notes.push_back(fmt::format(
-          "{} found no device memory, and the program went on. If it did that work on the CPU or "
-          "in smaller pieces, the result is right but came more slowly.",
-          call.name()));
+      diagnosis.notes.push_back(
+          fmt::format("{} found no device memory, and the program went on. If it did that work on "
+                      "the CPU or in smaller pieces, the result is right but came more slowly.",
+                      call.name()));
     }
     diagnosis.harmless.push_back({incident.first, incident.count, why_harmless(incident)});
   }

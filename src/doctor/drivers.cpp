@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <span>
-#include <sstream>
 
 #include "api/catalog.h"
 #include "doctor/isolation.h"
 #include "doctor/system.h"
 #include "format/cuda_attributes.h"
 #include "read/file_bytes.h"
+#include "text/strings.h"
 
 namespace gputrace::doctor {
 namespace {
@@ -167,8 +167,7 @@ std::vector<Driver> opencl_vendors() {
     if (const size_t last = line.find_last_not_of(" \t\r"); last != std::string::npos)
       add(line.substr(0, last + 1), file);
   };
-  std::istringstream named(variable("OCL_ICD_FILENAMES"));
-  for (std::string library; std::getline(named, library, ':');) {
+  for (const std::string& library : split<std::string>(variable("OCL_ICD_FILENAMES"), ":")) {
     if (!library.empty()) add(library, "OCL_ICD_FILENAMES");
   }
   const fs::path usual = variable("OPENCL_VENDOR_PATH").empty() ? "/etc/OpenCL/vendors"
@@ -177,7 +176,7 @@ std::vector<Driver> opencl_vendors() {
   std::error_code absent;
   if (chosen.ends_with(".icd")) {
     add_file(fs::exists(usual / chosen, absent) ? (usual / chosen).string() : chosen);
-  } else if (chosen.find(".so") != std::string::npos && !fs::is_directory(chosen, absent)) {
+  } else if (contains(chosen, ".so") && !fs::is_directory(chosen, absent)) {
     add(chosen, "OCL_ICD_VENDORS");
   } else {
     for (const std::string& file : files_in(chosen.empty() ? usual : fs::path(chosen))) {
@@ -211,7 +210,7 @@ void take_answers(const Answers& answers, Driver& driver) {
 }  // namespace
 
 bool is_icd_loader(const std::string& path) {
-  return read::FileBytes(path).view().find("OpenCL/vendors") != std::string_view::npos;
+  return contains(read::FileBytes(path).view(), "OpenCL/vendors");
 }
 
 Drivers question_drivers(const Loader& loader, std::chrono::seconds limit) {

@@ -10,10 +10,8 @@
 #include "format/gpu_libraries.h"
 #include "installation/compatibility.h"
 #include "installation/libraries.h"
-#include "model/wording.h"
 #include "read/file_bytes.h"
 #include "read/input_error.h"
-#include "symbols/cuda_machine.h"
 
 namespace gputrace::doctor {
 namespace {
@@ -25,7 +23,7 @@ constexpr const char* kDriverHelp =
     "install NVIDIA's driver and check it with nvidia-smi; in a container, pass the GPU in (docker "
     "run --gpus all)";
 
-bool is_stub(std::string_view path) { return path.find("/stubs/") != std::string_view::npos; }
+bool is_stub(std::string_view path) { return contains(path, "/stubs/"); }
 
 Problem stub_problem(const std::string& path) {
   return {
@@ -36,9 +34,7 @@ Problem stub_problem(const std::string& path) {
 }
 
 std::optional<Problem> trouble_with_cuda(const Driver& driver) {
-  const auto says = [&](std::string_view word) {
-    return driver.trouble.find(word) != std::string::npos;
-  };
+  const auto says = [&](std::string_view word) { return contains(driver.trouble, word); };
   if (driver.path.empty())
     return Problem{"cuda-no-driver",
                    "there is no NVIDIA driver here: libcuda.so.1 is not installed", kDriverHelp};
@@ -64,9 +60,8 @@ std::optional<Problem> trouble_with_cuda(const Driver& driver) {
 Problem not_loadable(const Dependencies& linked, const Dependency& library,
                      const std::vector<InstalledCopy>& installed) {
   const std::string meaning = model::meaning_of(library.name);
-  const std::string needs =
-      fmt::format("{} needs {}{}", model::base_name(linked[library.needed_by].path), library.name,
-                  meaning.empty() ? "" : " (" + meaning + ")");
+  const std::string needs = fmt::format("{} needs {}{}", base_name(linked[library.needed_by].path),
+                                        library.name, meaning.empty() ? "" : " (" + meaning + ")");
   if (!library.refusal.empty())
     return {
         "library-refused",
@@ -79,7 +74,7 @@ Problem not_loadable(const Dependencies& linked, const Dependency& library,
     if (const std::string_view link = each.copy.link_named(library.name);
         !link.empty() &&
         read_elf(link).value_or(ElfFile{}).has_architecture_of(linked.front().elf)) {
-      const std::string_view folder = link.substr(0, link.rfind('/'));
+      const std::string_view folder = folder_of(link);
       return {"library-not-on-path",
               fmt::format("{}, which is in {}, where the loader does not look", needs, folder),
               fmt::format("add {} to LD_LIBRARY_PATH", folder)};
@@ -88,7 +83,7 @@ Problem not_loadable(const Dependencies& linked, const Dependency& library,
   }
   return {others.empty() ? "library-missing" : "library-wrong-version",
           fmt::format("{}, which was not found{}{}", needs,
-                      others.empty() ? "" : ". Installed instead: ", model::listed(others)),
+                      others.empty() ? "" : ". Installed instead: ", listed(others)),
           fmt::format("install {}, or add its folder to LD_LIBRARY_PATH",
                       meaning.empty() ? library.name : meaning)};
 }
@@ -172,7 +167,7 @@ void follow_libraries(ExaminedFile& file, const Loader& loader,
     if (!library.would_load() && index != 0)
       file.problems.push_back(not_loadable(file.linked, library, installed));
     if (!library.would_load()) continue;
-    const bool is_gpu_library = format::is_gpu_library(model::base_name(library.path));
+    const bool is_gpu_library = format::is_gpu_library(base_name(library.path));
     if (is_gpu_library)
       with_parts.push_back(file.gpu_libraries.emplace_back(copy_at(library.path)));
     if (is_gpu_library && model::stem_of(library.path) == "libcudnn") {
@@ -181,7 +176,7 @@ void follow_libraries(ExaminedFile& file, const Loader& loader,
       if (!parts.missing.empty())
         file.notes.push_back(fmt::format(
             "cuDNN would not find {}, so a call that needs one of those will fail or abort",
-            model::listed(parts.missing)));
+            listed(parts.missing)));
     }
     // For NVIDIA's libraries, the release says more than the code of any one kernel.
     if (index == 0 || is_gpu_library) continue;

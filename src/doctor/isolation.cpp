@@ -15,7 +15,6 @@
 #include <sstream>
 #include <thread>
 
-#include "model/wording.h"
 #include "read/ending.h"
 
 namespace gputrace::doctor {
@@ -102,7 +101,7 @@ class Child {
   static std::string mishap(const siginfo_t& ending, std::chrono::seconds limit) {
     if (ending.si_pid == 0)
       return "hung: it gave no answer within " +
-             model::counted(static_cast<uint64_t>(limit.count()), "second");
+             counted(static_cast<uint64_t>(limit.count()), "second");
     return ending.si_code == CLD_EXITED
                ? fmt::format("ended the process with status {}", ending.si_status)
                : "crashed with " + read::signal_name(ending.si_status);

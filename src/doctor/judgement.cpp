@@ -33,12 +33,12 @@ Judgement judge_ptx(const std::string& has, const symbols::GpuTarget& ptx, const
 }
 
 Judgement judge_code(const Code& code, const Gpu& gpu, std::optional<int> driver_level) {
-  const std::string has = fmt::format("{} has", model::base_name(code.path));
+  const std::string has = fmt::format("{} has", base_name(code.path));
   const model::CodeFit fit = model::code_fit(code.targets, gpu.capability);
   if (fit.kind == Kind::kCubin)
     return {gpu, Answer::kYes, fmt::format("{} a cubin for {}", has, fit.target.name())};
   if (fit.kind == Kind::kPtx) return judge_ptx(has, fit.target, gpu, driver_level);
-  const std::string help = format::is_gpu_library(model::base_name(code.path))
+  const std::string help = format::is_gpu_library(base_name(code.path))
                                ? "use a release of that library which supports this GPU"
                                : model::how_to_build_for(gpu.capability);
   if (fit.kind == Kind::kUnpromised)

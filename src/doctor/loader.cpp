@@ -11,6 +11,7 @@
 
 #include "doctor/system.h"
 #include "format/library_cache.h"
+#include "text/strings.h"
 
 namespace gputrace::doctor {
 namespace {
@@ -148,7 +149,7 @@ std::vector<std::string> Loader::search_folders(const Dependencies& loaded, size
 
 Dependency Loader::find(const std::string& name, const Dependencies& loaded, size_t caller) const {
   std::vector<fs::path> candidates;
-  if (name.find('/') != std::string::npos) {
+  if (contains(name, '/')) {
     candidates.emplace_back(expand(name, loaded[caller]));
   } else {
     for (const fs::path folder : search_folders(loaded, caller))

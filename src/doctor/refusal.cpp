@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <fstream>
 #include <iterator>
-#include <sstream>
 
 #include "doctor/survey.h"
 #include "format/gpu_libraries.h"
@@ -19,12 +18,10 @@ constexpr int kNotFound = 127;
 constexpr int kLacksVersion = 1;
 constexpr size_t kMostWords = 512;
 
-void add_words(std::string text, Words& words) {
-  std::ranges::replace_if(
-      text, [](char c) { return std::string_view("\"'`;&|()").find(c) != std::string_view::npos; },
-      ' ');
-  std::istringstream stream(text);
-  for (std::string word; words.size() < kMostWords && stream >> word;) words.push_back(word);
+void add_words(std::string_view text, Words& words) {
+  for (const std::string_view word : split(text, " \t\r\n\"'`;&|()")) {
+    if (words.size() < kMostWords) words.emplace_back(word);
+  }
 }
 
 // The words that a shell or a wrapper script may have run.
@@ -41,8 +38,7 @@ Words words_within(const Words& command, const fs::path& program) {
       add_words(line.substr(0, line.find('#')), words);
     // As in "$(dirname "$0")/program".
     for (const std::string& word : Words(words)) {
-      if (word.find('/') != std::string::npos)
-        words.push_back(script.parent_path() / model::base_name(word));
+      if (contains(word, '/')) words.push_back(script.parent_path() / base_name(word));
     }
   }
   return words;
@@ -58,8 +54,8 @@ std::optional<Refusal> refusal_of(const fs::path& program, int exit_status, cons
   const bool all_are_found = std::ranges::all_of(
       refusal.wanted, [](const Dependency& each) { return each.elf.machine != 0; });
   const auto concerns_gpu = [&](const Dependency& each) {
-    return format::is_gpu_library(model::base_name(each.name)) ||
-           format::is_gpu_library(model::base_name(linked[each.needed_by].name));
+    return format::is_gpu_library(base_name(each.name)) ||
+           format::is_gpu_library(base_name(linked[each.needed_by].name));
   };
   if (exit_status != (all_are_found ? kLacksVersion : kNotFound) ||
       std::ranges::none_of(refusal.wanted, concerns_gpu))
@@ -90,7 +86,7 @@ std::optional<Refusal> find_refusal(const Words& command, int exit_status,
     constexpr std::string_view kSetting = "LD_LIBRARY_PATH=";
     if (word.starts_with(kSetting)) {
       // What a shell made of it cannot be known here.
-      if (word.find('$') != std::string::npos || word == kSetting) return std::nullopt;
+      if (contains(word, '$') || word == kSetting) return std::nullopt;
       loader.set_library_path(word.substr(kSetting.size()));
     } else if (const std::optional<fs::path> named = find_program(word)) {
       if (std::optional<Refusal> refusal = refusal_of(*named, exit_status, loader)) return refusal;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <fstream>
-#include <sstream>
 
 #include "doctor/system.h"
 #include "format/gpu_libraries.h"
@@ -19,8 +18,8 @@ using Paths = std::vector<std::string>;
 
 Paths starting_with(const fs::path& folder, std::string_view prefix) {
   Paths paths = files_in(folder);
-  std::erase_if(
-      paths, [&](const std::string& path) { return !model::base_name(path).starts_with(prefix); });
+  std::erase_if(paths,
+                [&](const std::string& path) { return !base_name(path).starts_with(prefix); });
   return paths;
 }
 
@@ -58,10 +57,8 @@ std::string version_in_cudnn_header(const model::LibraryCopy& copy) {
   std::ifstream file(header);
   std::map<std::string, std::string> defined;
   for (std::string line; std::getline(file, line);) {
-    std::istringstream words(line);
-    std::string directive;
-    std::string name;
-    if (words >> directive >> name && directive == "#define") words >> defined[name];
+    const std::vector<std::string> words = split<std::string>(line);
+    if (words.size() > 2 && words[0] == "#define") defined[words[1]] = words[2];
   }
   if (defined["CUDNN_MAJOR"] != copy.version) return {};
   return fmt::format("{}.{}.{}", copy.version, defined["CUDNN_MINOR"], defined["CUDNN_PATCHLEVEL"]);
@@ -97,9 +94,8 @@ model::LibraryCopies survey_copies(const Loader& loader, const std::vector<Depen
   }
   model::LibraryCopies copies;
   for (const std::string& path : paths) {
-    const std::string_view name = model::base_name(path);
-    if (format::is_gpu_library(name) && name.find(".so") != std::string_view::npos &&
-        read_elf(path))
+    const std::string_view name = base_name(path);
+    if (format::is_gpu_library(name) && contains(name, ".so") && read_elf(path))
       model::add_copy(copies, path, real_path(path));
   }
   std::ranges::for_each(copies, complete_version);
@@ -121,13 +117,13 @@ std::string soname_of(const model::LibraryCopy& copy) {
 
 CudnnParts cudnn_parts(const Loader& loader, const Dependencies& loaded, size_t front) {
   const std::string_view major = model::version_in(loaded[front].elf.soname);
-  std::istringstream parts(
+  const std::vector<std::string_view> parts = split(
       major == "8"   ? "ops_infer ops_train cnn_infer cnn_train adv_infer adv_train"
       : major == "9" ? "graph ops cnn adv heuristic engines_precompiled engines_runtime_compiled"
                      : "");
   CudnnParts result{{copy_at(loaded[front].path)}, {}};
   const std::string version = result.found.front().version;
-  for (std::string part; parts >> part;) {
+  for (const std::string_view part : parts) {
     const std::string name = fmt::format("libcudnn_{}.so.", part);
     // Release 9 asks for its own version first.
     Dependency found = major == "9" ? loader.find(name + version, loaded, front) : Dependency{};

@@ -5,20 +5,14 @@
 
 #include <algorithm>
 #include <fstream>
-#include <iterator>
-#include <sstream>
 
 #include "format/environment_names.h"
+#include "text/strings.h"
 
 namespace gputrace::doctor {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<std::string> words_of(std::string_view text) {
-  std::istringstream stream{std::string(text)};
-  return {std::istream_iterator<std::string>(stream), {}};
-}
 
 std::string distribution() {
   constexpr std::string_view kKey = "PRETTY_NAME=";
@@ -40,7 +34,7 @@ std::string container() {
 
 void add_nodes(const char* folder, std::string_view prefixes, System& system) {
   for (const std::string& path : files_in(folder)) {
-    for (const std::string& prefix : words_of(prefixes)) {
+    for (const std::string& prefix : split<std::string>(prefixes)) {
       if (fs::path(path).filename().string().starts_with(prefix))
         system.device_nodes.emplace_back(path, access(path.c_str(), R_OK | W_OK) == 0);
     }
@@ -70,7 +64,7 @@ System this_system() {
       static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   add_nodes("/dev", format::kDeviceNodePrefixes, system);
   add_nodes("/dev/dri", "renderD", system);
-  for (const std::string& name : words_of(format::kRecordedVariables)) {
+  for (const std::string& name : split<std::string>(format::kRecordedVariables)) {
     if (std::getenv(name.c_str()) != nullptr) system.variables.emplace_back(name, variable(name));
   }
   return system;

@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "installation/compatibility_tables.h"
-#include "model/wording.h"
+#include "text/wording.h"
 
 namespace gputrace::model {
 namespace {
@@ -77,6 +77,12 @@ std::optional<int> level_of(std::string_view version) {
 
 std::string level_text(int level) { return fmt::format("{}.{}", level / 1000, level % 1000 / 10); }
 
+std::string describe_capability(int capability) {
+  const Architecture* known = architecture_of(capability);
+  return fmt::format("compute capability {} ({})", capability_text(capability),
+                     known == nullptr ? "unknown to this gputrace" : known->name);
+}
+
 std::string capability_text(int capability) {
   return fmt::format("{}.{}", capability / 10, capability % 10);
 }
@@ -97,9 +103,7 @@ std::optional<int> parse_capability(std::string_view text) {
   }
   trim(" _-");
   std::string digits(rest);
-  const bool has_point =
-      digits.size() >= 3 &&
-      std::string_view(".,_").find(digits[digits.size() - 2]) != std::string_view::npos;
+  const bool has_point = digits.size() >= 3 && contains(".,_", digits[digits.size() - 2]);
   if (has_point) digits.erase(digits.size() - 2, 1);
   if (digits.size() > 3 || digits.find_first_not_of("0123456789") != std::string::npos ||
       digits.empty())

@@ -19,6 +19,8 @@ bool versions_agree(std::string_view one, std::string_view other);
 
 std::optional<int> level_of(std::string_view version);
 std::string level_text(int level);
+// "compute capability 8.6 (Ampere)"
+std::string describe_capability(int capability);
 std::string capability_text(int capability);
 // Takes 8.6, 86, sm_86, compute_90a, 8.6+PTX and the like.
 std::optional<int> parse_capability(std::string_view text);

@@ -104,8 +104,7 @@ const read::Module* cuda_driver(const read::Process& process) {
 
 const read::Module* stub_driver(const read::Process& process) {
   const read::Module* driver = cuda_driver(process);
-  return driver != nullptr && driver->path.find("/stubs/") != std::string_view::npos ? driver
-                                                                                     : nullptr;
+  return driver != nullptr && contains(driver->path, "/stubs/") ? driver : nullptr;
 }
 
 }  // namespace gputrace::model

@@ -26,7 +26,6 @@ struct FailedLoad {
 std::vector<FailedLoad> failed_loads(const read::Process& process);
 
 // "/opt/libcudart.so.10.1" gives "libcudart.so.10.1", "libcudart" and "10.1".
-using symbols::base_name;
 std::string_view stem_of(std::string_view path);
 std::string_view version_in(std::string_view path);
 

@@ -8,7 +8,6 @@
 
 #include "installation/compatibility.h"
 #include "installation/libraries.h"
-#include "model/wording.h"
 
 namespace gputrace::model {
 namespace {
@@ -109,9 +108,7 @@ void add_mixed_toolkits(std::span<const LibraryCopy> copies, std::vector<Mix>& m
 
 }  // namespace
 
-std::string_view LibraryCopy::folder() const {
-  return std::string_view(path).substr(0, path.rfind('/'));
-}
+std::string_view LibraryCopy::folder() const { return folder_of(path); }
 
 std::string_view LibraryCopy::file_name() const { return base_name(path); }
 

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "model/wording.h"
-
 namespace gputrace::model {
 namespace {
 

@@ -5,17 +5,13 @@
 #include <cctype>
 #include <charconv>
 
+#include "text/strings.h"
+
 namespace gputrace::model {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kLongestLine = 1000;
-
-std::string_view take_line(std::string_view& rest) {
-  const std::string_view line = rest.substr(0, rest.find('\n'));
-  rest.remove_prefix(std::min(rest.size(), line.size() + 1));
-  return trimmed(line.substr(0, kLongestLine));
-}
 
 // Zero, and nothing taken, unless `rest` starts with a number.
 uint64_t take_number(std::string_view& rest) {
@@ -63,16 +59,12 @@ std::string_view take_location(std::string_view text, CompilerError& error) {
 
 }  // namespace
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kBlank(" \t\r\n\0", 5);
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kBlank)));
-  return text.substr(0, text.find_last_not_of(kBlank) + 1);
-}
-
 std::optional<CompilerError> CompilerError::first_in(std::string_view log) {
   std::optional<CompilerError> first;
-  while (!log.empty()) {
-    const auto parts = split_at_label(take_line(log));
+  std::vector<std::string_view> lines = split(log, "\n");
+  for (std::string_view& line : lines) line = trimmed(line.substr(0, kLongestLine));
+  for (auto line = lines.begin(); line != lines.end(); ++line) {
+    const auto parts = split_at_label(*line);
     if (!parts) continue;
     CompilerError error;
     auto [before, message] = *parts;
@@ -84,7 +76,8 @@ std::optional<CompilerError> CompilerError::first_in(std::string_view log) {
       if (message.starts_with(':')) message = trimmed(message.substr(1));
     }
     error.message = message;
-    if (message.ends_with(':')) error.message += " " + std::string(take_line(log));
+    if (message.ends_with(':') && line + 1 != lines.end())
+      error.message += " " + std::string(*++line);
     if (!first) {
       first = std::move(error);
     } else if (error.line != 0) {

@@ -19,6 +19,4 @@ struct CompilerError {
   static std::optional<CompilerError> first_in(std::string_view log);
 };
 
-std::string_view trimmed(std::string_view text);
-
 }  // namespace gputrace::model

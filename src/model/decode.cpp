@@ -4,7 +4,6 @@
 
 #include <bit>
 
-#include "model/wording.h"
 #include "read/process.h"
 #include "symbols/names.h"
 
@@ -85,9 +84,8 @@ class Decoder {
       return decode_plain(value);
     } else {
       for (size_t offset = 0; offset < value.data.size(); offset += size) {
-        decoded.parts.push_back(
-            typed(number_at(value.data.substr(offset, size), query->answer_type),
-                  query->answer_type));
+        decoded.parts.push_back(typed(
+            number_at(value.data.substr(offset, size), query->answer_type), query->answer_type));
       }
       if (!query->answer_is_array && decoded.parts.size() == 1) return decoded.parts.front();
     }
@@ -216,9 +214,8 @@ Decoded decode_argument(const read::Call& call, size_t position) {
   if (parameter.type == "info") {
     const int asked = signature.declaration.index_of("param_name");
     const Type* queries = asked < 0 ? nullptr : signature.types[static_cast<size_t>(asked)];
-    decoded = decoder.answer(value, queries == nullptr
-                                        ? nullptr
-                                        : queries->enumerator(call.at(asked).signed_number()));
+    decoded = decoder.answer(
+        value, queries == nullptr ? nullptr : queries->enumerator(call.at(asked).signed_number()));
   } else if (parameter.is_array) {
     decoded = parameter.bounds.front() == "pairs" ? decoder.pairs(value, parameter.type)
                                                   : decoder.array(value, parameter.type);
@@ -256,7 +253,7 @@ std::string to_text(const Decoded& value, size_t most) {
     case Kind::kWord:
       return value.text + std::string(more);
     case Kind::kText:
-      return quoted(value.text, most) + std::string(more);
+      return in_quotes(value.text, most) + std::string(more);
     case Kind::kUnreadable:
       return value.text + " (unreadable)";
     case Kind::kList:

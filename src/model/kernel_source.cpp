@@ -147,10 +147,10 @@ std::vector<KernelDeclaration> kernels_in(std::string_view source) {
 }
 
 bool is_file_of(std::string_view source, std::string_view path) {
-  const std::string file(path.substr(path.rfind('/') + 1));
-  const bool is_included = file.ends_with(".h") || source.find(file + '"') != std::string::npos ||
-                           source.find(file + '>') != std::string::npos;
-  return (!is_included || file.find('.') == std::string::npos) && file != "<command line>";
+  const std::string file(base_name(path));
+  const bool is_included =
+      file.ends_with(".h") || contains(source, file + '"') || contains(source, file + '>');
+  return (!is_included || !contains(file, '.')) && file != "<command line>";
 }
 
 std::vector<KernelParameter> parameters_of(const read::Call& call, const Objects& objects) {

@@ -79,10 +79,8 @@ std::optional<std::string_view> Process::variable(std::string_view name) const {
 
 std::vector<std::string_view> Process::command() const {
   std::vector<std::string_view> words;
-  for (std::string_view rest = fact("process")["command"].text(); !rest.empty();) {
-    words.push_back(rest.substr(0, rest.find('\0')));
-    rest.remove_prefix(std::min(rest.size(), words.back().size() + 1));
-  }
+  for (std::string_view rest = fact("process")["command"].text(); !rest.empty();)
+    words.push_back(take_until(rest, '\0'));
   return words;
 }
 

@@ -19,7 +19,7 @@ struct Module {
   std::string_view build_id;
   std::string_view version;  // Where the library said.
 
-  [[nodiscard]] std::string_view file_name() const { return path.substr(path.rfind('/') + 1); }
+  [[nodiscard]] std::string_view file_name() const { return base_name(path); }
 };
 
 // Consecutive records of one thread.

@@ -140,8 +140,7 @@ Run open_run(const fs::path& path, std::string_view wanted) {
   if (status.type() == fs::file_type::not_found) {
     throw InputError(
         fmt::format("cannot read {}: it does not exist. A trace is only made at a program's first "
-                    "GPU call, so if "
-                    "that is where it should be, nothing was recorded. {}",
+                    "GPU call, so if that is where it should be, nothing was recorded. {}",
                     path.string(), kWhyNothingIsRecorded));
   }
   const std::vector<fs::path> paths =

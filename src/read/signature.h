@@ -41,9 +41,6 @@ struct Signature {
   [[nodiscard]] size_t result_index() const { return declaration.parameters.size(); }
   [[nodiscard]] bool has(Word word) const { return meaning.has(word); }
   [[nodiscard]] bool is_work() const { return role == Role::kLaunches || role == Role::kCopies; }
-  [[nodiscard]] bool subject_is_memory() const {
-    return subject >= 0 && types[static_cast<size_t>(subject)] == nullptr;
-  }
 
   // In the numbering of this function's release. Null for a code that the tables lack.
   [[nodiscard]] const api::Enumerator* status(int64_t code) const;

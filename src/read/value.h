@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "format/layout.h"
+#include "text/wording.h"
 
 namespace gputrace::read {
 

@@ -58,7 +58,7 @@ void write_call_text(const CallListing& listing, const model::CallInContext& see
       .add(" -> ", Style::kDim);
   out.add(outcome_text(call), call.succeeded() ? Style::kPlain : Style::kError);
   if (call.end_ns > call.start_ns)
-    out.add("  " + model::duration(call.end_ns - call.start_ns), Style::kDim);
+    out.add("  " + duration(call.end_ns - call.start_ns), Style::kDim);
   if (!listing.shows_stacks) out.add("  " + listing.symbols.location(call), Style::kDim);
   out.end_line();
   if (!listing.shows_stacks) return;

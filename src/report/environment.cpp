@@ -12,9 +12,6 @@
 namespace gputrace::report {
 namespace {
 
-using model::grouped;
-using model::joined;
-using model::rounded_bytes;
 using read::Value;
 using Words = std::vector<std::string>;
 
@@ -22,7 +19,7 @@ std::string describe_system(const Value& system) {
   Words words;
   if (system["distribution"]) words.emplace_back(system["distribution"].text());
   words.push_back(fmt::format("Linux {} {}", system["kernel"].text(), system["machine"].text()));
-  if (system["kernel"].text().find("icrosoft") != std::string_view::npos) words.emplace_back("WSL");
+  if (contains(system["kernel"].text(), "icrosoft")) words.emplace_back("WSL");
   if (system["container"])
     words.push_back(fmt::format("in a container ({})", system["container"].text()));
   if (system["l4t"]) words.push_back("Jetson " + model::l4t_text(system["l4t"].text()));
@@ -48,7 +45,7 @@ std::string describe_driver(const read::Process& process, bool uses_cuda) {
     nodes.push_back(fmt::format("{}{}", node["path"].text(),
                                 node["usable"].number() != 0 ? "" : " (no access)"));
   if (!words.empty() || !nodes.empty())
-    words.push_back(nodes.empty() ? "no GPU device nodes" : model::listed(nodes, 6));
+    words.push_back(nodes.empty() ? "no GPU device nodes" : listed(nodes, 6));
   return joined(words);
 }
 

@@ -17,6 +17,12 @@ Json to_json(const model::CallInContext& seen, symbols::Symbolizer& symbols, uin
 // Pure ASCII, so that no control character or broken UTF-8 gets through. -1 gives one line.
 std::string serialize(const Json& json, int indent = -1);
 
+Json list_of(const auto& items, auto convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
 inline Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
 }  // namespace gputrace::report

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "diagnose/kept_stderr.h"
 #include "diagnose/last_words.h"
+#include "diagnose/quotations.h"
 #include "installation/libraries.h"
 #include "model/activity.h"
 #include "report/environment.h"
@@ -20,10 +20,8 @@ Json call_json(const Report& report, const model::CallInContext& seen) {
 }
 
 Json facts_json(const read::Process& process, std::string_view topic) {
-  Json facts = Json::array();
-  for (const read::Value& fact : process.facts(topic))
-    facts.push_back(to_json(model::decode_plain(fact)));
-  return facts;
+  return list_of(process.facts(topic),
+                 [](const auto& fact) { return to_json(model::decode_plain(fact)); });
 }
 
 Json ending_json(const Report& report, const read::Ending& ending) {
@@ -54,9 +52,6 @@ Json ending_json(const Report& report, const read::Ending& ending) {
 }
 
 Json finding_json(const Report& report, const diagnose::Finding& finding) {
-  Json suspects = Json::array();
-  for (const model::CallInContext& suspect : finding.suspects)
-    suspects.push_back(call_json(report, suspect));
   return {{"rule", finding.rule},
           {"confidence",
            finding.reason.confidence == diagnose::Confidence::kConfirmed ? "confirmed" : "likely"},
@@ -67,7 +62,8 @@ Json finding_json(const Report& report, const diagnose::Finding& finding) {
           {"excerpt", finding.reason.excerpt},
           {"consequences", consequences(report, finding)},
           {"call", finding.culprit ? call_json(report, *finding.culprit) : Json()},
-          {"suspects", std::move(suspects)}};
+          {"suspects",
+           list_of(finding.suspects, [&](const auto& each) { return call_json(report, each); })}};
 }
 
 Json environment_json(const Report& report) {

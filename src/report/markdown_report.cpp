@@ -7,7 +7,6 @@
 
 #include "read/call_stream.h"
 #include "report/call_lines.h"
-#include "report/prose.h"
 #include "report/text_report.h"
 
 namespace gputrace::report {
@@ -33,7 +32,7 @@ std::string shortened(std::string_view text, size_t most) {
 // More backticks than `text` has in a row, so that it cannot end its own code.
 std::string fence_for(std::string_view text, size_t least) {
   std::string fence(least, '`');
-  while (text.find(fence) != std::string_view::npos) fence += '`';
+  while (contains(text, fence)) fence += '`';
   return fence;
 }
 
@@ -48,15 +47,12 @@ std::string code_block(std::string_view lines, size_t most_bytes) {
   lines.remove_prefix(std::min(lines.size(), lines.find_first_not_of('\n')));
   lines = lines.substr(0, lines.find_last_not_of('\n') + 1);
   std::string body;
-  while (!lines.empty() && body.size() + kLongestLine < most_bytes) {
-    const std::string_view line = lines.substr(0, lines.find('\n'));
-    body += shortened(line, kLongestLine) + '\n';
-    lines.remove_prefix(std::min(lines.size(), line.size() + 1));
-  }
+  while (!lines.empty() && body.size() + kLongestLine < most_bytes)
+    body += shortened(take_until(lines, '\n'), kLongestLine) + '\n';
   if (!lines.empty())
     body += fmt::format(
         "({} cut to fit a post)\n",
-        model::counted(static_cast<uint64_t>(std::ranges::count(lines, '\n')) + 1, "more line"));
+        counted(static_cast<uint64_t>(std::ranges::count(lines, '\n')) + 1, "more line"));
   return body.empty() ? "" : fmt::format("{0}text\n{1}{0}\n", fence_for(body, 3), body);
 }
 

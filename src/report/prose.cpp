@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "diagnose/last_words.h"
-#include "symbols/names.h"
 #include "symbols/python_frames.h"
 
 namespace gputrace::report {
@@ -27,7 +26,7 @@ std::string describe_signal(const read::Ending& ending, const std::string& at) {
 }
 
 std::string later_by(uint64_t from_ns, uint64_t to_ns) {
-  return to_ns > from_ns ? model::duration(to_ns - from_ns) + " later " : "";
+  return to_ns > from_ns ? duration(to_ns - from_ns) + " later " : "";
 }
 
 std::string describe_consequence(const Report& report, const diagnose::Finding& finding,
@@ -36,15 +35,14 @@ std::string describe_consequence(const Report& report, const diagnose::Finding& 
   const read::Call* cause = finding.culprit ? &finding.culprit->call : nullptr;
   const bool is_far =
       cause != nullptr && cause->thread == call.thread && call.number > cause->number + 100;
-  const std::string gap =
-      is_far ? model::counted(call.number - cause->number, "call") + " later, " : "";
+  const std::string gap = is_far ? counted(call.number - cause->number, "call") + " later, " : "";
   const std::string location = report.symbols.location(call);
   const std::string outcome = call.failed()      ? "returned " + diagnose::status_text(call)
                               : call.succeeded() ? "was accepted"
                                                  : "never returned";
   return fmt::format(
       "{}{}{} {}{}: {}", gap, call.name(), location.empty() ? "" : " at " + location, outcome,
-      consequence.count > 1 ? fmt::format(" {} times", model::grouped(consequence.count)) : "",
+      consequence.count > 1 ? fmt::format(" {} times", grouped(consequence.count)) : "",
       consequence.link);
 }
 
@@ -59,9 +57,9 @@ std::string describe_process(const read::Process& process) {
   if (rank)
     return fmt::format("rank {} (process {} on {})", rank.number(), process.pid(), process.host());
   const std::vector<std::string_view> command = process.command();
-  return command.empty() ? fmt::format("process {}", process.pid())
-                         : fmt::format("process {} ({})", process.pid(),
-                                       command.front().substr(command.front().rfind('/') + 1));
+  return command.empty()
+             ? fmt::format("process {}", process.pid())
+             : fmt::format("process {} ({})", process.pid(), base_name(command.front()));
 }
 
 std::string describe_ending(const Report& report, const read::Ending& ending) {
@@ -111,7 +109,7 @@ std::string locate_call(const Report& report, const read::Call& call) {
   const bool names_process =
       report.run.processes.size() > 1 || call.process->fact("process")["rank"];
   return fmt::format("{}{}call {} on thread {}{}", location, location.empty() ? "" : ", ",
-                     model::grouped(call.number), call.thread,
+                     grouped(call.number), call.thread,
                      names_process ? " of " + describe_process(*call.process) : "");
 }
 
@@ -121,8 +119,7 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
                          ? std::max(finding.culprit->call.start_ns, finding.culprit->call.end_ns)
                          : UINT64_MAX;
   if (finding.count > 1) {
-    lines.push_back(
-        fmt::format("it failed this way {} times in all", model::grouped(finding.count)));
+    lines.push_back(fmt::format("it failed this way {} times in all", grouped(finding.count)));
     last_ns = UINT64_MAX;
   }
   // After the call that reported a late error, all are echoes.
@@ -139,7 +136,7 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
                   ? UINT64_MAX
                   : std::max(consequence.call.start_ns, consequence.call.end_ns);
   }
-  if (folded != 0) lines.push_back(model::counted(folded, "more call") + " failed because of it");
+  if (folded != 0) lines.push_back(counted(folded, "more call") + " failed because of it");
 
   const bool opens_process =
       &finding == &*std::ranges::find(report.diagnosis.findings, finding.ending.process,
@@ -160,7 +157,7 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
 }
 
 std::string all_clear(const Report& report) {
-  const std::string calls = model::counted(report.run.call_count(), "call");
+  const std::string calls = counted(report.run.call_count(), "call");
   if (report.diagnosis.verdict == diagnose::Diagnosis::Verdict::kNothingRecorded) {
     return report.run.warnings.empty()
                ? fmt::format("no GPU call was seen. {}", read::kWhyNothingIsRecorded)
@@ -183,8 +180,8 @@ std::vector<std::string> warnings(const Report& report) {
 symbols::Frames abridged(symbols::Frames frames) {
   const auto main = std::ranges::find(frames, "main", &symbols::Frame::function);
   if (main != frames.end()) frames.erase(main + 1, frames.end());
-  // CUPTI announces a call from inside the driver, whose frames are no part of who made it.
-  if (!frames.empty() && symbols::base_name(frames.front().module).starts_with("libcupti")) {
+  // CUPTI announces a call from inside the driver, and ctypes makes one through libffi.
+  if (!frames.empty() && contains_any(frames.front().module, {"/libcupti", "/libffi"})) {
     const size_t caller = symbols::first_caller(frames);
     if (caller < frames.size())
       frames.erase(frames.begin(), frames.begin() + static_cast<ptrdiff_t>(caller));

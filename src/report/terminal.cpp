@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "read/progress.h"
+#include "text/strings.h"
 
 namespace gputrace::report {
 namespace {
@@ -87,8 +88,8 @@ void Terminal::paragraph(std::string_view label, Style style, std::string_view t
   size_t column = label.size();
   const std::string safe = printable(text);
   for (std::string_view rest = safe; !rest.empty();) {
-    const std::string_view word = rest.substr(0, rest.find(' '));
-    rest.remove_prefix(std::min(rest.size(), word.size() + 1));
+    const std::string_view word = take_until(rest, ' ');
+
     if (column > std::max(indent, label.size()) && column + 1 + word.size() > kWidth) {
       end_line();
       column = add(std::string(indent, ' ')).line_.size();

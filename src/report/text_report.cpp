@@ -130,7 +130,8 @@ class TextWriter {
     const size_t shown = limit(frames.size(), kMostFrames);
     for (size_t index = 0; index < frames.size(); ++index) {
       if (index >= shown && index != own) continue;
-      const std::string location = symbols::describe_location(frames[index], working_folder(process));
+      const std::string location =
+          symbols::describe_location(frames[index], working_folder(process));
       out_.add(index == 0       ? "stack: "
                : index >= shown ? "   ... "
                                 : "       ",
@@ -140,8 +141,7 @@ class TextWriter {
           .end_line();
     }
     if (shown < frames.size())
-      out_.add(fmt::format("       ({} in all)", model::counted(frames.size(), "frame")),
-               Style::kDim)
+      out_.add(fmt::format("       ({} in all)", counted(frames.size(), "frame")), Style::kDim)
           .end_line();
   }
 
@@ -150,14 +150,13 @@ class TextWriter {
       const read::Call& call = failure.first.call;
       out_.paragraph(
           "harmless:", Style::kBold,
-          fmt::format(
-              "{} returned {}{} at {}: {}", call.name(), diagnose::status_text(call),
-              failure.count > 1 ? fmt::format(" {} times,", model::grouped(failure.count)) : "",
-              locate_call(report_, call), failure.why));
+          fmt::format("{} returned {}{} at {}: {}", call.name(), diagnose::status_text(call),
+                      failure.count > 1 ? fmt::format(" {} times,", grouped(failure.count)) : "",
+                      locate_call(report_, call), failure.why));
     }
     if (diagnosis_.nested_failures != 0) {
       out_.paragraph("harmless:", Style::kBold,
-                     model::counted(diagnosis_.nested_failures, "failure") +
+                     counted(diagnosis_.nested_failures, "failure") +
                          " inside calls that succeeded (gputrace calls --failed lists them)");
     }
   }
@@ -172,7 +171,7 @@ class TextWriter {
     for (size_t index = 0; index < shown; ++index) {
       out_.paragraph(index == 0 ? "processes:" : "          ", Style::kBold,
                      fmt::format("{} ({})", describe_ending(report_, endings[index]),
-                                 model::counted(endings[index].process->call_count(), "call")),
+                                 counted(endings[index].process->call_count(), "call")),
                      13);
     }
     if (shown < endings.size())
@@ -201,12 +200,12 @@ class TextWriter {
     uint64_t harmless = diagnosis_.nested_failures;
     for (const diagnose::SetAside& failure : diagnosis_.harmless) harmless += failure.count;
     std::vector<std::string> hidden;
-    if (hidden_findings != 0) hidden.push_back(model::counted(hidden_findings, "more finding"));
+    if (hidden_findings != 0) hidden.push_back(counted(hidden_findings, "more finding"));
     if (harmless != 0 && !report_.shows_all)
-      hidden.push_back(model::counted(harmless, "harmless failure"));
+      hidden.push_back(counted(harmless, "harmless failure"));
     std::string text = hidden.empty()
                            ? ""
-                           : fmt::format("{} hidden (--all shows {}). ", model::listed(hidden),
+                           : fmt::format("{} hidden (--all shows {}). ", listed(hidden),
                                          hidden_findings + harmless == 1 ? "it" : "them");
     if (!diagnosis_.findings.empty())
       text += "More: gputrace explain " + diagnosis_.findings.front().rule;

@@ -6,7 +6,6 @@
 
 #include "model/activity.h"
 #include "model/memory.h"
-#include "model/wording.h"
 #include "read/ending.h"
 #include "report/steps.h"
 
@@ -117,13 +116,13 @@ Totals::Totals(const read::Run& run, symbols::Symbolizer& symbols)
   add_memory(run, names, *this);
   if (dropped_records != 0) {
     notes.push_back(fmt::format("the GPU's times are too low, since the trace lacks {} of its work",
-                                model::counted(dropped_records, "record")));
+                                counted(dropped_records, "record")));
   }
   if (run.lost_calls() != 0) {
     notes.push_back(
         fmt::format("the trace lacks {}, so these figures are only of those that it has, and "
                     "memory may have been freed unseen",
-                    model::counted(run.lost_calls(), "call")));
+                    counted(run.lost_calls(), "call")));
   }
 }
 

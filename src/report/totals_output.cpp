@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "model/wording.h"
 #include "report/json.h"
 #include "report/prose.h"
 #include "report/terminal.h"
@@ -11,7 +10,6 @@
 namespace gputrace::report {
 namespace {
 
-using model::grouped;
 using Row = std::vector<std::string>;
 
 constexpr size_t kMostRows = 25;
@@ -102,10 +100,9 @@ void write_moved(const Totals& totals, TableWriter& table) {
   for (const Totals::Moved& moved : totals.moved) {
     std::string what(model::to_text(moved.direction));
     if (moved.of_unknown_size != 0)
-      what += fmt::format(" (without {} of unknown size)",
-                          model::counted(moved.of_unknown_size, "call"));
-    rows.push_back({grouped(moved.count), grouped(moved.size_bytes),
-                    model::rounded_bytes(moved.size_bytes), what});
+      what += fmt::format(" (without {} of unknown size)", counted(moved.of_unknown_size, "call"));
+    rows.push_back(
+        {grouped(moved.count), grouped(moved.size_bytes), rounded_bytes(moved.size_bytes), what});
   }
   table.write({"calls", "bytes", "", "moved"}, std::move(rows));
 }
@@ -114,18 +111,17 @@ void write_memory(const Totals& totals, const Totals::Memory& memory, TableWrite
   table.out.end_line();
   if (totals.process_count > 1)
     table.out.add(describe_process(*memory.process), Style::kBold).end_line();
-  table.out.paragraph("peak device memory:", Style::kBold,
-                      fmt::format("{}, after {}{}{}", model::exact_bytes(memory.peak_bytes),
-                                  time_text(memory.peak_ns),
-                                  memory.peak_location.empty() ? "" : ", at ", memory.peak_location));
+  table.out.paragraph(
+      "peak device memory:", Style::kBold,
+      fmt::format("{}, after {}{}{}", exact_bytes(memory.peak_bytes), time_text(memory.peak_ns),
+                  memory.peak_location.empty() ? "" : ", at ", memory.peak_location));
   table.out.paragraph(
       "never freed:", Style::kBold,
-      memory.never_freed.empty() ? "nothing" : model::exact_bytes(memory.never_freed_bytes));
+      memory.never_freed.empty() ? "nothing" : exact_bytes(memory.never_freed_bytes));
   std::vector<Row> rows;
   rows.reserve(memory.never_freed.size());
   for (const Totals::Site& site : memory.never_freed) {
-    rows.push_back({grouped(site.count), grouped(site.size_bytes),
-                    model::rounded_bytes(site.size_bytes),
+    rows.push_back({grouped(site.count), grouped(site.size_bytes), rounded_bytes(site.size_bytes),
                     site.function + (site.location.empty() ? "" : " at " + site.location)});
   }
   table.write({"allocations", "bytes", "", "call site"}, std::move(rows));
@@ -152,8 +148,8 @@ Json memory_json(const Totals::Memory& memory) {
 void write_totals_text(const Totals& totals, bool shows_all, std::FILE* stream) {
   TableWriter table(shows_all, stream);
   table.out
-      .add(fmt::format("{} and {} in {}", model::counted(totals.all.count, "call"),
-                       model::counted(totals.all.failures, "failure"), time_text(totals.span_ns)),
+      .add(fmt::format("{} and {} in {}", counted(totals.all.count, "call"),
+                       counted(totals.all.failures, "failure"), time_text(totals.span_ns)),
            Style::kBold)
       .end_line();
   write_calls(totals, table);

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/wording.h"
+#include "text/wording.h"
 
 // ASCII's classes, whatever the locale, and ways to step over them.
 namespace gputrace::share {
@@ -37,19 +37,11 @@ size_t start_of_run(std::string_view text, size_t index, Belongs belongs, size_t
   return index;
 }
 
-using model::lower_case;
-
-inline bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 // `words` are separated by spaces.
 template <class Test>
 bool any_word(std::string_view words, Test test) {
   while (!words.empty()) {
-    const std::string_view word = words.substr(0, words.find(' '));
-    if (test(word)) return true;
-    words.remove_prefix(std::min(words.size(), word.size() + 1));
+    if (test(take_until(words, ' '))) return true;
   }
   return false;
 }

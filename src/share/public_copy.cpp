@@ -113,7 +113,7 @@ Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, uint64
   throw read::InputError(fmt::format(
       "cannot share {} in {}: with only the calls that its diagnosis needs, the zip takes {}. Give "
       "a larger --max-size, or post the text of gputrace report --format markdown.",
-      run.name, model::exact_bytes(most_bytes), model::exact_bytes(bundle.zip.size())));
+      run.name, exact_bytes(most_bytes), exact_bytes(bundle.zip.size())));
 }
 
 }  // namespace gputrace::share

@@ -19,15 +19,12 @@ bool is_common(std::string_view lower) {
       lower,
       "root user users admin guest nobody default home host localhost localdomain local ubuntu "
       "debian fedora centos arch archlinux linux nixos pi raspberrypi jetson tegra nano xavier "
-      "orin "
-      "nvidia geforce tesla quadro titan volta turing ampere pascal hopper amd radeon intel arm "
-      "mali "
-      "cuda cudnn cublas opencl pocl mesa llvm clang gnu gpu cpu x86 docker conda python torch "
-      "pytorch tensorflow jovyan jupyter colab runner ec2-user vscode app main test tests build "
-      "dev "
-      "src lib bin usr opt tmp var etc data work workspace share shared server desktop master "
-      "worker node kernel device driver buffer matrix tensor vector max min sum add run true false "
-      "none null password secret token string");
+      "orin nvidia geforce tesla quadro titan volta turing ampere pascal hopper amd radeon intel "
+      "arm mali cuda cudnn cublas opencl pocl mesa llvm clang gnu gpu cpu x86 docker conda python "
+      "torch pytorch tensorflow jovyan jupyter colab runner ec2-user vscode app main test tests "
+      "build dev src lib bin usr opt tmp var etc data work workspace share shared server desktop "
+      "master worker node kernel device driver buffer matrix tensor vector max min sum add run "
+      "true false none null password secret token string");
 }
 
 std::string numbered(std::string_view word, size_t number) {
@@ -139,7 +136,7 @@ void Redactor::add_home(std::string_view folder) {
   if (!folder.starts_with('/') || contains(folder, "<") || homes_.size() >= kMostLearnt ||
       (is_shallow && is_common(folder.substr(1))) || folder.starts_with("/usr/"))
     return;
-  const std::string_view owner = folder.substr(folder.rfind('/') + 1);
+  const std::string_view owner = base_name(folder);
   add_user(owner);
   homes_.try_emplace(std::string(folder),
                      "/home/" + std::string(replacement(owner, Private::kUser)));

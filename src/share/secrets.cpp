@@ -30,10 +30,10 @@ Label label_of(std::string_view name) {
   const std::string_view last = std::string_view(words).substr(words.rfind('_') + 1);
   const auto ends_it = [&](std::string_view word) { return words.ends_with(word); };
   const auto is_in_it = [&](std::string_view word) { return contains(words, word); };
-  if (any_word("password passwd passphrase secret token credential credentials creds apikey "
-               "api_key access_key secret_key private_key license_key auth_key account_key "
-               "authorization cookie",
-               ends_it))
+  if (any_word(
+          "password passwd passphrase secret token credential credentials creds apikey api_key "
+          "access_key secret_key private_key license_key auth_key account_key authorization cookie",
+          ends_it))
     return Label::kSecret;
   if (any_word("serial serial_number serial_no uuid luid", ends_it)) return Label::kSerial;
   if (is_one_of(last, "user username login")) return Label::kUser;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <deque>
 
-#include "diagnose/failure_kinds.h"
 #include "diagnose/recovery.h"
 #include "read/call_stream.h"
 

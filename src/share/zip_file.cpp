@@ -6,7 +6,6 @@
 #include <array>
 #include <fstream>
 
-#include "model/wording.h"
 #include "read/input_error.h"
 #include "read/progress.h"
 #include "share/characters.h"
@@ -51,8 +50,7 @@ bool climbs_out(std::string name) {
 
 // macOS adds a hidden twin of every file.
 bool is_trace(std::string_view name) {
-  return name.ends_with(format::kFileExtension) &&
-         !name.substr(name.rfind('/') + 1).starts_with("._");
+  return name.ends_with(format::kFileExtension) && !base_name(name).starts_with("._");
 }
 
 class ZipReader {
@@ -97,8 +95,8 @@ class ZipReader {
   std::vector<zip_stat_t> checked_entries() {
     const auto count = static_cast<uint64_t>(zip_get_num_entries(archive_.get(), 0));
     if (count > kMostEntries)
-      refuse_hostile(fmt::format("it holds {} files, and the limit is {}", model::grouped(count),
-                                 model::grouped(kMostEntries)));
+      refuse_hostile(fmt::format("it holds {} files, and the limit is {}", grouped(count),
+                                 grouped(kMostEntries)));
     const uint64_t limit =
         std::clamp(kGreatestRatio * file_.view().size(), kAlwaysAllowedBytes, kMostExpandedBytes);
     std::vector<zip_stat_t> entries(count);
@@ -109,13 +107,12 @@ class ZipReader {
       if (climbs_out(entry.name))
         refuse_hostile(
             fmt::format("its path {} climbs out of the folder that it would be unpacked in",
-                        model::quoted(entry.name, 80)));
+                        in_quotes(entry.name, 80)));
       if (entry.encryption_method != ZIP_EM_NONE)
         refuse("the zip is encrypted. Unpack it with its password, and give the trace's folder");
       if (entry.size > limit - expanded_bytes_)
         refuse_hostile(fmt::format("it expands to more than {}, the limit for a zip of {}",
-                                   model::rounded_bytes(limit),
-                                   model::rounded_bytes(file_.view().size())));
+                                   rounded_bytes(limit), rounded_bytes(file_.view().size())));
       expanded_bytes_ += entry.size;
     }
     return entries;
@@ -134,7 +131,7 @@ class ZipReader {
       const std::string_view piece(block.data(), static_cast<size_t>(count));
       if (size == 0 && is_trace(entry.name) && !piece.starts_with("GPUTRACE"))
         refuse(fmt::format("{} in it is not a gputrace trace. Fetch it again",
-                           model::quoted(entry.name, 80)));
+                           in_quotes(entry.name, 80)));
       size += piece.size();
       if (size > entry.size) break;
       if (is_trace(entry.name)) contents += piece;
@@ -143,7 +140,7 @@ class ZipReader {
     if (count != 0 || size != entry.size)
       refuse(fmt::format(
           "{} in the zip is damaged: it does not match its size or checksum. Fetch it again",
-          model::quoted(entry.name, 80)));
+          in_quotes(entry.name, 80)));
     return contents;
   }
 

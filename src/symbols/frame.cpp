@@ -12,11 +12,8 @@ namespace gputrace::symbols {
 namespace {
 
 bool is_system_header(std::string_view file) {
-  constexpr std::array<std::string_view, 4> kParts = {"/include/crt/", "/include/cuda_",
-                                                      "/include/CL/", "/include/c++/"};
-  return file.starts_with("/usr/include/") || std::ranges::any_of(kParts, [&](auto part) {
-           return file.find(part) != std::string_view::npos;
-         });
+  return file.starts_with("/usr/include/") ||
+         contains_any(file, {"/include/crt/", "/include/cuda_", "/include/CL/", "/include/c++/"});
 }
 
 // nvcc links the runtime into the program, and NVIDIA has scrambled most of its names.
@@ -28,9 +25,7 @@ bool is_static_runtime(const Frame& frame) {
           (name.size() > 4 && name.starts_with("cuda") && name[4] >= 'A' && name[4] <= 'Z'));
 }
 
-bool is_launch_stub(const Frame& frame) {
-  return frame.function.find("__device_stub_") != std::string::npos;
-}
+bool is_launch_stub(const Frame& frame) { return contains(frame.function, "__device_stub_"); }
 
 bool is_plumbing(const Frames& frames, size_t index) {
   const Frame& frame = frames[index];

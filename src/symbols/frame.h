@@ -25,10 +25,6 @@ inline constexpr size_t kLongestName = 4096;
 // Innermost first.
 using Frames = std::vector<Frame>;
 
-inline std::string_view base_name(std::string_view path) {
-  return path.substr(path.rfind('/') + 1);
-}
-
 // libc, or another part of the C and C++ runtimes.
 bool is_language_runtime(std::string_view path);
 // That, or a GPU library.

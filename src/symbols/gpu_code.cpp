@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "read/file_bytes.h"
-#include "symbols/cuda_machine.h"
+#include "text/strings.h"
 
 namespace gputrace::symbols {
 namespace {
@@ -27,7 +27,7 @@ T field(std::string_view bytes, size_t offset) {
 bool is_empty_cubin(std::string_view payload) {
   constexpr size_t kLargestEmptyBytes = 4096;
   return payload.size() <= kLargestEmptyBytes && payload.starts_with(ELFMAG) &&
-         payload.find(".text.") == std::string_view::npos;
+         !contains(payload, ".text.");
 }
 
 void add_entries(std::string_view entries, std::set<GpuTarget>& targets) {

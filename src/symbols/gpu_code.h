@@ -7,6 +7,9 @@
 
 namespace gputrace::symbols {
 
+// EM_CUDA, which the <elf.h> of glibc 2.17 lacks.
+inline constexpr uint16_t kCudaMachine = 190;
+
 // One architecture that a binary carries CUDA code for.
 struct GpuTarget {
   bool is_ptx = false;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <csetjmp>
 
+#include "text/strings.h"
+
 namespace gputrace::symbols {
 namespace {
 
@@ -57,8 +59,8 @@ std::string without_signature(std::string_view demangled) {
   int depth = 0;
   for (size_t index = 0; index < name.size() && !name.substr(index).starts_with("operator");
        ++index) {
-    if (std::string_view("(<{[").find(name[index]) != std::string_view::npos) ++depth;
-    if (std::string_view(")>}]").find(name[index]) != std::string_view::npos) --depth;
+    if (contains("(<{[", name[index])) ++depth;
+    if (contains(")>}]", name[index])) --depth;
     if (name[index] == ' ' && depth == 0 && !name.substr(index).starts_with(" const"))
       begin = index + 1;
   }

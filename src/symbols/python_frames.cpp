@@ -33,8 +33,7 @@ std::string_view package_of(std::string_view path) {
 }
 
 bool is_in_standard_library(std::string_view path) {
-  return path.find("/lib/python3.") != std::string_view::npos ||
-         path.find("/lib64/python3.") != std::string_view::npos;
+  return contains(path, "/lib/python3.") || contains(path, "/lib64/python3.");
 }
 
 // Code with no file has a name in angle brackets, whether it was typed in or generated.

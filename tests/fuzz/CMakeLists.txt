@@ -33,7 +33,7 @@ add_custom_command(
   VERBATIM)
 
 set(source_folder ${PROJECT_SOURCE_DIR}/src)
-foreach(part api read symbols model installation diagnose families report share)
+foreach(part api text read symbols model installation diagnose families report share)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${source_folder} ${source_folder}/${part}/*.cpp)
   foreach(source ${sources})
     string(REPLACE / . name ${source})
@@ -53,7 +53,7 @@ set(readers ${everything})
 list(FILTER readers INCLUDE REGEX ${reader_names})
 
 # One of the archives' members is linked only if no sanitized object stands in for it.
-set(archives gputrace_installation gputrace_model gputrace_symbols gputrace_read gputrace_catalog gputrace_api fmt::fmt)
+set(archives gputrace_installation gputrace_model gputrace_symbols gputrace_read gputrace_text gputrace_catalog gputrace_api fmt::fmt)
 list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>")
 
 # `own` matches the target's own files; the remaining arguments are objects.

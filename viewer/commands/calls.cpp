@@ -105,7 +105,7 @@ class Lister {
           path));
     if (const uint64_t lost = listing_.run.lost_calls() - listing_.run.trimmed_calls())
       say(fmt::format("warning: the trace lacks {}, dropped at its size bound.",
-                      model::counted(lost, "call")));
+                      counted(lost, "call")));
   }
 
  private:

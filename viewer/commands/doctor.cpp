@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-
 #include "installation/compatibility.h"
 #include "read/input_error.h"
 #include "viewer/command.h"

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "diagnose/rule.h"
-#include "model/wording.h"
 #include "read/input_error.h"
 #include "report/terminal.h"
 #include "viewer/command.h"
@@ -9,7 +8,6 @@
 namespace gputrace::viewer {
 namespace {
 
-using model::lower_case;
 using report::Style;
 
 std::string release_name(int release) { return fmt::format("{}.{}", release / 100, release % 100); }

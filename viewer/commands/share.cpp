@@ -76,9 +76,9 @@ std::string describe(const share::Removed& removed) {
   std::vector<std::string> parts;
   for (const auto& [kind, count] : removed) {
     const auto& [singular, plural] = kNames.at(static_cast<size_t>(kind));
-    parts.push_back(fmt::format("{} {}", model::grouped(count), count == 1 ? singular : plural));
+    parts.push_back(fmt::format("{} {}", grouped(count), count == 1 ? singular : plural));
   }
-  return parts.empty() ? "nothing" : model::listed(parts);
+  return parts.empty() ? "nothing" : listed(parts);
 }
 
 int run_share(const Settings& settings) {
@@ -95,14 +95,13 @@ int run_share(const Settings& settings) {
   flush_output();
   const read::Run& run = bundle.copy->run;
   say(fmt::format("wrote {} ({}, {}). Paste the text, and attach the zip.", settings.output,
-                  model::rounded_bytes(bundle.zip.size()),
-                  model::counted(run.call_count(), "call")));
+                  rounded_bytes(bundle.zip.size()), counted(run.call_count(), "call")));
   say("removed " + describe(bundle.copy->removed) + ".");
   if (settings.privacy.has_redactions() && !bundle.copy->removed.contains(share::Private::kAsked))
     say("warning: no text given to --redact was found by itself.");
   if (run.trimmed_calls() != 0)
     say(fmt::format("trimmed {} to fit; --max-size allows more.",
-                    model::counted(run.trimmed_calls(), "routine call")));
+                    counted(run.trimmed_calls(), "routine call")));
   warn_if_diagnosis_differs(*bundle.copy);
   say(privacy.redacts
           ? "other paths and names are kept: read the text first. --redact TEXT hides more."

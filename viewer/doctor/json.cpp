@@ -9,16 +9,10 @@ namespace gputrace::viewer {
 namespace {
 
 using report::Json;
+using report::list_of;
 using report::text_or_null;
 
 constexpr int kSchema = 1;
-
-template <class Items, class Convert>
-Json list_of(const Items& items, Convert convert) {
-  Json list = Json::array();
-  for (const auto& item : items) list.push_back(convert(item));
-  return list;
-}
 
 Json device_json(const doctor::Device& device) {
   Json json = {{"name", device.name}};

@@ -7,7 +7,6 @@
 #include "format/gpu_libraries.h"
 #include "installation/compatibility.h"
 #include "installation/libraries.h"
-#include "model/wording.h"
 #include "report/terminal.h"
 #include "viewer/doctor/output.h"
 
@@ -15,26 +14,17 @@ namespace gputrace::viewer {
 namespace {
 
 using doctor::Device;
-using model::grouped;
-using model::joined;
-using model::rounded_bytes;
 using report::Style;
 using Words = std::vector<std::string>;
 
 constexpr size_t kLabelWidth = 10;
 
-std::string describe_capability(int capability) {
-  const model::Architecture* known = model::architecture_of(capability);
-  return fmt::format("compute capability {} ({})", model::capability_text(capability),
-                     known == nullptr ? "unknown to this gputrace" : known->name);
-}
-
 std::string describe_cuda_device(const Device& device) {
   return fmt::format(
       "{}, {}, {}, {}; blocks of up to {} threads ({} x {} x {}), grids of up to {} x {} x {}, {} "
       "of shared memory and {} registers a block{}",
-      device.name, describe_capability(device.capability()), rounded_bytes(device["memory_bytes"]),
-      model::counted(device["multiprocessors"], "multiprocessor"),
+      device.name, model::describe_capability(device.capability()),
+      rounded_bytes(device["memory_bytes"]), counted(device["multiprocessors"], "multiprocessor"),
       grouped(device["max_threads_per_block"]), device["max_block_x"], device["max_block_y"],
       device["max_block_z"], device["max_grid_x"], device["max_grid_y"], device["max_grid_z"],
       rounded_bytes(device["shared_bytes_per_block"]), grouped(device["registers_per_block"]),
@@ -46,8 +36,7 @@ std::string describe_opencl_device(const Device& device) {
       "{} ({}, driver {}), {}, {}; groups of up to {} work-items ({} x {} x {}), buffers of up to "
       "{}, {} of local and {} of constant memory",
       device.name, device.version.substr(0, device.version.find(' ', 7)), device.driver_version,
-      rounded_bytes(device["memory_bytes"]),
-      model::counted(device["compute_units"], "compute unit"),
+      rounded_bytes(device["memory_bytes"]), counted(device["compute_units"], "compute unit"),
       grouped(device["max_work_group_size"]), device["max_work_items_x"],
       device["max_work_items_y"], device["max_work_items_z"],
       rounded_bytes(device["max_allocation_bytes"]), rounded_bytes(device["local_memory_bytes"]),
@@ -56,7 +45,7 @@ std::string describe_opencl_device(const Device& device) {
 
 bool is_worth_listing(const doctor::Dependency& library) {
   return library.needed_by != doctor::Dependency::kNone &&
-         (!library.would_load() || format::is_gpu_library(model::base_name(library.name)));
+         (!library.would_load() || format::is_gpu_library(base_name(library.name)));
 }
 
 class Writer {
@@ -81,7 +70,7 @@ class Writer {
   void write_system(const doctor::System& system) {
     Words words = {system.text("distribution"),
                    fmt::format("Linux {} {}", system.text("kernel"), system.text("machine"))};
-    if (system.text("kernel").find("icrosoft") != std::string::npos) words.emplace_back("WSL");
+    if (contains(system.text("kernel"), "icrosoft")) words.emplace_back("WSL");
     if (!system.text("container").empty())
       words.push_back("in a container (" + system.text("container") + ")");
     if (const std::string l4t = system.text("l4t"); !l4t.empty())
@@ -169,9 +158,8 @@ class Writer {
               ? "no CUDA code of its own"
               : fmt::format("{}; {}", cubins.empty() ? "no cubin" : "cubin " + joined(cubins, " "),
                             ptx.empty() ? "no PTX" : "PTX " + joined(ptx, " "));
-      line("GPU code:", &code == file.code.data()
-                            ? text
-                            : fmt::format("in {}: {}", model::base_name(code.path), text));
+      line("GPU code:",
+           &code == file.code.data() ? text : fmt::format("in {}: {}", base_name(code.path), text));
     }
     for (const std::string& note : file.notes) line("note:", note);
     write_problems(file.problems);
@@ -189,7 +177,7 @@ class Writer {
     line("verdict:",
          fmt::format("{} {}{}: {}", kOpenings.at(index),
                      judgement.gpu.name.empty() ? "" : judgement.gpu.name + ", ",
-                     describe_capability(judgement.gpu.capability), judgement.why),
+                     model::describe_capability(judgement.gpu.capability), judgement.why),
          kStyles.at(index));
     if (!judgement.help.empty()) line("help:", judgement.help, Style::kHelp);
   }

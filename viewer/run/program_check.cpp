@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "doctor/elf_file.h"
+#include "text/strings.h"
 #include "viewer/installation.h"
 
 namespace gputrace::viewer {
@@ -27,7 +28,7 @@ bool gains_privilege(const fs::path& program) {
 
 std::optional<fs::path> find_program(const std::string& word) {
   std::error_code unreadable;
-  if (word.find('/') != std::string::npos)
+  if (contains(word, '/'))
     return fs::exists(word, unreadable) ? std::optional<fs::path>(word) : std::nullopt;
   const char* search_path = std::getenv("PATH");
   std::istringstream folders(search_path == nullptr ? "/usr/bin:/bin" : search_path);

@@ -1,7 +1,5 @@
 // Trouble with no failing call: a death or a hang inside one, or a kill from outside.
-#include <fmt/format.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "diagnose/rule.h"
@@ -36,7 +34,7 @@ Verdict died_inside_call(const Case& c) {
   std::string how = "died of " + read::signal_name(c.ending.signal);
   if (c.ending.kind == Kind::kExit) how = fmt::format("exited with status {}", c.ending.status);
   if (c.ending.kind == Kind::kAssertion)
-    how = fmt::format("failed the assertion {}", model::quoted(c.ending.details["text"].text()));
+    how = fmt::format("failed the assertion {}", in_quotes(c.ending.details["text"].text()));
   const std::string wild = wild_pointer_in(c);
   const bool chose_to = c.ending.kind == Kind::kExit || c.ending.signal == SIGABRT;
   return Reason{.confidence = confirmed_if(!wild.empty()),
@@ -59,12 +57,12 @@ std::string awaited_work(const Case& c) {
         (work.latest.kernel.empty() ? "" : describe_kernel(work.latest.kernel) + " from ") +
         c.describe(work.latest));
   }
-  return model::listed(launches, 4);
+  return listed(launches, 4);
 }
 
 Verdict stuck_in_call(const Case& c) {
   const std::string waited = c.ending.time_ns > c.call.start_ns
-                                 ? " for " + model::duration(c.ending.time_ns - c.call.start_ns)
+                                 ? " for " + duration(c.ending.time_ns - c.call.start_ns)
                                  : "";
   // On this thread, an ending of its own making is no hang.
   if (c.died_inside()) return std::nullopt;
@@ -75,20 +73,20 @@ Verdict stuck_in_call(const Case& c) {
               ? fmt::format("the process has been inside this call{}", waited)
               : fmt::format("the process had been inside this call{} when it was stopped", waited),
       .help =
-          "if it hung, see what the other threads were doing, and whether the kernel's log "
-          "reports a GPU hang or reset"};
+          "if it hung, see what the other threads were doing, and whether the kernel's log reports "
+          "a GPU hang or reset"};
   if (const std::string work = awaited_work(c); !work.empty()) {
     reason.why += "; the work not known to have finished is " + work;
     reason.help =
-        "if it hung, look in that work for a loop that never ends, or a barrier that not "
-        "every thread of a group reaches";
+        "if it hung, look in that work for a loop that never ends, or a barrier that not every "
+        "thread of a group reaches";
     return reason;
   }
   reason.why += arguments_of(c);
   if (c.call.signature->role == Role::kBuilds)
     reason.help =
-        "a compiler can take minutes over a large or heavily unrolled kernel: wait, or "
-        "build with less optimisation";
+        "a compiler can take minutes over a large or heavily unrolled kernel: wait, or build with "
+        "less optimisation";
   return reason;
 }
 
@@ -127,18 +125,18 @@ Verdict killed_for_memory(const model::Model& model, const read::Ending& ending)
                           : "probably for lack of host memory");
   if (total != 0)
     why += fmt::format("; at its first GPU call the host had {} available of {}",
-                       model::exact_bytes(available), model::exact_bytes(total));
-  if (limit != 0) why += "; its control group is limited to " + model::exact_bytes(limit);
-  if (peak != 0) why += "; it grew to " + model::exact_bytes(peak);
+                       exact_bytes(available), exact_bytes(total));
+  if (limit != 0) why += "; its control group is limited to " + exact_bytes(limit);
+  if (peak != 0) why += "; it grew to " + exact_bytes(peak);
   if (held != 0)
     why += fmt::format("; it held {} of device memory, which on this device is host memory",
-                       model::exact_bytes(held));
+                       exact_bytes(held));
   return Reason{
       .confidence = kills.number() != 0 && was_low ? Confidence::kConfirmed : Confidence::kLikely,
       .why = why,
       .help =
-          "use a smaller model, batch or workspace, or add swap; dmesg shows whether "
-          "the kernel killed it",
+          "use a smaller model, batch or workspace, or add swap; dmesg shows whether the kernel "
+          "killed it",
       .is_always_a_fault = true,
       .call_is_innocent = true};
 }
@@ -148,10 +146,10 @@ const RuleSet kRules(
     {
         {.id = "host-memory-exhausted",
          .explanation =
-             "When the host runs out of memory, the system kills a process with SIGKILL, "
-             "and no call fails. `gputrace run` sees the system's count of such kills "
-             "and how large the program grew; a bare preload only has the memory that "
-             "was available at the start, and the program's device allocations.",
+             "When the host runs out of memory, the system kills a process with SIGKILL, and no "
+             "call fails. `gputrace run` sees the system's count of such kills and how large the "
+             "program grew; a bare preload only has the memory that was available at the start, "
+             "and the program's device allocations.",
          .never_returned = [](const Case& c) { return killed_for_memory(c.model, c.ending); },
          .ended = [](const Outcome& end) { return killed_for_memory(end.model, end.ending); }},
         {.id = "died-inside-call",

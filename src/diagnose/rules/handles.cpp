@@ -1,5 +1,4 @@
 // Handles that name nothing.
-#include <fmt/format.h>
 
 #include "diagnose/rule.h"
 

@@ -1,10 +1,8 @@
 // A crash on the host memory that a copy was given.
-#include <fmt/format.h>
 
 #include <csignal>
 
 #include "diagnose/rule.h"
-#include "model/memory.h"
 
 namespace gputrace::diagnose {
 namespace {
@@ -22,11 +20,10 @@ Verdict fault_in(const model::Operation& copy, const model::Model& model,
         address - start >= size || model.objects().memory_at(start) != nullptr)
       continue;
     return Reason{
-        .why = fmt::format("it was told of {} of host memory at {:#x}, and the process died of {} "
-                           "at offset {} in them: the memory is smaller than that, read-only, or "
-                           "was freed before the copy ended",
-                           model::exact_bytes(size), start, read::signal_name(ending.signal),
-                           model::grouped(address - start)),
+        .why = fmt::format(
+            "it was told of {} of host memory at {:#x}, and the process died of {} at offset {} in "
+            "them: the memory is smaller than that, read-only, or was freed before the copy ended",
+            exact_bytes(size), start, read::signal_name(ending.signal), grouped(address - start)),
         .help = "give it host memory of the full size, and keep that until the copy has finished",
         .marked = range.memory->text,
         .label = "not all there",

@@ -1,9 +1,5 @@
 #include "families/compiler/build_errors.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
 #include "model/kernel_source.h"
 
 namespace gputrace::compiler {
@@ -24,7 +20,7 @@ std::string source_line_of(const Case& c, const CompilerError& error) {
     if (headers[index].text() == error.file)
       source = program->created["headers"].item(index).text();
   }
-  if (source.find("#line") != std::string::npos) return {};
+  if (contains(source, "#line")) return {};
   std::string line(model::line_of(source, error.line));
   std::ranges::replace(line, '\t', ' ');
   return line;
@@ -35,7 +31,7 @@ std::string source_line_of(const Case& c, const CompilerError& error) {
 std::string log_of(const Case& c) {
   std::string log;
   for (const Value& each : c.call.notes().all("build_log")) (log += each.text()) += '\n';
-  return std::string(model::trimmed(log));
+  return std::string(trimmed(log));
 }
 
 Reason quote_error(const Case& c, const CompilerError& error, std::string help) {
@@ -43,31 +39,27 @@ Reason quote_error(const Case& c, const CompilerError& error, std::string help) 
   const std::string line = source_line_of(c, error);
   Reason reason{.help = std::move(help), .shown = {"program", "prog", "options"}};
   // A driver makes up a name for the source. A header, and NVRTC's source, have their own.
-  const bool is_named = error.file.find('.') != std::string::npos && (line.empty() || c["prog"]);
+  const bool is_named = contains(error.file, '.') && (line.empty() || c["prog"]);
   const std::string location = error.line == 0
-                                ? ""
-                                : fmt::format(", at line {} of {},", error.line,
-                                              is_named ? error.file : "the kernel source");
+                                   ? ""
+                                   : fmt::format(", at line {} of {},", error.line,
+                                                 is_named ? error.file : "the kernel source");
   reason.why = fmt::format("the compiler's first error{} is: {}", location, error.message);
   if (!line.empty()) {
-    reason.why += ". That line is " + model::quoted(model::trimmed(line), kLongestQuote);
+    reason.why += ". That line is " + in_quotes(trimmed(line), kLongestQuote);
     const std::string margin = fmt::format("line {}: ", error.line);
     reason.excerpt = {margin + line.substr(0, kLongestQuote)};
     if (error.column != 0 && error.column <= kLongestQuote)
       reason.excerpt.push_back(std::string(margin.size() + error.column - 1, ' ') + '^');
   }
-  if (error.others != 0)
-    reason.why += ". The log has " + model::counted(error.others, "more error");
+  if (error.others != 0) reason.why += ". The log has " + counted(error.others, "more error");
   return reason;
 }
 
 std::optional<CompilerError> error_about(const Case& c,
                                          std::initializer_list<std::string_view> phrases) {
   std::optional<CompilerError> error = CompilerError::first_in(log_of(c));
-  const auto is_said = [&](std::string_view phrase) {
-    return error->message.find(phrase) != std::string::npos;
-  };
-  return error && std::ranges::any_of(phrases, is_said) ? error : std::nullopt;
+  return error && contains_any(error->message, phrases) ? error : std::nullopt;
 }
 
 std::optional<CompilerError> missing_include(const Case& c) {

@@ -1,7 +1,5 @@
 #include "families/cuda/evidence.h"
 
-#include <fmt/format.h>
-
 #include <csignal>
 
 namespace gputrace::cuda {
@@ -18,10 +16,9 @@ const LastError* stale_error_read_by(const Case& c) {
 }
 
 std::string describe_allocation(const Case& c, const model::Object& allocation) {
-  return fmt::format(
-      "the {} at {:#x} from {}",
-      allocation.size_bytes == 0 ? "memory" : model::exact_bytes(allocation.size_bytes),
-      allocation.handle, c.describe(allocation.created));
+  return fmt::format("the {} at {:#x} from {}",
+                     allocation.size_bytes == 0 ? "memory" : exact_bytes(allocation.size_bytes),
+                     allocation.handle, c.describe(allocation.created));
 }
 
 std::vector<Operand> operands_of(const model::Operation& call) {

@@ -1,7 +1,6 @@
-#include "families/cuda/kernel_pointers.h"
-
 #include <algorithm>
 
+#include "families/cuda/evidence.h"
 #include "symbols/names.h"
 
 namespace gputrace::cuda {

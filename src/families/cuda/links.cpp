@@ -1,12 +1,8 @@
 // The ways in which one CUDA failure brings on another.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "diagnose/causes.h"
 #include "diagnose/failure_kinds.h"
 #include "families/cuda/evidence.h"
-#include "families/cuda/kernel_pointers.h"
 
 namespace gputrace::cuda {
 namespace {

@@ -1,9 +1,5 @@
 #include "families/cuda/setup.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
 #include "installation/libraries.h"
 
 namespace gputrace::cuda {
@@ -99,11 +95,7 @@ std::optional<Gpu> gpu_of(const model::Model& model, const model::Operation* cal
       call == nullptr ? devices_of(model).device(0) : devices_of(model).device_of(*call);
   const std::optional<int> capability = device.capability();
   if (!capability) return std::nullopt;
-  const model::Architecture* architecture = model::architecture_of(*capability);
-  return Gpu{*capability, fmt::format("{} has compute capability {} ({})", device.describe(),
-                                      model::capability_text(*capability),
-                                      architecture == nullptr ? "unknown to this gputrace"
-                                                              : architecture->name)};
+  return Gpu{*capability, device.describe() + " has " + model::describe_capability(*capability)};
 }
 
 Fit fit_of(const Component& component, int capability) {
@@ -156,7 +148,7 @@ std::string driver_is_fine(const model::Model& model) {
 std::string memory_is_fine(const Case& c) {
   const auto free = devices_of(c.model).free_memory(c.call, c.model.objects());
   if (!free || free->free_bytes < kAmpleBytes) return {};
-  return fmt::format(". Memory is ample: {} were free", model::exact_bytes(free->free_bytes));
+  return fmt::format(". Memory is ample: {} were free", exact_bytes(free->free_bytes));
 }
 
 std::string gpu_is_fine(const model::Model& model, const model::Operation* call) {
@@ -186,13 +178,13 @@ std::vector<std::string> installation_notes(const Outcome& outcome) {
     notes.push_back(
         fmt::format("The driver is for CUDA {}, which is too old for {}. If the program was slow, "
                     "it may have fallen back to the CPU.",
-                    model::level_text(*driver->level), model::listed(too_new)));
+                    model::level_text(*driver->level), listed(too_new)));
   }
   if (gpu && !too_old.empty()) {
     notes.push_back(
         fmt::format("The GPU is newer than {}: {}. Libraries that predate a GPU can stall for "
                     "minutes, or give wrong results with no error.",
-                    model::listed(too_old), gpu->text));
+                    listed(too_old), gpu->text));
   }
   for (const model::Mix& mix : model::mixes_among(model::loaded_copies(model.process()))) {
     if (mix.versions_differ && mix.kind != model::Mix::Kind::kToolkits)

@@ -1,7 +1,4 @@
 // Libraries and functions that the dynamic loader could not find or use.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "diagnose/rule.h"
 #include "families/loader/wanted_libraries.h"
@@ -25,14 +22,13 @@ Verdict function_missing(const Outcome& outcome) {
       symbol.starts_with("cl") ? "libOpenCL" : model::stem_of(missing["version"].text());
   const model::LibraryCopies copies = model::loaded_copies(outcome.process());
   const auto library = std::ranges::find(copies, stem, &model::LibraryCopy::stem);
-  return Reason{
-      .why = fmt::format(
-          "{} calls {}, which {} does not have, so the loader ended the program",
-          importer.empty() ? "the program" : importer, symbol,
-          library != copies.end() ? library->describe() : "the library that was loaded"),
-      .help =
-          "load a release of the library that is at least as new as the one the program was built "
-          "with; gputrace doctor lists the copies here"};
+  return Reason{.why = fmt::format(
+                    "{} calls {}, which {} does not have, so the loader ended the program",
+                    importer.empty() ? "the program" : importer, symbol,
+                    library != copies.end() ? library->describe() : "the library that was loaded"),
+                .help =
+                    "load a release of the library that is at least as new as the one the program "
+                    "was built with; gputrace doctor lists the copies here"};
 }
 
 Verdict not_loaded(const read::Process& process, const Loads& loads, Trouble trouble) {
@@ -61,7 +57,7 @@ Verdict inside_call(const Case& c) {
     const bool is_earlier_part = says_so && model::stem_of(load.name).starts_with("libcudnn");
     return (load.time_ns < c.call.start_ns && !is_earlier_part) ||
            (c.call.failed() && load.time_ns > c.call.end_ns) || is_driver(load) ||
-           !format::is_gpu_library(model::base_name(load.name));
+           !format::is_gpu_library(base_name(load.name));
   });
   Verdict reason = not_loaded(c.process(), loads, kTrouble);
   if (reason && says_so) reason->confidence = Confidence::kConfirmed;

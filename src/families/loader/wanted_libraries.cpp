@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "installation/compatibility.h"
-#include "model/wording.h"
 
 namespace gputrace::loader {
 namespace {
@@ -19,20 +18,18 @@ void add_once(Words& words, const std::string& word) {
   if (!word.empty() && std::ranges::count(words, word) == 0) words.push_back(word);
 }
 
-std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
-
 std::string product_for(std::string_view name) {
   if (model::stem_of(name).starts_with("libcudnn_") && !model::version_in(name).empty())
     return fmt::format("the whole of cuDNN {}", model::version_in(name));
   const std::string meaning = model::meaning_of(name);
-  return meaning.empty() ? std::string(model::base_name(name)) : meaning;
+  return meaning.empty() ? std::string(base_name(name)) : meaning;
 }
 
 // cuDNN tries each part as .so.9.19.0, .so.9.19, .so.9 and .so, and others try several folders.
 bool is_another_try(const FailedLoad& load, const std::vector<FailedLoad>& loads) {
   return std::ranges::any_of(loads, [&](const FailedLoad& other) {
-    const std::string_view name = model::base_name(load.name);
-    const std::string_view others = model::base_name(other.name);
+    const std::string_view name = base_name(load.name);
+    const std::string_view others = base_name(other.name);
     if (name == others) return &other > &load && (load.error.empty() || !other.error.empty());
     if (model::version_in(others).empty()) return false;
     return name.starts_with(std::string(others) + ".") ||
@@ -65,7 +62,7 @@ WantedLibraries::WantedLibraries(const read::Process& process, const std::vector
 
 WantedLibraries::Wanted WantedLibraries::judge(const FailedLoad& load,
                                                std::string_view search_path) const {
-  const std::string_view name = model::base_name(load.name);
+  const std::string_view name = base_name(load.name);
   Wanted wanted{load};
   for (const model::LibraryCopy& copy : installed_) {
     if (wanted.found_at.empty()) wanted.found_at = copy.link_named(name);
@@ -110,19 +107,18 @@ std::string WantedLibraries::text() const {
                              each.load.error.empty() ? "" : ": ", each.load.error);
     } else if (each.trouble == Trouble::kOffThePath && has_room) {
       details += fmt::format(". {} is installed in {}, where the loader did not look",
-                             model::base_name(each.load.name), folder_of(each.found_at));
+                             base_name(each.load.name), folder_of(each.found_at));
     }
     for (const model::LibraryCopy& copy : installed_) {
-      const std::string_view name = model::base_name(each.load.name);
+      const std::string_view name = base_name(each.load.name);
       const bool is_itself = !copy.link_named(name).empty() &&
                              model::versions_agree(copy.version, model::version_in(name));
       if (copy.stem == model::stem_of(name) && !is_itself && each.trouble != Trouble::kOffThePath)
         add_once(instead, copy.describe());
     }
   }
-  return fmt::format(
-      "{} could not be loaded{}{}", model::listed(names, kMostListed), details,
-      instead.empty() ? "" : ". Installed instead: " + model::listed(instead, kMostListed));
+  return fmt::format("{} could not be loaded{}{}", listed(names, kMostListed), details,
+                     instead.empty() ? "" : ". Installed instead: " + listed(instead, kMostListed));
 }
 
 std::string WantedLibraries::help() const {
@@ -143,17 +139,16 @@ std::string WantedLibraries::help() const {
       return fmt::format(
           "install {} beside what is there and add the folder to LD_LIBRARY_PATH, or use a build "
           "of the program for the installed versions; a link under the old name will not do",
-          model::listed(products, 4));
+          listed(products, 4));
     case Trouble::kRefused:
       return "replace it with the release that the program was built for, together with the "
              "libraries that it needs; gputrace doctor FILE lists those";
     case Trouble::kOffThePath:
       return fmt::format("add {} to LD_LIBRARY_PATH before the program starts{}",
                          fmt::join(folders, ":"),
-                         products.empty() ? "" : ", and install " + model::listed(products, 4));
+                         products.empty() ? "" : ", and install " + listed(products, 4));
     default:
-      return fmt::format("install {}, or add its folder to LD_LIBRARY_PATH",
-                         model::listed(products, 4));
+      return fmt::format("install {}, or add its folder to LD_LIBRARY_PATH", listed(products, 4));
   }
 }
 

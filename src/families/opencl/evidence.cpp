@@ -81,7 +81,7 @@ Value device_of(const Case& c) {
 }
 
 std::string name_of(const Value& device) {
-  return device["name"].text().empty() ? "this device" : model::quoted(device["name"].text());
+  return device["name"].text().empty() ? "this device" : in_quotes(device["name"].text());
 }
 
 Value roomiest(const Case& c, std::string_view key) {

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
-#include <algorithm>
 #include <array>
 
 #include "diagnose/rule.h"
@@ -17,9 +14,6 @@ using namespace diagnose;
 using namespace vendor;
 using api::Key;
 using api::Keys;
-using model::braced;
-using model::exact_bytes;
-using model::grouped;
 using model::Object;
 using read::sum;
 using read::times;

@@ -1,4 +1,4 @@
-#include "record/unwind/frame_arm_prologue.h"
+#include "record/unwind/frame_rule.h"
 
 #if defined(__arm__)
 

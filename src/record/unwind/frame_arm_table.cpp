@@ -1,5 +1,5 @@
 // Follows the "Exception Handling ABI for the Arm Architecture".
-#include "record/unwind/frame_arm_table.h"
+#include "record/unwind/frame_rule.h"
 
 #if defined(__arm__)
 

@@ -1,8 +1,7 @@
-#include "record/unwind/frame_dwarf.h"
-
 #include "record/process/machine.h"
 #include "record/unwind/dwarf_cursor.h"
 #include "record/unwind/frame_index.h"
+#include "record/unwind/frame_rule.h"
 
 namespace gputrace::record {
 namespace {

@@ -2,10 +2,6 @@
 
 #include <csignal>
 
-#include "record/unwind/frame_arm_prologue.h"
-#include "record/unwind/frame_arm_table.h"
-#include "record/unwind/frame_dwarf.h"
-
 namespace gputrace::record {
 namespace {
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "record/process/machine.h"
@@ -68,5 +69,23 @@ FrameRule find_frame_rule(const Module* module, uintptr_t pc);
 
 // The check on a guess: whether the code before this address is a call.
 bool can_be_returned_to(uintptr_t return_address, MemoryGuard& guard);
+
+// From the module's .eh_frame; nothing if that does not cover `pc`.
+std::optional<FrameRule> read_dwarf_rule(const Module& module, uintptr_t pc);
+
+// From the .ARM.exidx that 32-bit ARM has in place of .eh_frame; nothing if that does not cover
+// `pc`.
+std::optional<FrameRule> read_arm_table_rule(const Module& module, uintptr_t pc);
+
+// For a signal that struck at a function's first push, as an overflow of the stack does. A table
+// holds only once the frame is complete.
+std::optional<FrameRule> rule_before_arm_push(const Module& module, uintptr_t pc);
+
+// gcc gives C code on 32-bit ARM no unwind table unless asked to. What a function pushed can still
+// be read from its first instructions. The result is marked as a guess.
+FrameRule guess_arm_rule(const Module& module, uintptr_t pc);
+
+// Whether a return address, with its Thumb bit, comes straight after a call.
+bool follows_arm_call(uintptr_t return_address, MemoryGuard& guard);
 
 }  // namespace gputrace::record

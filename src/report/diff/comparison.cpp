@@ -31,7 +31,7 @@ Difference difference_between(const Argument& good, const Argument& bad) {
     return (start == line_start ? "" : "...") +
            text.substr(start, std::min(text.find('\n', start) - start, kLongestValue));
   };
-  const bool has_lines = good.text.find('\n') != std::string::npos;
+  const bool has_lines = contains(good.text, '\n');
   return {has_lines ? fmt::format("{}, line {}", good.name, std::ranges::count(before, '\n') + 1)
                     : good.name,
           excerpt(good.text), excerpt(bad.text)};

@@ -24,23 +24,12 @@ using Facts = std::map<std::pair<Topic, std::string>, Texts>;
 std::string plain_text(const model::Decoded& value) {
   if (value.kind == model::Decoded::Kind::kText) return value.text;
   if (value.kind != model::Decoded::Kind::kUnsigned) return model::to_text(value);
-  return value.name.find("bytes") != std::string::npos ? model::exact_bytes(value.bits)
-                                                       : std::to_string(value.bits);
+  return contains(value.name, "bytes") ? exact_bytes(value.bits) : std::to_string(value.bits);
 }
 
 std::string short_id(std::string_view build_id) {
   const std::span bytes(reinterpret_cast<const uint8_t*>(build_id.data()), build_id.size());
   return fmt::format("{:02x}", fmt::join(bytes.first(std::min<size_t>(bytes.size(), 6)), ""));
-}
-
-Texts words_of(std::string_view text, std::string_view separators) {
-  Texts words;
-  while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find_first_of(separators));
-    text.remove_prefix(std::min(text.size(), word.size() + 1));
-    if (!word.empty()) words.emplace(word);
-  }
-  return words;
 }
 
 void add_libraries(const read::Process& process, Facts& facts) {
@@ -62,7 +51,7 @@ void add_system(const read::Process& process, Facts& facts) {
     // A virtual machine's memory comes and goes by the megabyte.
     const bool is_memory = field.name == "memory_bytes";
     facts[{field.name.starts_with("nvidia") ? kDriver : kSystem, field.name}].insert(
-        is_memory ? model::rounded_bytes(field.bits) : plain_text(field));
+        is_memory ? rounded_bytes(field.bits) : plain_text(field));
   }
   if (const read::Module* driver = model::cuda_driver(process); driver && !driver->version.empty())
     facts[{kDriver, "CUDA level"}].emplace(driver->version);
@@ -82,8 +71,11 @@ void add_devices(const read::Process& process, Facts& facts) {
         if (field.name == "handle" || field.name == "ordinal" || field.name.starts_with("free"))
           continue;
         Texts& texts = facts[{kDevice, fmt::format("{} {}: {}", api, number, field.name)}];
-        field.name == "extensions" ? texts.merge(words_of(field.text, " "))
-                                   : texts.merge(Texts{plain_text(field)});
+        if (field.name != "extensions") {
+          texts.insert(plain_text(field));
+          continue;
+        }
+        for (const std::string_view name : split(field.text)) texts.emplace(name);
       }
     }
   }
@@ -93,12 +85,12 @@ void add_variables(const read::Process& process, Facts& facts) {
   for (const auto& [key, value] : process.variables()) {
     const std::string name(key);
     if (name.starts_with("GPUTRACE_")) continue;
-    if (value.find("libgputrace") == std::string_view::npos) {
+    if (!contains(value, "libgputrace")) {
       facts[{kVariable, name}].emplace(value);
       continue;
     }
-    for (const std::string& word : words_of(value, ": ")) {
-      if (word.find("libgputrace") == std::string::npos) facts[{kVariable, name}].insert(word);
+    for (const std::string& word : split<std::string>(value, ": ")) {
+      if (!contains(word, "libgputrace")) facts[{kVariable, name}].insert(word);
     }
   }
 }

@@ -6,7 +6,6 @@
 
 #include "diagnose/failure_kinds.h"
 #include "model/kernel_source.h"
-#include "model/wording.h"
 
 namespace gputrace::report::diff {
 namespace {
@@ -27,7 +26,7 @@ std::string without_paths(std::string_view text) {
   while (!text.empty()) {
     const std::string_view word = text.substr(0, std::min(text.find(' '), text.size() - 1) + 1);
     text.remove_prefix(word.size());
-    const bool is_path = word.find('/') != std::string_view::npos && !word.starts_with("-D");
+    const bool is_path = contains(word, '/') && !word.starts_with("-D");
     rest += !is_path ? word : word.ends_with(' ') ? "PATH " : "PATH";
   }
   return rest;
@@ -52,7 +51,7 @@ std::string describe(const model::Object& object) {
   std::string text = object.released ? "a released " : "a ";
   text += object.type == nullptr ? "device address" : object.type->name;
   if (object.type != nullptr && object.size_bytes != 0)
-    text += " of " + model::counted(object.size_bytes, "byte");
+    text += " of " + counted(object.size_bytes, "byte");
   return text;
 }
 
@@ -61,8 +60,7 @@ std::string describe_bytes(const Call& call, const read::Value& value,
                            const model::Objects& objects) {
   const std::optional<uint64_t> number = value.bytes_as_number();
   // Anything larger may hold padding or pointers.
-  if (!number)
-    return model::counted(std::max<uint64_t>(value.full_length, value.data.size()), "byte");
+  if (!number) return counted(std::max<uint64_t>(value.full_length, value.data.size()), "byte");
   if (value.data.size() == call.process->header().pointer_bytes) {
     for (const char* type : {"cl_mem", "cl_sampler", "cl_command_queue"}) {
       if (const model::Object* object = objects.find(type, *number)) return describe(*object);

@@ -26,13 +26,6 @@ void replay(const read::Run& run, const Visit& visit) {
   });
 }
 
-bool ran_out_of_memory(const Call& call) {
-  constexpr std::array kWords = {"MemoryAllocation", "_ALLOC", "OUT_OF_MEMORY", "CL_OUT_OF_"};
-  return call.failed() && std::ranges::any_of(kWords, [&](const char* word) {
-           return call.status_name().find(word) != std::string_view::npos;
-         });
-}
-
 Token token_of(const Call& call, const model::Model& model, bool includes_source) {
   constexpr std::hash<std::string> kHash;
   std::string text = call.name();
@@ -44,7 +37,7 @@ Token token_of(const Call& call, const model::Model& model, bool includes_source
           call.status,
           call.state,
           category_of(call),
-          ran_out_of_memory(call)};
+          call.status_has({api::Word::kNoMemory, api::Word::kExhausted})};
 }
 
 }  // namespace

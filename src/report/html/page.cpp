@@ -41,7 +41,7 @@ Data section(List rows, size_t most = kMostListed) {
   if (rows.empty()) return Data(false);
   if (const size_t count = rows.size(); count > most) {
     rows.resize(most);
-    rows.push_back(row("", fmt::format("and {} more", model::grouped(count - most))));
+    rows.push_back(row("", fmt::format("and {} more", grouped(count - most))));
   }
   return Object{{"rows", std::move(rows)}};
 }
@@ -126,22 +126,21 @@ Data remarks_data(const Report& report, const PageData& page) {
   List rows;
   if (diagnosis.findings.size() > kMostFindings) {
     rows.push_back(
-        row("left out", model::counted(diagnosis.findings.size() - kMostFindings, "more finding") +
+        row("left out", counted(diagnosis.findings.size() - kMostFindings, "more finding") +
                             "; gputrace report --all lists them"));
   }
   if (page.left_out_calls != 0) {
-    rows.push_back(row(
-        "left out",
-        fmt::format("{}, to keep this page small. It holds {}: the start and the end of the run, "
-                    "the first failures, and the calls around each finding. The diagnosis used "
-                    "them all, and gputrace calls lists them all.",
-                    model::counted(page.left_out_calls, "call"),
-                    model::grouped(page.shown_calls))));
+    rows.push_back(
+        row("left out",
+            fmt::format("{}, to keep this page small. It holds {}: the start and the end of the "
+                        "run, the first failures, and the calls around each finding. The diagnosis "
+                        "used them all, and gputrace calls lists them all.",
+                        counted(page.left_out_calls, "call"), grouped(page.shown_calls))));
   }
   if (page.left_out_activities != 0) {
     rows.push_back(
         row("left out",
-            model::grouped(page.left_out_activities) +
+            grouped(page.left_out_activities) +
                 " of the kernels and copies that the GPU ran; gputrace export has them all"));
   }
   for (const std::string& warning : warnings(report)) rows.push_back(row("warning", warning, true));
@@ -156,7 +155,7 @@ Data harmless_data(const Report& report) {
   for (const diagnose::SetAside& failure : report.diagnosis.harmless) {
     const read::Call& call = failure.first.call;
     rows.push_back(
-        row(model::counted(failure.count, "time"),
+        row(counted(failure.count, "time"),
             fmt::format("{} returned {} at {}: {}", call.name(), diagnose::status_text(call),
                         locate_call(report, call), failure.why)));
   }
@@ -169,7 +168,7 @@ Data processes_data(const Report& report) {
   std::ranges::stable_partition(endings, &read::Ending::is_bad);
   List rows;
   for (const read::Ending& ending : endings) {
-    rows.push_back(row(model::counted(ending.process->call_count(), "call"),
+    rows.push_back(row(counted(ending.process->call_count(), "call"),
                        describe_ending(report, ending), ending.is_bad()));
   }
   return section(std::move(rows));
@@ -198,7 +197,7 @@ void write_page(const Report& report, std::FILE* stream) {
                                            : kTitles.at(static_cast<size_t>(diagnosis.verdict)))},
       {"command", text(command_of(report))},
       {"started", text(started == 0 ? "" : fmt::format("{:%F %R} UTC", fmt::gmtime(started)))},
-      {"call_count", model::counted(report.run.call_count(), "call")},
+      {"call_count", counted(report.run.call_count(), "call")},
       {"findings", std::move(findings)},
       {"all_clear", all_clear_data(report)},
       {"harmless", harmless_data(report)},

@@ -58,11 +58,7 @@ std::string notes_text(const Call& call) {
     text += fmt::format("{}: {}\n", note.name, model::to_text(note, kLongestNotes));
   text.resize(std::min(text.size(), kLongestNotes));
   std::string safe;
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
-    safe += printable(line) + "\n";
-  }
+  for (const std::string_view line : split(text, "\n")) safe += printable(line) + "\n";
   return safe;
 }
 

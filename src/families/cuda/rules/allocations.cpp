@@ -1,12 +1,10 @@
 // Sizes that cannot be meant, and frees that match no allocation.
-#include <fmt/format.h>
 
 #include "families/cuda/evidence.h"
 
 namespace gputrace::cuda {
 namespace {
 
-using model::grouped;
 using model::Object;
 using Effect = model::Effect;
 
@@ -38,15 +36,12 @@ Verdict negative_size(const Case& c) {
     const uint64_t magnitude = is_32_bit ? (uint64_t{1} << 32U) - value : -value;
     // Further from zero, it is more likely garbage; or with 32 bits, a size that was meant.
     if (value == 0 || magnitude > uint64_t{1} << (is_32_bit ? 28U : 40U)) continue;
-    return Reason{
-        .why = fmt::format("its {} is {}, which is -{} as a signed number: it was negative, or it "
-                           "overflowed an int, before it became a size_t",
-                           parameter, grouped(value), grouped(magnitude)),
-        .help =
-            "compute the size in size_t from its first factor on, as in (size_t)rows * columns "
-            "* sizeof(float), and check that no factor is negative",
-        .marked = parameter,
-        .label = "-" + grouped(magnitude)};
+    return wrong(parameter, "-" + grouped(magnitude),
+                 fmt::format("its {} is {}, which is -{} as a signed number: it was negative, or "
+                             "it overflowed an int, before it became a size_t",
+                             parameter, grouped(value), grouped(magnitude)),
+                 "compute the size in size_t from its first factor on, as in (size_t)rows * "
+                 "columns * sizeof(float), and check that no factor is negative");
   }
   return std::nullopt;
 }
@@ -56,17 +51,13 @@ Verdict implausible_size(const Case& c) {
   for (const auto& [parameter, value] : refused_sizes(c)) {
     if (value < kBeyondAnyMachine) continue;
     const uint64_t total = devices_of(c.model).device_of(c.call).memory_bytes;
-    return Reason{.confidence = Confidence::kLikely,
-                  .why = fmt::format(
-                      "its {} is {}, far more than any GPU has{}: it overflowed, was never "
-                      "set, or is an address ({:#x})",
-                      parameter, model::exact_bytes(value),
-                      total == 0 ? "" : " (this one has " + model::exact_bytes(total) + ")", value),
-                  .help =
-                      "print the factors that this size is computed from, and check the order of "
-                      "the arguments",
-                  .marked = parameter,
-                  .label = model::rounded_bytes(value)};
+    return likely(wrong(
+        parameter, rounded_bytes(value),
+        fmt::format("its {} is {}, far more than any GPU has{}: it overflowed, was never set, or "
+                    "is an address ({:#x})",
+                    parameter, exact_bytes(value),
+                    total == 0 ? "" : " (this one has " + exact_bytes(total) + ")", value),
+        "print the factors that this size is computed from, and check the order of the arguments"));
   }
   return std::nullopt;
 }
@@ -78,12 +69,10 @@ Verdict zero_size(const Case& c) {
     return std::nullopt;
   const std::string& parameter =
       signature.declaration.parameters[static_cast<size_t>(signature.size_parameter)].name;
-  return Reason{.why = fmt::format("its {} is 0, and it must allocate at least 1 byte", parameter),
-                .help =
-                    "skip the allocation for empty input; if the input is not empty, the size "
-                    "may have wrapped around at 32 bits",
-                .marked = parameter,
-                .label = "must be at least 1"};
+  return wrong(parameter, "must be at least 1",
+               fmt::format("its {} is 0, and it must allocate at least 1 byte", parameter),
+               "skip the allocation for empty input; if the input is not empty, the size may have "
+               "wrapped around at 32 bits");
 }
 
 struct Free {
@@ -122,14 +111,14 @@ Verdict interior_free(const Case& c) {
   const std::optional<Free> free = refused_free(c);
   if (!free || free->allocation == nullptr || free->allocation->handle == free->address)
     return std::nullopt;
-  return Reason{.why = fmt::format(
-                    "{:#x} is {} into {}, and only the start of an allocation can be freed",
-                    free->address, model::counted(free->address - free->allocation->handle, "byte"),
-                    describe_allocation(c, *free->allocation)),
-                .help = "keep the pointer that the allocation returned, and advance a copy of it",
-                .marked = free->parameter,
-                .label = "not the start",
-                .is_always_a_fault = true};
+  return Reason{
+      .why = fmt::format("{:#x} is {} into {}, and only the start of an allocation can be freed",
+                         free->address, counted(free->address - free->allocation->handle, "byte"),
+                         describe_allocation(c, *free->allocation)),
+      .help = "keep the pointer that the allocation returned, and advance a copy of it",
+      .marked = free->parameter,
+      .label = "not the start",
+      .is_always_a_fault = true};
 }
 
 Verdict mismatched_free(const Case& c) {
@@ -153,17 +142,17 @@ Verdict foreign_free(const Case& c) {
   const std::optional<Free> free = refused_free(c);
   if (!free || free->allocation != nullptr || free->address == 0) return std::nullopt;
   const bool is_proved = c.model.saw_everything() && !c.process().fact("process")["forked_from"];
-  return Reason{.confidence = confirmed_if(is_proved),
-                .why = fmt::format(
-                    "{:#x} is in no allocation that this process was seen to get from CUDA: it "
-                    "is ordinary host memory, or the pointer was never set",
-                    free->address),
-                .help =
-                    "release memory from malloc or new with free or delete, and start device "
-                    "pointers at null",
-                .marked = free->parameter,
-                .label = "not from CUDA",
-                .is_always_a_fault = is_proved};
+  return Reason{
+      .confidence = confirmed_if(is_proved),
+      .why = fmt::format("{:#x} is in no allocation that this process was seen to get from CUDA: "
+                         "it is ordinary host memory, or the pointer was never set",
+                         free->address),
+      .help =
+          "release memory from malloc or new with free or delete, and start device pointers at "
+          "null",
+      .marked = free->parameter,
+      .label = "not from CUDA",
+      .is_always_a_fault = is_proved};
 }
 
 // Before the rules for copies and for running out of memory, which would take the size as meant.
@@ -171,10 +160,9 @@ const RuleSet kRules(
     kCuda, Priority::kHandles,
     {
         {.id = "cuda-size-negative",
-         .explanation =
-             "A size_t just below its largest value began as a negative number. Usually "
-             "a product of ints passed 2,147,483,647 before it was widened. CUDA reports "
-             "this as out of memory or as an invalid value.",
+         .explanation = "A size_t just below its largest value began as a negative number. Usually "
+                        "a product of ints passed 2,147,483,647 before it was widened. CUDA "
+                        "reports this as out of memory or as an invalid value.",
          .failed = negative_size,
          .never_returned = negative_size},
         {.id = "cuda-size-implausible",

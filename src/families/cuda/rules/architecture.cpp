@@ -1,6 +1,4 @@
 // Programs and libraries that hold no code which this GPU and its driver can use.
-#include <fmt/format.h>
-
 
 #include "families/cuda/setup.h"
 #include "format/gpu_libraries.h"
@@ -34,7 +32,7 @@ std::optional<EmbeddedCode> callers_code(const Case& c) {
   return std::nullopt;
 }
 
-bool ptx_was_refused(const Case& c) { return (c.failure_with({"cudaErrorInvalidPtx"}) != nullptr); }
+bool ptx_was_refused(const Case& c) { return c.failure_with({"cudaErrorInvalidPtx"}) != nullptr; }
 
 // The release that wrote the caller's PTX; or else that of the runtime.
 std::optional<int> level_of_callers_ptx(const Case& c) {
@@ -47,7 +45,7 @@ std::optional<int> level_of_callers_ptx(const Case& c) {
 }
 
 Verdict ptx_too_new(const Case& c) {
-  const bool says_so = (c.failure_with({"cudaErrorUnsupportedPtxVersion"}) != nullptr);
+  const bool says_so = c.failure_with({"cudaErrorUnsupportedPtxVersion"}) != nullptr;
   // Drivers before 11.1 have only the one status for any PTX that they cannot compile.
   if (!says_so && !ptx_was_refused(c)) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
@@ -71,7 +69,7 @@ Verdict ptx_too_new(const Case& c) {
 }
 
 Verdict jit_missing(const Case& c) {
-  if (!(c.failure_with({"cudaErrorJitCompilerNotFound"}) != nullptr)) return std::nullopt;
+  if (c.failure_with({"cudaErrorJitCompilerNotFound"}) == nullptr) return std::nullopt;
   return Reason{
       .why =
           "the driver had to compile PTX, but its compiler, libnvidia-ptxjitcompiler.so.1, could "
@@ -80,7 +78,7 @@ Verdict jit_missing(const Case& c) {
 }
 
 Verdict jit_disabled(const Case& c) {
-  if (!(c.failure_with({"cudaErrorJitCompilationDisabled"}) != nullptr)) return std::nullopt;
+  if (c.failure_with({"cudaErrorJitCompilationDisabled"}) == nullptr) return std::nullopt;
   const std::optional<Gpu> gpu = gpu_of(c.model, &c.call);
   return Reason{
       .why = "there is only PTX for this GPU, and the driver was told not to compile any" +
@@ -121,7 +119,7 @@ Verdict no_code_for_gpu(const Case& c) {
 }
 
 bool may_lack_code(const Case& c) {
-  return (failed_within_library(c) || c.status_is({"cudaErrorInvalidDeviceFunction"}));
+  return failed_within_library(c) || c.status_is({"cudaErrorInvalidDeviceFunction"});
 }
 
 // The library that was called, and the runtime, as far as they miss the GPU in this way.
@@ -141,7 +139,7 @@ std::string described(const std::vector<Component>& components) {
   std::vector<std::string> texts;
   texts.reserve(components.size());
   for (const Component& each : components) texts.push_back(each.copy.describe());
-  return model::listed(texts);
+  return listed(texts);
 }
 
 Verdict cudnn_dropped_gpu(const Case& c) {
@@ -189,14 +187,13 @@ std::string copies_not_loaded(const Case& c, const Component& loaded) {
   }
   if (others.empty()) return {};
   return fmt::format(". What is installed elsewhere on the system is not the one loaded: {}",
-                     model::listed(others, 3));
+                     listed(others, 3));
 }
 
 bool is_bundled(const read::Process& process, const Component& component) {
   const read::Module* program =
       process.modules().empty() ? nullptr : &process.modules().begin()->second;
-  std::string_view home =
-      program == nullptr ? "" : program->path.substr(0, program->path.rfind('/'));
+  std::string_view home = program == nullptr ? "" : folder_of(program->path);
   if (home.ends_with("/bin")) home.remove_suffix(4);
   return home.size() > 1 && home != "/usr" && home != "/usr/local" &&
          component.copy.path.starts_with(std::string(home) + "/");

@@ -1,5 +1,4 @@
 // Calls that are not allowed while a stream is being captured into a graph.
-#include <fmt/format.h>
 
 #include "families/cuda/evidence.h"
 
@@ -42,11 +41,10 @@ Verdict default_stream(const Case& c) {
     return Reason{.why = "the legacy default stream cannot be captured",
                   .help = "capture a stream from cudaStreamCreate, or cudaStreamPerThread"};
   }
-  return violation(
-      c, {"cudaErrorStreamCaptureImplicit"},
-      "it uses the legacy default stream, which would have to wait for {}",
-      "give the call the capturing stream, using its Async form, or create that stream "
-      "with cudaStreamNonBlocking");
+  return violation(c, {"cudaErrorStreamCaptureImplicit"},
+                   "it uses the legacy default stream, which would have to wait for {}",
+                   "give the call the capturing stream, using its Async form, or create that "
+                   "stream with cudaStreamNonBlocking");
 }
 
 Verdict waits(const Case& c) {
@@ -58,10 +56,10 @@ Verdict waits(const Case& c) {
 }
 
 Verdict unsafe_call(const Case& c) {
-  return violation(c, {"cudaErrorStreamCaptureUnsupported"}, "this call is not allowed during {}",
-                   "do it before the capture begins, running the work once first so that libraries "
-                   "allocate; if it is another thread's unrelated work, capture with "
-                   "cudaStreamCaptureModeThreadLocal");
+  return violation(
+      c, {"cudaErrorStreamCaptureUnsupported"}, "this call is not allowed during {}",
+      "do it before the capture begins, running the work once first so that libraries allocate; if "
+      "it is another thread's unrelated work, capture with cudaStreamCaptureModeThreadLocal");
 }
 
 Verdict wrong_thread(const Case& c) {
@@ -91,8 +89,8 @@ Verdict invalidated(const Case& c) {
   Verdict reason =
       violation(c, {"cudaErrorStreamCaptureInvalidated"},
                 "an earlier call, which the trace does not show failing, had spoilt {}",
-                "look between the start of the capture and here for a call that "
-                "allocates, synchronises or uses the default stream");
+                "look between the start of the capture and here for a call that allocates, "
+                "synchronises or uses the default stream");
   if (reason) reason->confidence = Confidence::kLikely;
   return reason;
 }
@@ -107,13 +105,12 @@ const RuleSet kRules(
          .failed = default_stream},
         {.id = "cuda-capture-synchronised",
          .explanation =
-             "Captured work does not run until its graph is launched. Waiting for its "
-             "stream, its events or the whole device is an error, and spoils the capture.",
+             "Captured work does not run until its graph is launched. Waiting for its stream, its "
+             "events or the whole device is an error, and spoils the capture.",
          .failed = waits},
         {.id = "cuda-capture-unsafe-call",
-         .explanation =
-             "Calls such as cudaMalloc and cudaFree cannot go into a graph. In the default "
-             "mode, one thread's capture forbids them on every thread.",
+         .explanation = "Calls such as cudaMalloc and cudaFree cannot go into a graph. In the "
+                        "default mode, one thread's capture forbids them on every thread.",
          .failed = unsafe_call},
         {.id = "cuda-capture-wrong-thread",
          .explanation =

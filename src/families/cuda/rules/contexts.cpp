@@ -1,5 +1,4 @@
 // Work in a context that is gone, in the wrong one or in none, and errors left from earlier.
-#include <fmt/format.h>
 
 #include "families/cuda/evidence.h"
 
@@ -154,8 +153,8 @@ Verdict wrong_context(const Case& c) {
                            origin_of(c, *object), describe_context(c, object->owner.context),
                            describe_context(c, current)),
         .help =
-            "switch back to its context or device before using it, or share one context, "
-            "such as the device's primary one",
+            "switch back to its context or device before using it, or share one context, such as "
+            "the device's primary one",
         .marked = parameter,
         .label = "from another context"};
   }
@@ -190,11 +189,10 @@ Verdict stale_last_error(const Case& c) {
   const bool is_launch = last->later_work->signature->kernel_parameter >= 0;
   return Reason{
       .confidence = c.if_nothing_was_missed(),
-      .why = fmt::format(
-          "the program went on from this failure but never cleared it, so {} later returned "
-          "it as a stale last error, although {}{} had succeeded",
-          c.describe(c.call), c.describe(*last->later_work),
-          is_launch ? ", of " + kernel + "," : ""),
+      .why = fmt::format("the program went on from this failure but never cleared it, so {} later "
+                         "returned it as a stale last error, although {}{} had succeeded",
+                         c.describe(c.call), c.describe(*last->later_work),
+                         is_launch ? ", of " + kernel + "," : ""),
       .help = fmt::format("call cudaGetLastError() where the failure of {} is handled, to clear it",
                           last->source.name()),
       .blames = last->source};
@@ -206,14 +204,13 @@ const RuleSet kRules(
     {
         {.id = "cuda-context-destroyed",
          .explanation =
-             "The thread's context had been destroyed or reset, perhaps by another thread "
-             "or by a library's clean-up. The finding names the call that did it.",
+             "The thread's context had been destroyed or reset, perhaps by another thread or by a "
+             "library's clean-up. The finding names the call that did it.",
          .failed = context_destroyed},
         {.id = "cuda-object-outlived-context",
-         .explanation =
-             "cudaDeviceReset and cuCtxDestroy take every allocation, stream, event, module "
-             "and library handle of the context with them. The runtime then starts a new "
-             "context, in which the old ones mean nothing.",
+         .explanation = "cudaDeviceReset and cuCtxDestroy take every allocation, stream, event, "
+                        "module and library handle of the context with them. The runtime then "
+                        "starts a new context, in which the old ones mean nothing.",
          .failed = outlived_context,
          .never_returned = outlived_context},
         {.id = "cuda-module-unloaded",
@@ -221,15 +218,13 @@ const RuleSet kRules(
          .failed = module_unloaded,
          .never_returned = module_unloaded},
         {.id = "cuda-no-current-context",
-         .explanation =
-             "The driver API works in the calling thread's current context. A new thread "
-             "has none, and neither has one that popped its last.",
+         .explanation = "The driver API works in the calling thread's current context. A new "
+                        "thread has none, and neither has one that popped its last.",
          .failed = no_context},
         {.id = "cuda-stale-last-error",
-         .explanation =
-             "The runtime keeps a thread's last error until cudaGetLastError reads it, and "
-             "later successes do not clear it. A check after a good launch then reports "
-             "a failure that was handled long before.",
+         .explanation = "The runtime keeps a thread's last error until cudaGetLastError reads it, "
+                        "and later successes do not clear it. A check after a good launch then "
+                        "reports a failure that was handled long before.",
          .failed = stale_last_error},
     });
 
@@ -242,10 +237,9 @@ const RuleSet kLateRules(
                         "neither was created with timing disabled.",
          .failed = event_has_no_time},
         {.id = "cuda-wrong-context",
-         .explanation =
-             "Streams, events, kernels and library handles belong to the context, and so "
-             "to the device, that was current when they were made. The call was made "
-             "with another one current.",
+         .explanation = "Streams, events, kernels and library handles belong to the context, and "
+                        "so to the device, that was current when they were made. The call was made "
+                        "with another one current.",
          .failed = wrong_context},
     });
 

@@ -1,12 +1,10 @@
 // The pointers and sizes given to copies and fills.
-#include <fmt/format.h>
 
 #include "families/cuda/evidence.h"
 
 namespace gputrace::cuda {
 namespace {
 
-using model::exact_bytes;
 using model::Object;
 using Side = Operand::Side;
 
@@ -55,15 +53,12 @@ Verdict pitch_too_small(const Case& c) {
     if (!has_rows || operand.pitch_bytes >= operand.width_bytes ||
         c.call.signature->api == "cublas")
       continue;
-    return Reason{
-        .why = fmt::format("each row is {} wide, but the pitch of {} is only {}",
-                           exact_bytes(operand.width_bytes), operand.name,
-                           exact_bytes(operand.pitch_bytes)),
-        .help =
-            "give both in bytes: the pitch is the one that cudaMallocPitch returned, or for "
-            "packed memory the width of a row",
-        .marked = operand.size_parameter,
-        .label = "wider than the pitch"};
+    return wrong(operand.size_parameter, "wider than the pitch",
+                 fmt::format("each row is {} wide, but the pitch of {} is only {}",
+                             exact_bytes(operand.width_bytes), operand.name,
+                             exact_bytes(operand.pitch_bytes)),
+                 "give both in bytes: the pitch is the one that cudaMallocPitch returned, or for "
+                 "packed memory the width of a row");
   }
   return std::nullopt;
 }
@@ -76,8 +71,8 @@ std::string help_with_overrun(const Operand& operand, uint64_t offset, uint64_t 
   for (const uint64_t factor : {2U, 4U, 8U, 16U}) {
     if (offset == 0 && reach == size_bytes * factor)
       return fmt::format(
-          "this is exactly {} times the allocation: look for a sizeof that is missing "
-          "there, or applied twice here",
+          "this is exactly {} times the allocation: look for a sizeof that is missing there, or "
+          "applied twice here",
           factor);
   }
   if (operand.rows > 1) return "check the pitch and the height, and that the width is in bytes";
@@ -93,19 +88,17 @@ Reason overrun(const Case& c, const Operand& operand, const Object& allocation) 
   const uint64_t excess = std::min(reach, UINT64_MAX - offset) + offset - allocation.size_bytes;
   const std::string rows =
       operand.rows > 1
-          ? fmt::format(" ({} of {}, at a pitch of {})", model::counted(operand.rows, "row"),
-                        model::counted(operand.width_bytes, "byte"),
-                        model::grouped(operand.pitch_bytes))
+          ? fmt::format(" ({} of {}, at a pitch of {})", counted(operand.rows, "row"),
+                        counted(operand.width_bytes, "byte"), grouped(operand.pitch_bytes))
           : "";
   return {.confidence = confirmed_if(offset <= allocation.size_bytes),
-          .why = fmt::format(
-              "it covers {}{} from {}, which is {} {}: that is {} past the end", exact_bytes(reach),
-              rows, operand.name,
-              offset == 0 ? "the start of" : "at offset " + model::grouped(offset) + " in",
-              describe_allocation(c, allocation), exact_bytes(excess)),
+          .why = fmt::format("it covers {}{} from {}, which is {} {}: that is {} past the end",
+                             exact_bytes(reach), rows, operand.name,
+                             offset == 0 ? "the start of" : "at offset " + grouped(offset) + " in",
+                             describe_allocation(c, allocation), exact_bytes(excess)),
           .help = help_with_overrun(operand, offset, allocation.size_bytes),
           .marked = operand.size_parameter,
-          .label = model::counted(excess, "byte") + " too many"};
+          .label = counted(excess, "byte") + " too many"};
 }
 
 Verdict out_of_bounds(const Case& c) {
@@ -148,8 +141,8 @@ Verdict wrong_direction(const Case& c) {
         return is_only_on_device(allocation_of(c, end)) ? "Device" : "Host";
       };
       reason.help = fmt::format(
-          "the destination comes first; if the pointers are in the right "
-          "order, the direction is cudaMemcpy{}To{}",
+          "the destination comes first; if the pointers are in the right order, the direction is "
+          "cudaMemcpy{}To{}",
           side(ends[1]), side(ends[0]));
     }
     return reason;
@@ -160,13 +153,11 @@ Verdict wrong_direction(const Case& c) {
 Verdict null_pointer(const Case& c) {
   for (const Operand& operand : suspect_operands(c)) {
     if (operand.base != 0 || operand.reach_bytes() == 0) continue;
-    return Reason{.why = fmt::format("its {} is null, where {} are needed", operand.name,
-                                     exact_bytes(operand.reach_bytes())),
-                  .help =
-                      "allocate it first; a function that allocates for its caller needs the "
-                      "pointer's address, not a copy of it",
-                  .marked = operand.parameter,
-                  .label = "null"};
+    return wrong(operand.parameter, "null",
+                 fmt::format("its {} is null, where {} are needed", operand.name,
+                             exact_bytes(operand.reach_bytes())),
+                 "allocate it first; a function that allocates for its caller needs the pointer's "
+                 "address, not a copy of it");
   }
   return std::nullopt;
 }
@@ -209,8 +200,8 @@ Verdict not_device_memory(const Case& c) {
             allocation != nullptr ? "on the host, in " + describe_allocation(c, *allocation)
                                   : "in no device allocation that this process was seen to make"),
         .help =
-            "pass the pointer that the allocation returned: not a host buffer, the pointer's "
-            "own address, a __device__ variable, or a pointer from another process",
+            "pass the pointer that the allocation returned: not a host buffer, the pointer's own "
+            "address, a __device__ variable, or a pointer from another process",
         .marked = operand.parameter,
         .label = "not device memory"};
   }
@@ -239,16 +230,12 @@ Verdict invalid_symbol(const Case& c) {
 Verdict exceeds_symbol(const Case& c) {
   if (!c["symbol"] || !c["count"].is_integer() || !c.call.status_has({Word::kBadValue}))
     return std::nullopt;
-  return Reason{
-      .confidence = Confidence::kLikely,
-      .why = fmt::format("it covers {} from offset {} of the symbol, which must be "
-                         "smaller than that; its size was not recorded",
-                         exact_bytes(c["count"].number()), model::grouped(c["offset"].number())),
-      .help =
-          "compare with sizeof the variable; if that is a pointer, the symbol is the "
-          "pointer itself and not the memory behind it",
-      .marked = "count",
-      .label = "more than the symbol"};
+  return likely(wrong("count", "more than the symbol",
+                      fmt::format("it covers {} from offset {} of the symbol, which must be "
+                                  "smaller than that; its size was not recorded",
+                                  exact_bytes(c["count"].number()), grouped(c["offset"].number())),
+                      "compare with sizeof the variable; if that is a pointer, the symbol is the "
+                      "pointer itself and not the memory behind it"));
 }
 
 const RuleSet kRules(
@@ -262,9 +249,8 @@ const RuleSet kRules(
          .never_returned = use_after_free},
         {.id = "cuda-pitch-too-small",
          .explanation =
-             "In a 2D or 3D copy, the pitch is the distance in bytes from one row to the "
-             "next, so it cannot be less than the width. One of them was probably given "
-             "in elements.",
+             "In a 2D or 3D copy, the pitch is the distance in bytes from one row to the next, so "
+             "it cannot be less than the width. One of them was probably given in elements.",
          .failed = pitch_too_small},
         {.id = "cuda-copy-out-of-bounds",
          .explanation = "A copy or a fill must lie within one allocation. The finding gives the "
@@ -279,22 +265,19 @@ const RuleSet kRules(
          .never_returned = wrong_direction},
         {.id = "cuda-pointer-null",
          .explanation =
-             "A copy or a fill was given a null pointer, and no recorded failure left it "
-             "so. The memory was never allocated, or was allocated into a copy of the "
-             "pointer.",
+             "A copy or a fill was given a null pointer, and no recorded failure left it so. The "
+             "memory was never allocated, or was allocated into a copy of the pointer.",
          .failed = null_pointer,
          .never_returned = null_pointer},
         {.id = "cuda-pointer-not-on-device",
          .explanation =
-             "The call needs device memory, and the pointer lies in no device allocation "
-             "of this process. It is a host pointer, an uninitialised one, or another "
-             "process's.",
+             "The call needs device memory, and the pointer lies in no device allocation of this "
+             "process. It is a host pointer, an uninitialised one, or another process's.",
          .failed = not_device_memory,
          .never_returned = not_device_memory},
         {.id = "cuda-symbol-invalid",
-         .explanation =
-             "cudaMemcpyToSymbol and its like take a __device__ or __constant__ variable "
-             "itself. Its name as a string has not worked since CUDA 5.",
+         .explanation = "cudaMemcpyToSymbol and its like take a __device__ or __constant__ "
+                        "variable itself. Its name as a string has not worked since CUDA 5.",
          .failed = invalid_symbol},
         {.id = "cuda-copy-exceeds-symbol",
          .explanation = "A copy to or from a __device__ or __constant__ variable must lie within "

@@ -1,7 +1,4 @@
 // The sizes, leading dimensions and types given to cuBLAS and cuBLASLt.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "families/cuda/evidence.h"
 
@@ -79,12 +76,10 @@ Verdict negative_dimension(const Case& c) {
   for (const Key parameter :
        Keys{"m", "n", "k", "kl", "ku", "rows", "cols", "nrhs", "batchCount", "batchSize"}) {
     if (c[parameter].signed_number() >= 0) continue;
-    return Reason{
-        .why = fmt::format("its {} is {}, and must be at least 0", parameter,
-                           c[parameter].signed_number()),
-        .help = "find where it is computed; past 2,147,483,647, use the function's _64 form",
-        .marked = parameter,
-        .label = "negative"};
+    return wrong(parameter, "negative",
+                 fmt::format("its {} is {}, and must be at least 0", parameter,
+                             c[parameter].signed_number()),
+                 "find where it is computed; past 2,147,483,647, use the function's _64 form");
   }
   return std::nullopt;
 }
@@ -94,19 +89,17 @@ Verdict leading_dimension(const Case& c) {
     const int64_t least = std::max<int64_t>(matrix.rows.value, 1);
     const int64_t given = c[matrix.leading].signed_number();
     if (!c[matrix.leading].is_integer() || given >= least) continue;
-    return Reason{
-        .why = fmt::format("its {} is {}, but {}that matrix is stored with {} = {} rows, so {} "
-                           "must be at least {}",
-                           matrix.leading, given, matrix.because, matrix.rows.name,
-                           matrix.rows.value, matrix.leading, least),
-        .help = given == matrix.columns.value && given > 0
-                    ? "it equals the number of columns, as for a row-major matrix, but cuBLAS is "
-                      "column-major: treat each matrix as its transpose, so that C = AB is "
-                      "computed as B times A"
-                    : "pass the distance in elements from one column to the next, and at least 1 "
-                      "even for an empty matrix",
-        .marked = matrix.leading,
-        .label = fmt::format("must be at least {}", least)};
+    return wrong(matrix.leading, fmt::format("must be at least {}", least),
+                 fmt::format("its {} is {}, but {}that matrix is stored with {} = {} rows, so {} "
+                             "must be at least {}",
+                             matrix.leading, given, matrix.because, matrix.rows.name,
+                             matrix.rows.value, matrix.leading, least),
+                 given == matrix.columns.value && given > 0
+                     ? "it equals the number of columns, as for a row-major matrix, but cuBLAS is "
+                       "column-major: treat each matrix as its transpose, so that C = AB is "
+                       "computed as B times A"
+                     : "pass the distance in elements from one column to the next, and at least 1 "
+                       "even for an empty matrix");
   }
   return std::nullopt;
 }
@@ -117,12 +110,11 @@ Verdict invalid_step(const Case& c) {
   for (const Key parameter : Keys{"incx", "incy", "elemSize"}) {
     const int64_t step = c[parameter].signed_number();
     if (!c[parameter].is_integer() || step > 0 || (step < 0 && !is_copy)) continue;
-    return Reason{.why = fmt::format("its {} is {}, and must {}", parameter, step,
-                                     is_copy ? "be at least 1" : "not be 0"),
-                  .help = parameter == "elemSize" ? "pass the size of one element in bytes"
-                                                  : "pass 1 for a contiguous vector",
-                  .marked = parameter,
-                  .label = "invalid"};
+    return wrong(parameter, "invalid",
+                 fmt::format("its {} is {}, and must {}", parameter, step,
+                             is_copy ? "be at least 1" : "not be 0"),
+                 parameter == "elemSize" ? "pass the size of one element in bytes"
+                                         : "pass 1 for a contiguous vector");
   }
   return std::nullopt;
 }
@@ -150,14 +142,12 @@ Verdict type_mismatch(const Case& c) {
       c["computeType"] ? model::name_in(c.call, "computeType") : "CUDA_R_32F";
   if (a == b && is_supported(precision_of(a), precision_of(result), precision_of(compute)))
     return std::nullopt;
-  return Reason{.why = fmt::format(
-                    "A is {}, B is {}, C is {} and the arithmetic is {}: {}", a, b, result, compute,
-                    a == b ? "cuBLAS has no such combination" : "A and B must be of one type"),
-                .help =
-                    "give A and B one type, and C that type or the arithmetic's: 16F or 16BF with "
-                    "32F, 8I with 32I, or the same throughout",
-                .marked = a == b ? Key("Ctype") : Key("Btype"),
-                .label = "does not go with " + a};
+  return wrong(
+      a == b ? Key("Ctype") : Key("Btype"), "does not go with " + a,
+      fmt::format("A is {}, B is {}, C is {} and the arithmetic is {}: {}", a, b, result, compute,
+                  a == b ? "cuBLAS has no such combination" : "A and B must be of one type"),
+      "give A and B one type, and C that type or the arithmetic's: 16F or 16BF with 32F, 8I with "
+      "32I, or the same throughout");
 }
 
 // One of cuBLASLt's matrix layouts, with any later changes to it.
@@ -226,8 +216,7 @@ Verdict layouts_mismatch(const Case& c) {
   if (a->columns == b->rows && a->rows == d->rows && b->columns == d->columns) return std::nullopt;
   return Reason{.confidence = c.if_nothing_was_missed(),
                 .why = fmt::format("after any transposition A is {} by {} and B is {} by {}, and D "
-                                   "is {} by {}; they must be "
-                                   "m by k, k by n and m by n",
+                                   "is {} by {}; they must be m by k, k by n and m by n",
                                    a->rows, a->columns, b->rows, b->columns, d->rows, d->columns),
                 .help = "a layout describes the matrix as it is stored, before it is transposed",
                 .marked = a->columns == b->rows ? Key("Ddesc") : Key("Bdesc"),
@@ -242,10 +231,9 @@ const RuleSet kRules(
                         "cut to an int.",
          .failed = negative_dimension},
         {.id = "cublas-leading-dimension-too-small",
-         .explanation =
-             "cuBLAS stores matrices by columns, so a leading dimension is at least the "
-             "number of rows as stored, before any transposition. C's row-major arrays are "
-             "the usual cause of a smaller one.",
+         .explanation = "cuBLAS stores matrices by columns, so a leading dimension is at least the "
+                        "number of rows as stored, before any transposition. C's row-major arrays "
+                        "are the usual cause of a smaller one.",
          .failed = any_leading_dimension},
         {.id = "cublas-step-invalid",
          .explanation = "A vector's increment cannot be zero. In a copy to or from the device, the "

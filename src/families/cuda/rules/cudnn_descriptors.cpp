@@ -1,9 +1,5 @@
 #include "families/cuda/rules/cudnn_descriptors.h"
 
-#include <fmt/format.h>
-
-#include "families/cuda/evidence.h"
-
 namespace gputrace::cuda {
 namespace {
 

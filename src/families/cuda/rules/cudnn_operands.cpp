@@ -1,15 +1,10 @@
 // Descriptors that are each valid, but do not fit one another or the workspace.
-#include <fmt/format.h>
 
-#include <algorithm>
-
-#include "families/cuda/evidence.h"
 #include "families/cuda/rules/cudnn_descriptors.h"
 
 namespace gputrace::cuda {
 namespace {
 
-using model::exact_bytes;
 using read::Call;
 using Shape = std::vector<int64_t>;
 
@@ -120,10 +115,10 @@ Verdict rank_mismatch(const Case& c) {
   return misfit(
       c,
       fmt::format("the numbers of dimensions must agree, but {}; the {} is for tensors of {}",
-                  model::listed(ranks), layer->filter ? "convolution" : "pooling",
+                  listed(ranks), layer->filter ? "convolution" : "pooling",
                   layer->padding.size() + 2),
       "give every descriptor the same spatial dimensions, padding with ones if need be",
-      layer->input.parameter, model::counted(layer->input.shape.size(), "dimension"));
+      layer->input.parameter, counted(layer->input.shape.size(), "dimension"));
 }
 
 Verdict channel_mismatch(const Case& c) {
@@ -247,7 +242,7 @@ Verdict type_mismatch(const Case& c) {
     return std::nullopt;
   const auto first = Tensor::of(c, {"xDesc", "dxDesc", "aDesc"});
   // Integer input may well give floating-point output.
-  if (!first || first->type.find("INT") != std::string::npos) return std::nullopt;
+  if (!first || contains(first->type, "INT")) return std::nullopt;
   for (const Key parameter : Keys{"wDesc", "dwDesc", "gradDesc", "yDesc", "dyDesc", "cDesc"}) {
     const auto other = Tensor::of(c, {parameter});
     if (!other || other->type == first->type) continue;
@@ -315,40 +310,35 @@ const RuleSet kRules(
              "Creating a descriptor leaves it empty. This one was used before any call had set it.",
          .failed = descriptor_not_set},
         {.id = "cudnn-rank-mismatch",
-         .explanation =
-             "A layer's input, filter and output have the same number of dimensions: two "
-             "more than its convolution or pooling descriptor.",
+         .explanation = "A layer's input, filter and output have the same number of dimensions: "
+                        "two more than its convolution or pooling descriptor.",
          .failed = rank_mismatch},
         {.id = "cudnn-channel-mismatch",
          .explanation =
-             "The input's channels must equal the filter's second dimension times the group "
-             "count. Descriptors list their dimensions as N, C, H, W whatever the layout in "
-             "memory.",
+             "The input's channels must equal the filter's second dimension times the group count. "
+             "Descriptors list their dimensions as N, C, H, W whatever the layout in memory.",
          .failed = channel_mismatch},
         {.id = "cudnn-group-mismatch",
          .explanation =
              "In a grouped convolution, each group gets an equal share of the output channels.",
          .failed = group_mismatch},
         {.id = "cudnn-window-exceeds-input",
-         .explanation =
-             "The filter or pooling window, with its dilation, is larger than the padded "
-             "input. The image is too small for the depth of the network.",
+         .explanation = "The filter or pooling window, with its dilation, is larger than the "
+                        "padded input. The image is too small for the depth of the network.",
          .failed = window_exceeds_input},
         {.id = "cudnn-output-shape-mismatch",
-         .explanation =
-             "A convolution's output has the input's batch, the filter's output channels, "
-             "and in each other dimension 1 + (input + 2 * padding - dilated filter) / "
-             "stride. Pooling keeps the batch and the channels.",
+         .explanation = "A convolution's output has the input's batch, the filter's output "
+                        "channels, and in each other dimension 1 + (input + 2 * padding - dilated "
+                        "filter) / stride. Pooling keeps the batch and the channels.",
          .failed = output_mismatch},
         {.id = "cudnn-shape-mismatch",
-         .explanation =
-             "Functions that work element by element need tensors of one shape. A bias, or "
-             "a normalisation's scale, may have 1 in place of any dimension.",
+         .explanation = "Functions that work element by element need tensors of one shape. A bias, "
+                        "or a normalisation's scale, may have 1 in place of any dimension.",
          .failed = shape_mismatch},
         {.id = "cudnn-type-mismatch",
          .explanation =
-             "A layer's floating-point input, filter and output must have one data type. "
-             "The usual cause is half-precision input with single-precision weights.",
+             "A layer's floating-point input, filter and output must have one data type. The usual "
+             "cause is half-precision input with single-precision weights.",
          .failed = type_mismatch},
         {.id = "cudnn-workspace-too-small",
          .explanation = "The workspace that an algorithm needs depends on the shapes. The finding "

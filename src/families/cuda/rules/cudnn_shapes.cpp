@@ -1,7 +1,5 @@
 // The values given to cuDNN's descriptors.
-#include <fmt/format.h>
 
-#include "families/cuda/evidence.h"
 #include "families/cuda/rules/cudnn_descriptors.h"
 
 namespace gputrace::cuda {
@@ -17,15 +15,13 @@ Verdict dimension_not_positive(const Case& c) {
   const Numbers dimensions = refused_setter(c) ? dimensions_set_by(c.call) : Numbers();
   for (const Number& dimension : dimensions) {
     if (dimension.value > 0) continue;
-    return Reason{
-        .why = fmt::format("in the shape {}, {} is {}, and every dimension must be at least 1",
-                           shape_text(values_of(dimensions)), dimension.name, dimension.value),
-        .help = dimension.value == 0
-                    ? "skip empty input, or find the layer that shrank this dimension to nothing"
-                    : "find where this size is computed: it overflowed, or a layer shrank its "
-                      "input below zero",
-        .marked = dimension.parameter,
-        .label = "must be at least 1"};
+    return wrong(dimension.parameter, "must be at least 1",
+                 fmt::format("in the shape {}, {} is {}, and every dimension must be at least 1",
+                             shape_text(values_of(dimensions)), dimension.name, dimension.value),
+                 dimension.value == 0
+                     ? "skip empty input, or find the layer that shrank this dimension to nothing"
+                     : "find where this size is computed: it overflowed, or a layer shrank its "
+                       "input below zero");
   }
   return std::nullopt;
 }
@@ -62,15 +58,15 @@ Verdict strides_reach_too_far(const Case& c, const std::vector<int64_t>& shape) 
   for (size_t axis = 0; axis < std::min(shape.size(), steps.size()); ++axis)
     span += static_cast<uint64_t>(std::abs((shape[axis] - 1) * steps[axis]));
   if (span <= INT32_MAX || c.call.status_has({Word::kBadValue})) return std::nullopt;
-  return Reason{.why = fmt::format("with the strides {}, the shape {} spans {} elements, and this "
-                                   "descriptor allows at most {}",
-                                   shape_text(steps), shape_text(shape), model::grouped(span),
-                                   model::grouped(INT32_MAX)),
-                .help = "copy this view into a contiguous tensor first, or split it",
-                .marked = strides.front().parameter,
-                .label = model::grouped(span) + " elements",
-                .is_always_a_fault = c.call.status_has({Word::kBadValue}),
-                .is_a_mistake = true};
+  return Reason{
+      .why = fmt::format("with the strides {}, the shape {} spans {} elements, and this descriptor "
+                         "allows at most {}",
+                         shape_text(steps), shape_text(shape), grouped(span), grouped(INT32_MAX)),
+      .help = "copy this view into a contiguous tensor first, or split it",
+      .marked = strides.front().parameter,
+      .label = grouped(span) + " elements",
+      .is_always_a_fault = c.call.status_has({Word::kBadValue}),
+      .is_a_mistake = true};
 }
 
 Verdict tensor_too_large(const Case& c) {
@@ -81,10 +77,10 @@ Verdict tensor_too_large(const Case& c) {
   if (elements <= INT32_MAX) return strides_reach_too_far(c, shape);
   return Reason{
       .why = fmt::format("the shape {} has {} elements, and this descriptor allows at most {}",
-                         shape_text(shape), model::grouped(elements), model::grouped(INT32_MAX)),
+                         shape_text(shape), grouped(elements), grouped(INT32_MAX)),
       .help = "split the batch, or work on the input in tiles",
       .marked = dimensions.front().parameter,
-      .label = model::grouped(elements) + " elements",
+      .label = grouped(elements) + " elements",
       .is_always_a_fault = c.call.status_has({Word::kBadValue}),
       .is_a_mistake = true};
 }
@@ -143,30 +139,25 @@ Verdict vector_layout(const Case& c) {
   const Numbers dimensions = dimensions_set_by(c.call);
   if (dimensions.size() < 2 || (lanes != 0 && dimensions[1].value % lanes == 0))
     return std::nullopt;
-  return Reason{
-      .why = lanes == 0
-                 ? "CUDNN_TENSOR_NCHW_VECT_C needs a vector type such as CUDNN_DATA_INT8x4, not " +
-                       type
-                 : fmt::format("{} packs {} channels together, and {} is {}", type, lanes,
-                               dimensions[1].name, dimensions[1].value),
-      .help =
-          "use NCHW or NHWC, or use a vector type and pad the channels to a multiple of its length",
-      .marked = lanes == 0 ? "dataType" : dimensions[1].parameter,
-      .label = "does not fit the format"};
+  return wrong(
+      lanes == 0 ? "dataType" : dimensions[1].parameter, "does not fit the format",
+      lanes == 0
+          ? "CUDNN_TENSOR_NCHW_VECT_C needs a vector type such as CUDNN_DATA_INT8x4, not " + type
+          : fmt::format("{} packs {} channels together, and {} is {}", type, lanes,
+                        dimensions[1].name, dimensions[1].value),
+      "use NCHW or NHWC, or use a vector type and pad the channels to a multiple of its length");
 }
 
 Verdict compute_type(const Case& c) {
   if (!refused_setter(c) || !c["convDesc"] || !c["computeType"].is_integer()) return std::nullopt;
   const std::string type = model::name_in(c.call, "computeType");
-  if (type.find("INT8") == std::string::npos && !type.ends_with("BFLOAT16") &&
-      !type.ends_with("BOOLEAN"))
+  if (!contains(type, "INT8") && !type.ends_with("BFLOAT16") && !type.ends_with("BOOLEAN"))
     return std::nullopt;
-  return Reason{.why = fmt::format("its computeType is {}, which is a type for storage: a "
-                                   "convolution cannot do its arithmetic in it",
-                                   type),
-                .help = "use CUDNN_DATA_INT32 for 8-bit data, and CUDNN_DATA_FLOAT for most else",
-                .marked = "computeType",
-                .label = "not a type to compute in"};
+  return wrong("computeType", "not a type to compute in",
+               fmt::format("its computeType is {}, which is a type for storage: a convolution "
+                           "cannot do its arithmetic in it",
+                           type),
+               "use CUDNN_DATA_INT32 for 8-bit data, and CUDNN_DATA_FLOAT for most else");
 }
 
 Verdict unknown_enumerator(const Case& c) {
@@ -202,19 +193,16 @@ const RuleSet kRules(
                         "batch, or an image too small for the network's strides.",
          .failed = dimension_not_positive},
         {.id = "cudnn-rank-out-of-range",
-         .explanation =
-             "A tensor or a filter has at most eight dimensions, and most functions want "
-             "at least four.",
+         .explanation = "A tensor or a filter has at most eight dimensions, and most functions "
+                        "want at least four.",
          .failed = rank_out_of_range},
         {.id = "cudnn-tensor-too-large",
-         .explanation =
-             "Tensor descriptors count elements and strides in ints, so a tensor must have "
-             "fewer than 2,147,483,648 elements, however much memory there is.",
+         .explanation = "Tensor descriptors count elements and strides in ints, so a tensor must "
+                        "have fewer than 2,147,483,648 elements, however much memory there is.",
          .failed = tensor_too_large},
         {.id = "cudnn-stride-not-positive",
-         .explanation =
-             "The strides of a tensor, a convolution or a pooling must be at least 1. "
-             "A broadcast view with a stride of 0 has to be described by its real shape.",
+         .explanation = "The strides of a tensor, a convolution or a pooling must be at least 1. A "
+                        "broadcast view with a stride of 0 has to be described by its real shape.",
          .failed = stride_not_positive},
         {.id = "cudnn-window-invalid",
          .explanation =
@@ -224,19 +212,17 @@ const RuleSet kRules(
          .explanation = "A convolution has at least one group.",
          .failed = group_count_invalid},
         {.id = "cudnn-vector-layout-invalid",
-         .explanation =
-             "The NCHW_VECT_C format holds channels in vectors of 4 or 32 bytes. It needs "
-             "such a data type, and a whole number of vectors.",
+         .explanation = "The NCHW_VECT_C format holds channels in vectors of 4 or 32 bytes. It "
+                        "needs such a data type, and a whole number of vectors.",
          .failed = vector_layout},
         {.id = "cudnn-compute-type-invalid",
          .explanation = "A convolution descriptor's type is that of the arithmetic, not of the "
                         "tensors. Convolutions of 8-bit and bfloat16 data add up in 32 bits.",
          .failed = compute_type},
         {.id = "cuda-enum-value-invalid",
-         .explanation =
-             "An argument of a CUDA, cuDNN or cuBLAS call is none of its enum's values. It "
-             "is uninitialised or out of place, or a character such as 'N' was passed as "
-             "in the older BLAS interface.",
+         .explanation = "An argument of a CUDA, cuDNN or cuBLAS call is none of its enum's values. "
+                        "It is uninitialised or out of place, or a character such as 'N' was "
+                        "passed as in the older BLAS interface.",
          .failed = unknown_enumerator},
     });
 

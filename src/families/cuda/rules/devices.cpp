@@ -1,5 +1,4 @@
 // A driver that works, and yet will not give this process the device that it asks for.
-#include <fmt/format.h>
 
 #include "families/cuda/evidence.h"
 
@@ -56,14 +55,14 @@ Verdict invalid_ordinal(const Case& c) {
                            ? "devices are numbered from 0"
                            : "this process sees fewer than that; their number was not recorded";
     if (count)
-      have = fmt::format("this process sees {}{}", model::counted(*count, "device"),
+      have = fmt::format("this process sees {}{}", counted(*count, "device"),
                          *count == 0   ? ""
                          : *count == 1 ? ", number 0"
                                        : fmt::format(", numbered 0 to {}", *count - 1));
     return Reason{
         .confidence = confirmed_if(count || ordinal.signed_number() < 0),
         .why = fmt::format("it asks for device {}, but {}{}", ordinal.signed_number(), have,
-                           visible ? "; CUDA_VISIBLE_DEVICES is " + model::quoted(*visible) : ""),
+                           visible ? "; CUDA_VISIBLE_DEVICES is " + in_quotes(*visible) : ""),
         .help = visible ? "the devices that CUDA_VISIBLE_DEVICES lists are renumbered from 0: use "
                           "those numbers"
                         : "choose a number below cudaGetDeviceCount's answer; with several "
@@ -100,8 +99,8 @@ Verdict exclusive(const Case& c) {
       .why = fmt::format("{} is in an exclusive compute mode, and another process already has it{}",
                          device.describe(), mode ? "" : "; the mode itself was not recorded"),
       .help =
-          "run one job on each GPU (nvidia-smi shows who has this one), or have an "
-          "administrator run nvidia-smi -c DEFAULT"};
+          "run one job on each GPU (nvidia-smi shows who has this one), or have an administrator "
+          "run nvidia-smi -c DEFAULT"};
 }
 
 // In a forked child, no library's version is to blame.
@@ -109,9 +108,9 @@ const RuleSet kEarlyRules(
     kCuda, Priority::kInstallation,
     {
         {.id = "cuda-fork-after-init",
-         .explanation = "CUDA's state does not survive a fork. Once a process has initialised it, "
-                        "even by counting devices, every call in a forked child fails with an "
-                        "initialisation error.",
+         .explanation =
+             "CUDA's state does not survive a fork. Once a process has initialised it, even by "
+             "counting devices, every call in a forked child fails with an initialisation error.",
          .failed = forked_after_start},
     });
 
@@ -119,9 +118,8 @@ const RuleSet kRules(
     kCuda, Priority::kHandles,
     {
         {.id = "cuda-device-ordinal-invalid",
-         .explanation =
-             "Devices are numbered from 0 among those that the process can see, whatever "
-             "nvidia-smi calls them.",
+         .explanation = "Devices are numbered from 0 among those that the process can see, "
+                        "whatever nvidia-smi calls them.",
          .failed = invalid_ordinal},
         {.id = "cuda-init-not-called",
          .explanation =

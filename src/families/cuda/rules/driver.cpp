@@ -1,7 +1,4 @@
 // A driver that is there, but is too old, is at odds with itself, or sees no GPU.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "families/cuda/setup.h"
 #include "installation/libraries.h"
@@ -30,7 +27,7 @@ Reason too_old_for(const Driver& driver, const std::string& what, const model::T
 }
 
 Verdict parts_differ(const Case& c) {
-  if (!(c.failure_with({"cudaErrorSystemDriverMismatch"}) != nullptr)) return std::nullopt;
+  if (c.failure_with({"cudaErrorSystemDriverMismatch"}) == nullptr) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
   return Reason{
       .why = fmt::format("the driver's library{} and its kernel module{} are of different releases",
@@ -42,14 +39,14 @@ Verdict parts_differ(const Case& c) {
 }
 
 Verdict forward_compatibility(const Case& c) {
-  if (!(c.failure_with({"cudaErrorCompatNotSupportedOnDevice"}) != nullptr)) return std::nullopt;
+  if (c.failure_with({"cudaErrorCompatNotSupportedOnDevice"}) == nullptr) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
   return Reason{
       .why = fmt::format("the driver's library{} is newer than its kernel module{}. That is "
                          "forward compatibility, which this GPU does not allow",
                          driver.path.empty() ? "" : " (" + driver.path + ")",
                          driver.kernel_build.empty() ? "" : " (" + driver.kernel_build + ")"),
-      .help = driver.path.find("/compat") == std::string::npos
+      .help = !contains(driver.path, "/compat")
                   ? "reboot if the driver was just upgraded; otherwise upgrade the host's driver, "
                     "or remove the cuda-compat package"
                   : "upgrade the host's driver, or take the compat folder out of the search path "
@@ -73,14 +70,12 @@ Verdict linked_runtime_is_too_new(const model::Model& model) {
   if (!driver || !linked || !driver->is_too_old_for(*linked) ||
       std::ranges::count(process.signatures(), "cuInit", &read::Signature::name) != 0)
     return std::nullopt;
-  Reason reason = too_old_for(*driver, std::string(kLinkedRuntime), *linked);
-  reason.confidence = Confidence::kLikely;
-  return reason;
+  return likely(too_old_for(*driver, std::string(kLinkedRuntime), *linked));
 }
 
 Verdict driver_too_old(const Case& c) {
   if (c.is("cuGetExportTable")) return linked_runtime_is_too_new(c.model);
-  const bool says_so = (c.failure_with({"cudaErrorInsufficientDriver"}) != nullptr);
+  const bool says_so = c.failure_with({"cudaErrorInsufficientDriver"}) != nullptr;
   if (!says_so && !starts_library(c) && !is_runtime(*c.call.signature)) return std::nullopt;
   const std::optional<Driver> driver = driver_of(c.model);
   if (!driver) return std::nullopt;
@@ -97,9 +92,7 @@ Verdict driver_too_old(const Case& c) {
     return too_old_for(*driver, std::string(kLinkedRuntime), *linked);
   const std::string what = runtime ? runtime->copy.describe() : "the CUDA runtime";
   if (!driver->level && runtime && runtime->toolkit) {
-    Reason reason = too_old_for(*driver, what, *runtime->toolkit);
-    reason.confidence = Confidence::kLikely;
-    return reason;
+    return likely(too_old_for(*driver, what, *runtime->toolkit));
   }
   return Reason{
       .confidence = Confidence::kLikely,
@@ -155,7 +148,7 @@ Verdict library_too_new(const Case& c) {
 }
 
 Verdict call_too_new(const Case& c) {
-  if (!(c.failure_with({"cudaErrorCallRequiresNewerDriver"}) != nullptr)) return std::nullopt;
+  if (c.failure_with({"cudaErrorCallRequiresNewerDriver"}) == nullptr) return std::nullopt;
   const Driver driver = driver_of(c.model).value_or(Driver{});
   const std::optional<Component> runtime = component_of(c.model, "libcudart", &c.call);
   const bool is_exact =
@@ -183,7 +176,7 @@ Verdict devices_hidden(const Case& c) {
   const bool hides_all = value.empty() || value.starts_with('-');
   return Reason{
       .confidence = confirmed_if(hides_all),
-      .why = fmt::format("CUDA_VISIBLE_DEVICES is {}, which {}", model::quoted(value),
+      .why = fmt::format("CUDA_VISIBLE_DEVICES is {}, which {}", in_quotes(value),
                          hides_all ? "hides every GPU" : "names no GPU that the driver has"),
       .help = "unset CUDA_VISIBLE_DEVICES, or set it to a number that nvidia-smi -L shows"};
 }
@@ -197,10 +190,10 @@ std::string trouble_with_nodes(const read::Process& process) {
     if (path == "/dev/dxg" || path.starts_with("/dev/nvhost") || path == "/dev/nvgpu") return {};
     if (std::erase(absent, path) != 0 && node["usable"].number() == 0) barred.push_back(path);
   }
-  if (!barred.empty()) return fmt::format("; this user may not open {}", model::listed(barred));
+  if (!barred.empty()) return fmt::format("; this user may not open {}", listed(barred));
   return absent.empty() || !process.fact("system")
              ? ""
-             : fmt::format("; the process could not see {}", model::listed(absent));
+             : fmt::format("; the process could not see {}", listed(absent));
 }
 
 Verdict no_device(const Case& c) {

@@ -1,11 +1,6 @@
 // A kernel's fault, which is reported by whichever call comes next.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "families/cuda/evidence.h"
-#include "families/cuda/kernel_pointers.h"
-#include "symbols/names.h"
 
 namespace gputrace::cuda {
 namespace {
@@ -85,7 +80,7 @@ std::optional<Reason> freed_pointer_in(const FaultReport& report, const model::O
         .why = fmt::format(
             "argument {} of {} is {:#x}, which lies in freed memory: {} that {} allocated, and {} "
             "freed before the launch. The fault, {}, was reported by {}",
-            index, FaultReport::name_of(launch), address, model::exact_bytes(memory->size_bytes),
+            index, FaultReport::name_of(launch), address, exact_bytes(memory->size_bytes),
             describe(memory->created, report.symbols), describe(*memory->released, report.symbols),
             report.status, report.reporter),
         .help = "free the memory only after its last use, or pass the pointer that replaced it",
@@ -96,7 +91,7 @@ std::optional<Reason> freed_pointer_in(const FaultReport& report, const model::O
 
 std::string how_long(const FaultReport& report, const Call& launch, uint64_t noticed_ns) {
   if (report.fault != Fault::kTimeout || noticed_ns <= launch.end_ns) return {};
-  return fmt::format(", {} after the launch", model::duration(noticed_ns - launch.start_ns));
+  return fmt::format(", {} after the launch", duration(noticed_ns - launch.start_ns));
 }
 
 Reason blame_one(const FaultReport& report, const Wording& wording, uint64_t noticed_ns) {
@@ -108,9 +103,8 @@ Reason blame_one(const FaultReport& report, const Wording& wording, uint64_t not
           ? "gputrace waited for it, and got " + report.status
           : fmt::format("{} reported {}{}, and {} the only work not known to have finished",
                         report.reporter, report.status, how_long(report, launch, noticed_ns),
-                        count == 1
-                            ? "this launch was"
-                            : fmt::format("its {} launches from here were", model::grouped(count)));
+                        count == 1 ? "this launch was"
+                                   : fmt::format("its {} launches from here were", grouped(count)));
   return {.confidence = confirmed_if(was_awaited || report.is_complete),
           .why = fmt::format("{} {}: {}", FaultReport::name_of(launch), wording.deed, proof),
           .help = std::string(wording.help),
@@ -132,7 +126,7 @@ Reason list_several(const FaultReport& report, const Wording& wording) {
       names.empty() ? "The trace has no launch since the last clean synchronisation, so it was a "
                       "copy, or work that was not seen"
                     : fmt::format("Launches from {} call sites were not known to have finished: {}",
-                                  report.suspects.size(), model::listed(names, 12)));
+                                  report.suspects.size(), listed(names, 12)));
   reason.help =
       "rerun with `gputrace run --sync` (or GPUTRACE_SYNC=1), which waits after each launch and so "
       "names the one";

@@ -1,17 +1,11 @@
 // Launches that ask for more than the device or the kernel allows.
-#include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 
 #include "families/cuda/evidence.h"
 
 namespace gputrace::cuda {
 namespace {
-
-using model::braced;
-using model::exact_bytes;
-using model::grouped;
 
 constexpr std::string_view kAxes = "xyz";
 constexpr uint64_t kWarpThreads = 32;
@@ -73,16 +67,14 @@ Verdict empty_launch(const Case& c) {
     const model::Geometry& launch = refused->launch;
     const bool is_grid = launch.grid[axis] == 0;
     if (!is_grid && launch.group[axis] != 0) continue;
-    return Reason{
-        .why = fmt::format(
-            "{} has a {} of {}, whose {} is 0, and every dimension must be at least 1", c.kernel(),
-            is_grid ? "grid" : "block", braced(is_grid ? launch.grid : launch.group), kAxes[axis]),
-        .help = is_grid
-                    ? "round the number of blocks up, as (n + block - 1) / block, and skip "
-                      "the launch when there is no input"
-                    : "set an unused dimension to 1, and skip the launch when there is no input",
-        .marked = parameter_for(c, is_grid ? Word::kGrid : Word::kGroup, axis),
-        .label = "must be at least 1"};
+    return wrong(
+        parameter_for(c, is_grid ? Word::kGrid : Word::kGroup, axis), "must be at least 1",
+        fmt::format("{} has a {} of {}, whose {} is 0, and every dimension must be at least 1",
+                    c.kernel(), is_grid ? "grid" : "block",
+                    braced(is_grid ? launch.grid : launch.group), kAxes[axis]),
+        is_grid ? "round the number of blocks up, as (n + block - 1) / block, and skip the launch "
+                  "when there is no input"
+                : "set an unused dimension to 1, and skip the launch when there is no input");
   }
   return std::nullopt;
 }
@@ -95,16 +87,15 @@ Verdict block_too_large(const Case& c) {
   if (refused->threads <= limit.value) return std::nullopt;
   const uint64_t blocks = model::product(refused->launch.grid);
   const bool looks_swapped = blocks <= limit.value && blocks % kWarpThreads == 0;
-  return Reason{
-      .why = fmt::format(
+  return wrong(
+      parameter_for(c, Word::kGroup), grouped(refused->threads) + " threads",
+      fmt::format(
           "{} has a block of {}, which is {} threads, and {} allows at most {} in a block{}",
           c.kernel(), braced(refused->launch.group), grouped(refused->threads), limit.holder,
           grouped(limit.value), if_negative(refused->launch.group[0])),
-      .help = fmt::format(
+      fmt::format(
           "use at most {} threads in a block, and more blocks{}", grouped(limit.value),
-          looks_swapped ? "; the grid and the block may be swapped, as the grid comes first" : ""),
-      .marked = parameter_for(c, Word::kGroup),
-      .label = grouped(refused->threads) + " threads"};
+          looks_swapped ? "; the grid and the block may be swapped, as the grid comes first" : ""));
 }
 
 Verdict axis_too_long(const Case& c, bool is_grid, std::string_view help) {
@@ -117,16 +108,15 @@ Verdict axis_too_long(const Case& c, bool is_grid, std::string_view help) {
         (is_grid ? CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X : CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X) + axis,
         (is_grid ? kCommonGrid : kCommonBlock).at(axis));
     if (sizes[axis] <= limit.value) continue;
-    return Reason{.why = fmt::format("{} has a {} of {}, and {} allows at most {} in {}, not {}{}",
-                                     c.kernel(), is_grid ? "grid" : "block", braced(sizes),
-                                     limit.holder, grouped(limit.value), kAxes[axis],
-                                     grouped(sizes[axis]), if_negative(sizes[axis])),
-                  .help = std::string(
-                      sizes[axis] > INT32_MAX
-                          ? "find where this size is computed: it is negative, or it overflowed"
-                          : help),
-                  .marked = parameter_for(c, is_grid ? Word::kGrid : Word::kGroup, axis),
-                  .label = fmt::format("{} is over {}", kAxes[axis], grouped(limit.value))};
+    return wrong(
+        parameter_for(c, is_grid ? Word::kGrid : Word::kGroup, axis),
+        fmt::format("{} is over {}", kAxes[axis], grouped(limit.value)),
+        fmt::format("{} has a {} of {}, and {} allows at most {} in {}, not {}{}", c.kernel(),
+                    is_grid ? "grid" : "block", braced(sizes), limit.holder, grouped(limit.value),
+                    kAxes[axis], grouped(sizes[axis]), if_negative(sizes[axis])),
+        std::string(sizes[axis] > INT32_MAX
+                        ? "find where this size is computed: it is negative, or it overflowed"
+                        : help));
   }
   return std::nullopt;
 }
@@ -137,8 +127,8 @@ Verdict block_dimension(const Case& c) {
 
 Verdict grid_too_large(const Case& c) {
   return axis_too_long(c, true,
-                       "put the longest dimension in x, split the launch, or let each "
-                       "block loop over several pieces");
+                       "put the longest dimension in x, split the launch, or let each block loop "
+                       "over several pieces");
 }
 
 std::string describe_shared(const Case& c, uint64_t dynamic_bytes, uint64_t static_bytes) {
@@ -166,16 +156,13 @@ Verdict shared_too_large(const Case& c) {
   const bool is_known = is_old || device.get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   const uint64_t usual =
       limit_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, kCommonSharedBytes).value;
-  return Reason{
-      .why = fmt::format(
-          "{}, and {} at most {} in a block{}", describe_shared(c, asked, fixed),
-          is_known ? limit.holder + " allows" : "the largest known GPUs allow",
-          exact_bytes(limit.value),
-          usual < limit.value ? ", or " + exact_bytes(usual) + " without opting in" : ""),
-      .help =
-          "use smaller tiles or global memory; the size is for one block, not for the whole grid",
-      .marked = refused ? parameter_for(c, Word::kShared) : "value",
-      .label = "over " + grouped(limit.value)};
+  return wrong(
+      refused ? parameter_for(c, Word::kShared) : "value", "over " + grouped(limit.value),
+      fmt::format("{}, and {} at most {} in a block{}", describe_shared(c, asked, fixed),
+                  is_known ? limit.holder + " allows" : "the largest known GPUs allow",
+                  exact_bytes(limit.value),
+                  usual < limit.value ? ", or " + exact_bytes(usual) + " without opting in" : ""),
+      "use smaller tiles or global memory; the size is for one block, not for the whole grid");
 }
 
 Verdict shared_needs_opt_in(const Case& c) {
@@ -220,34 +207,29 @@ Verdict too_many_registers(const Case& c) {
   if (needed <= limit.value) return std::nullopt;
   const uint64_t fits =
       refused->kernel.max_threads_per_block.value_or(limit.value / per_warp * kWarpThreads);
-  return Reason{
-      .why = fmt::format("{} uses {} registers in each thread, so its block of {} threads needs "
-                         "{}{}, and {} allows "
-                         "at most {}; this kernel can have {} threads in a block",
-                         c.kernel(), each, grouped(refused->threads), grouped(needed),
-                         needed == each * refused->threads ? "" : " once rounded up", limit.holder,
-                         grouped(limit.value), grouped(fits)),
-      .help = fmt::format(
-          "use at most {} threads in a block, or give the kernel __launch_bounds__({}) so that "
-          "the compiler uses fewer registers",
-          grouped(fits), refused->threads),
-      .marked = parameter_for(c, Word::kGroup),
-      .label = grouped(needed) + " registers"};
+  return wrong(
+      parameter_for(c, Word::kGroup), grouped(needed) + " registers",
+      fmt::format("{} uses {} registers in each thread, so its block of {} threads needs {}{}, and "
+                  "{} allows at most {}; this kernel can have {} threads in a block",
+                  c.kernel(), each, grouped(refused->threads), grouped(needed),
+                  needed == each * refused->threads ? "" : " once rounded up", limit.holder,
+                  grouped(limit.value), grouped(fits)),
+      fmt::format("use at most {} threads in a block, or give the kernel __launch_bounds__({}) so "
+                  "that the compiler uses fewer registers",
+                  grouped(fits), refused->threads));
 }
 
 Verdict over_kernel_limit(const Case& c) {
   const auto refused = refused_launch(c);
   const uint64_t limit = refused ? refused->kernel.max_threads_per_block.value_or(UINT64_MAX) : 0;
   if (!refused || refused->threads <= limit) return std::nullopt;
-  return Reason{
-      .why = fmt::format(
-          "{} has a block of {}, which is {} threads, and this kernel allows at most {}",
-          c.kernel(), braced(refused->launch.group), grouped(refused->threads), grouped(limit)),
-      .help =
-          fmt::format("use at most {} threads in a block, or raise the kernel's __launch_bounds__",
-                      grouped(limit)),
-      .marked = parameter_for(c, Word::kGroup),
-      .label = grouped(refused->threads) + " threads"};
+  return wrong(
+      parameter_for(c, Word::kGroup), grouped(refused->threads) + " threads",
+      fmt::format("{} has a block of {}, which is {} threads, and this kernel allows at most {}",
+                  c.kernel(), braced(refused->launch.group), grouped(refused->threads),
+                  grouped(limit)),
+      fmt::format("use at most {} threads in a block, or raise the kernel's __launch_bounds__",
+                  grouped(limit)));
 }
 
 Verdict out_of_resources(const Case& c) {
@@ -259,21 +241,15 @@ Verdict out_of_resources(const Case& c) {
   const uint64_t each = limit.value / rounded_up(refused->threads, kWarpThreads);
   constexpr uint64_t kMostRegistersPerThread = 255;
   if (refused->kernel.registers_per_thread || each >= kMostRegistersPerThread) return std::nullopt;
-  return Reason{
-      .confidence = Confidence::kLikely,
-      .why = fmt::format(
-          "{} has a block of {}, which is {} threads. As {} allows at most {} registers in a "
-          "block, that "
-          "leaves {} for each thread; the kernel needs more, or its launch bounds are lower. Its "
-          "own limits were not recorded",
-          c.kernel(), braced(refused->launch.group), grouped(refused->threads), limit.holder,
-          grouped(limit.value), each),
-      .help =
-          "use a smaller block; cudaFuncGetAttributes gives the kernel's maxThreadsPerBlock, and "
-          "nvcc "
-          "--resource-usage its registers, of which a debug build (-G) uses more",
-      .marked = parameter_for(c, Word::kGroup),
-      .label = grouped(refused->threads) + " threads"};
+  return likely(
+      wrong(parameter_for(c, Word::kGroup), grouped(refused->threads) + " threads",
+            fmt::format("{} has a block of {}, which is {} threads. As {} allows at most {} "
+                        "registers in a block, that leaves {} for each thread; the kernel needs "
+                        "more, or its launch bounds are lower. Its own limits were not recorded",
+                        c.kernel(), braced(refused->launch.group), grouped(refused->threads),
+                        limit.holder, grouped(limit.value), each),
+            "use a smaller block; cudaFuncGetAttributes gives the kernel's maxThreadsPerBlock, and "
+            "nvcc --resource-usage its registers, of which a debug build (-G) uses more"));
 }
 
 Verdict cooperative_too_large(const Case& c) {
@@ -281,18 +257,16 @@ Verdict cooperative_too_large(const Case& c) {
   if (!refused || !c.status_is({"cudaErrorCooperativeLaunchTooLarge"})) return std::nullopt;
   const std::optional<uint64_t> processors =
       refused->device.get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  return Reason{.why = fmt::format("all blocks of a cooperative launch must run at once, and {} "
-                                   "blocks of {} threads of {} do not fit on {}",
-                                   grouped(model::product(refused->launch.grid)),
-                                   grouped(refused->threads), c.kernel(),
-                                   processors ? fmt::format("the {} multiprocessors of {}",
-                                                            *processors, refused->device.describe())
-                                              : "the device"),
-                .help =
-                    "launch at most cudaOccupancyMaxActiveBlocksPerMultiprocessor times the number "
-                    "of multiprocessors, and loop inside the kernel",
-                .marked = parameter_for(c, Word::kGrid),
-                .label = "too many blocks"};
+  return wrong(parameter_for(c, Word::kGrid), "too many blocks",
+               fmt::format("all blocks of a cooperative launch must run at once, and {} blocks of "
+                           "{} threads of {} do not fit on {}",
+                           grouped(model::product(refused->launch.grid)), grouped(refused->threads),
+                           c.kernel(),
+                           processors ? fmt::format("the {} multiprocessors of {}", *processors,
+                                                    refused->device.describe())
+                                      : "the device"),
+               "launch at most cudaOccupancyMaxActiveBlocksPerMultiprocessor times the number of "
+               "multiprocessors, and loop inside the kernel");
 }
 
 Verdict kernel_not_found(const Case& c) {
@@ -300,23 +274,20 @@ Verdict kernel_not_found(const Case& c) {
       !c.call.status_has({Word::kNotFound}) || c["name"].text().empty())
     return std::nullopt;
   const model::Object* module = c.model.objects().named_by(c.call, 1);
-  return Reason{.why = fmt::format("the module{} has no kernel named {}",
-                                   module == nullptr ? "" : " from " + c.describe(module->created),
-                                   model::quoted(c["name"].text())),
-                .help =
-                    "check the spelling; a C++ kernel goes by its mangled name unless it is "
-                    "declared extern \"C\"",
-                .marked = "name",
-                .label = "not in the module"};
+  return wrong("name", "not in the module",
+               fmt::format("the module{} has no kernel named {}",
+                           module == nullptr ? "" : " from " + c.describe(module->created),
+                           in_quotes(c["name"].text())),
+               "check the spelling; a C++ kernel goes by its mangled name unless it is declared "
+               "extern \"C\"");
 }
 
 const RuleSet kRules(
     kCuda, Priority::kArguments,
     {
         {.id = "cuda-launch-empty",
-         .explanation =
-             "No dimension of a grid or a block may be zero. It usually comes from empty "
-             "input, or from n / block rounding down.",
+         .explanation = "No dimension of a grid or a block may be zero. It usually comes from "
+                        "empty input, or from n / block rounding down.",
          .failed = empty_launch},
         {.id = "cuda-block-too-large",
          .explanation = "The limit on a block's threads, 1,024 on every current GPU, is on the "
@@ -336,23 +307,21 @@ const RuleSet kRules(
          .failed = shared_too_large},
         {.id = "cuda-shared-memory-needs-opt-in",
          .explanation =
-             "A block gets 48 KiB of shared memory. From compute capability 7.0 it can "
-             "have more, but only once cudaFuncSetAttribute has raised that kernel's limit.",
+             "A block gets 48 KiB of shared memory. From compute capability 7.0 it can have more, "
+             "but only once cudaFuncSetAttribute has raised that kernel's limit.",
          .failed = shared_needs_opt_in},
         {.id = "cuda-too-many-registers",
          .explanation = "A block's threads share one register file, so a kernel that uses many "
                         "registers cannot have the device's largest block.",
          .failed = too_many_registers},
         {.id = "cuda-block-exceeds-kernel-limit",
-         .explanation =
-             "Each kernel has its own limit on a block's threads, which its launch bounds "
-             "or its registers may put below the device's.",
+         .explanation = "Each kernel has its own limit on a block's threads, which its launch "
+                        "bounds or its registers may put below the device's.",
          .failed = over_kernel_limit},
         {.id = "cuda-launch-out-of-resources",
-         .explanation =
-             "The block is within the device's limits but too heavy for this kernel. The "
-             "program never asked for the kernel's attributes, so the trace has only the "
-             "number of registers that would have fitted.",
+         .explanation = "The block is within the device's limits but too heavy for this kernel. "
+                        "The program never asked for the kernel's attributes, so the trace has "
+                        "only the number of registers that would have fitted.",
          .failed = out_of_resources},
         {.id = "cuda-cooperative-launch-too-large",
          .explanation = "The blocks of a cooperative launch can wait for one another, so they must "

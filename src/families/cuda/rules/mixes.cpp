@@ -1,8 +1,5 @@
 // Files that must come from one install, and do not. The arguments are legal: the fault is which
 // file was loaded.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "families/cuda/setup.h"
 #include "installation/libraries.h"
@@ -112,7 +109,7 @@ bool exited_midway(const Outcome& outcome, std::string_view family) {
       last->thread != ending.thread || last->signature->effect == model::Effect::kReleases ||
       last->has(Word::kCleansUp) || caller != first_module(outcome.process(), last->stack()))
     return false;
-  return caller->file_name().find(".so") != std::string_view::npos ||
+  return contains(caller->file_name(), ".so") ||
          (ending.is_bad() && last->signature->api.starts_with(family));
 }
 

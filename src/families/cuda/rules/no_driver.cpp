@@ -1,7 +1,4 @@
 // No driver at all, or only the toolkit's stub of one.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "families/cuda/setup.h"
 #include "families/loader/wanted_libraries.h"

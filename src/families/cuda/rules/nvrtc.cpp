@@ -1,7 +1,4 @@
 // CUDA source that NVRTC would not compile.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "families/compiler/build_errors.h"
 #include "families/cuda/evidence.h"
@@ -29,7 +26,7 @@ std::string architecture_in(const std::vector<std::string>& options) {
             : index + 1 < options.size() ? options[index + 1]
                                          : "";
   }
-  return std::string(model::trimmed(value));
+  return std::string(trimmed(value));
 }
 
 Verdict architecture_unsupported(const Case& c) {
@@ -54,7 +51,7 @@ Verdict architecture_unsupported(const Case& c) {
   return wrong(
       "options", wanted,
       fmt::format("the options ask for the architecture {}, which NVRTC{} does not have{}",
-                  model::quoted(wanted),
+                  in_quotes(wanted),
                   level == 0 ? "" : " " + model::level_text(static_cast<int>(level)),
                   known.empty() ? "" : fmt::format("; it has sm_{}", fmt::join(known, ", sm_"))),
       help);
@@ -63,12 +60,12 @@ Verdict architecture_unsupported(const Case& c) {
 Verdict option_refused(const Case& c) {
   if (!compiles(c) || !c.status_is({"NVRTC_ERROR_INVALID_OPTION"})) return std::nullopt;
   const auto error = compiler::error_about(c, {""});
-  const Reason reason = wrong("options", "refused",
-                              fmt::format("the compiler refused the options {}{}",
-                                          model::quoted(model::joined(options_of(c), " "), 400),
-                                          error ? ": " + error->message : ""),
-                              "leave that option out, or correct it: NVRTC takes only some of "
-                              "nvcc's options, one to each string");
+  const Reason reason = wrong(
+      "options", "refused",
+      fmt::format("the compiler refused the options {}{}",
+                  in_quotes(joined(options_of(c), " "), 400), error ? ": " + error->message : ""),
+      "leave that option out, or correct it: NVRTC takes only some of nvcc's options, one to each "
+      "string");
   return error ? reason : likely(reason);
 }
 
@@ -78,8 +75,8 @@ Verdict include_not_found(const Case& c) {
   return compiler::quote_error(
       c, *error,
       "NVRTC searches no folder by itself: add the header's with -I, or pass its text to "
-      "nvrtcCreateProgram. CUDA's own headers are in the toolkit's include folder, and the "
-      "host's C and C++ headers cannot be used");
+      "nvrtcCreateProgram. CUDA's own headers are in the toolkit's include folder, and the host's "
+      "C and C++ headers cannot be used");
 }
 
 Verdict source_has_error(const Case& c) {
@@ -94,18 +91,17 @@ const RuleSet kRules(
     kCuda, Priority::kArguments,
     {
         {.id = "nvrtc-architecture-unsupported",
-         .explanation = "Each release of NVRTC compiles for a fixed list of GPUs. Frameworks ask "
-                        "for the GPU that "
-                        "they find, so one that is older or newer than the release fails here.",
+         .explanation =
+             "Each release of NVRTC compiles for a fixed list of GPUs. Frameworks ask for the GPU "
+             "that they find, so one that is older or newer than the release fails here.",
          .failed = architecture_unsupported},
         {.id = "nvrtc-option-invalid",
          .explanation = "NVRTC refused an option: one that is misspelt, is only nvcc's, or came "
                         "with a later release.",
          .failed = option_refused},
         {.id = "nvrtc-include-missing",
-         .explanation =
-             "NVRTC is given the source as text, and finds headers only through -I or among those "
-             "that the program passed with it.",
+         .explanation = "NVRTC is given the source as text, and finds headers only through -I or "
+                        "among those that the program passed with it.",
          .failed = include_not_found},
         {.id = "nvrtc-build-error",
          .explanation = "The CUDA source does not compile. gputrace takes the log whether or not "

@@ -1,16 +1,10 @@
 // Running out of memory, under its own name or another, and who has it.
-#include <fmt/format.h>
-
-#include <algorithm>
 
 #include "families/cuda/evidence.h"
-#include "model/memory.h"
 
 namespace gputrace::cuda {
 namespace {
 
-using model::counted;
-using model::exact_bytes;
 using read::Call;
 
 constexpr size_t kSitesNamed = 3;
@@ -98,7 +92,7 @@ std::string describe_holdings(const Case& c, const Ledger& ledger) {
   for (const model::MemorySite& site :
        std::span(held.sites).first(std::min(held.sites.size(), kSitesNamed))) {
     sites.push_back(fmt::format("{} in {} from {}", exact_bytes(site.size_bytes),
-                                model::grouped(site.count), c.describe(site.first)));
+                                grouped(site.count), c.describe(site.first)));
   }
   return fmt::format("{}{}: {}", text, held.sites.size() > kSitesNamed ? ", chiefly" : "",
                      fmt::join(sites, "; "));
@@ -140,13 +134,12 @@ std::string describe_growth(const Case& c, const Ledger& ledger) {
       size_bytes < std::max(enough_bytes, ledger.asked_bytes))
     return {};
   return fmt::format("the memory from {} grew steadily, to {} that were never freed",
-                     model::listed(call_sites), counted(count, "allocation"));
+                     listed(call_sites), counted(count, "allocation"));
 }
 
 constexpr std::string_view kOthersHelp =
     "look at other processes: nvidia-smi lists what each holds. Stop one, or choose a free GPU "
-    "with "
-    "CUDA_VISIBLE_DEVICES";
+    "with CUDA_VISIBLE_DEVICES";
 
 bool is_plain_shortage(const Case& c) { return shortage_in(c) == &c.call && !is_for_host(c.call); }
 
@@ -155,8 +148,8 @@ Verdict pinned_memory(const Case& c) {
   const read::Value host_bytes = c.process().fact("system")["memory_bytes"];
   return Reason{
       .why = fmt::format(
-          "it asked for {} of page-locked host memory, which the system refused{}; "
-          "the GPU's own memory is not involved",
+          "it asked for {} of page-locked host memory, which the system refused{}; the GPU's own "
+          "memory is not involved",
           exact_bytes(bytes_asked_by(c.call)),
           host_bytes ? " (the host has " + exact_bytes(host_bytes.number()) + " in all)" : ""),
       .help = "pin smaller staging buffers and reuse them, or use ordinary host memory"};
@@ -168,8 +161,8 @@ Verdict exceeds_device(const Case& c) {
   if (ledger.total_bytes == 0 || ledger.asked_bytes <= ledger.total_bytes) return std::nullopt;
   return Reason{.why = account(c, ledger) + ". The request is larger than the whole device",
                 .help =
-                    "freeing memory cannot help: shrink the batch or the input, work in pieces, "
-                    "or check how the size is computed"};
+                    "freeing memory cannot help: shrink the batch or the input, work in pieces, or "
+                    "check how the size is computed"};
 }
 
 Verdict leak(const Case& c) {
@@ -209,8 +202,8 @@ Verdict out_of_memory(const Case& c) {
       .why = account(c, ledger),
       .help = ledger.held.count == 0
                   ? "ask for less, and look at other processes: nvidia-smi lists what each holds"
-                  : "shrink the batch or the input, or free what is no longer needed, "
-                    "starting with the call site that holds most"};
+                  : "shrink the batch or the input, or free what is no longer needed, starting "
+                    "with the call site that holds most"};
   if (ledger.asked_bytes != 0 && ledger.free && ledger.free->was_measured_at_call &&
       ledger.free->free_bytes >= ledger.asked_bytes) {
     reason.confidence = Confidence::kLikely;
@@ -242,8 +235,8 @@ Verdict disguised(const Case& c) {
   Reason reason{.confidence = confirmed_if(shortage != nullptr || (says_so && is_low)),
                 .why = "the GPU is out of memory: " + account(c, ledger),
                 .help =
-                    "make this call before the large allocations, or leave it room by capping "
-                    "the memory pool (in TensorFlow, TF_FORCE_GPU_ALLOW_GROWTH=true)"};
+                    "make this call before the large allocations, or leave it room by capping the "
+                    "memory pool (in TensorFlow, TF_FORCE_GPU_ALLOW_GROWTH=true)"};
   if (ledger.is_mostly_elsewhere() || ledger.held.count == 0) {
     reason.why += ". Other processes most likely hold the rest";
     reason.help = kOthersHelp;
@@ -268,7 +261,7 @@ Verdict handle_leak(const Case& c) {
     return Reason{.confidence = Confidence::kLikely,
                   .why = fmt::format("{}. It had also made {} objects of type {} that it never "
                                      "destroyed, the latest by {}, and each takes device memory",
-                                     account(c, ledger), model::grouped(objects.size()), type->name,
+                                     account(c, ledger), grouped(objects.size()), type->name,
                                      c.describe(objects.back()->created)),
                   .help = "create it once and reuse it, or destroy each one when its work is done"};
   }
@@ -280,24 +273,23 @@ const RuleSet kRules(
     {
         {.id = "cuda-handle-leak",
          .explanation =
-             "The device ran out of memory while the process kept a great many cuDNN or "
-             "cuBLAS handles, contexts or CUDA arrays. Each takes memory that shows in "
-             "no allocation. The usual cause is a handle made in every call of a function.",
+             "The device ran out of memory while the process kept a great many cuDNN or cuBLAS "
+             "handles, contexts or CUDA arrays. Each takes memory that shows in no allocation. The "
+             "usual cause is a handle made in every call of a function.",
          .failed = handle_leak},
         {.id = "cuda-out-of-memory-disguised",
          .explanation =
-             "cuDNN, cuBLAS and loaded modules need device memory of their own. When a "
-             "pool has taken it all, they fail as an internal error, as not initialised "
-             "or as a failed load. The finding says what was free and who held the rest.",
+             "cuDNN, cuBLAS and loaded modules need device memory of their own. When a pool has "
+             "taken it all, they fail as an internal error, as not initialised or as a failed "
+             "load. The finding says what was free and who held the rest.",
          .failed = disguised},
         {.id = "cuda-pinned-memory-exhausted",
          .explanation = "Page-locked memory comes from the host and cannot be swapped out. CUDA "
                         "reports its shortage with the same status as the GPU's.",
          .failed = pinned_memory},
         {.id = "cuda-allocation-exceeds-device",
-         .explanation =
-             "One allocation asked for more memory than the device has, so it would fail "
-             "on an idle GPU too.",
+         .explanation = "One allocation asked for more memory than the device has, so it would "
+                        "fail on an idle GPU too.",
          .failed = exceeds_device},
         {.id = "cuda-memory-leak",
          .explanation =
@@ -311,9 +303,10 @@ const RuleSet kRules(
                         "memory that the trace cannot size, such as contexts and CUDA arrays.",
          .failed = held_elsewhere},
         {.id = "cuda-out-of-memory",
-         .explanation = "The device had too little free memory, and the program never got what it "
-                        "asked for. The finding gives the request, the free memory, and the call sites "
-                        "that hold most. A failure that was retried with success is not reported.",
+         .explanation =
+             "The device had too little free memory, and the program never got what it asked for. "
+             "The finding gives the request, the free memory, and the call sites that hold most. A "
+             "failure that was retried with success is not reported.",
          .failed = out_of_memory},
     });
 

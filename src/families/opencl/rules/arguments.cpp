@@ -83,7 +83,7 @@ Verdict index_out_of_range(const Case& c) {
   if (!count || c["arg_index"].number() < count.number()) return std::nullopt;
   return wrong("arg_index", "no such argument",
                fmt::format("the index is {}, and {} has {}", c["arg_index"].number(), c.kernel(),
-                           model::counted(count.number(), "argument")),
+                           counted(count.number(), "argument")),
                "count from 0, and check that this is the kernel you meant");
 }
 
@@ -105,11 +105,11 @@ Verdict value_is_null(const Case& c) {
   const Kind kind = target.parameter.kind;
   const bool needs_value = kind == Kind::kValue || kind == Kind::kImage || kind == Kind::kSampler;
   if (!needs_value && !c.status_is({"CL_INVALID_ARG_VALUE"})) return std::nullopt;
-  const Reason reason = wrong("arg_value", "null",
-                              fmt::format("the value for {} is null, which only suits a buffer or "
-                                          "local memory",
-                                          target.name),
-                              "pass the address of the value, and check the index");
+  const Reason reason =
+      wrong("arg_value", "null",
+            fmt::format("the value for {} is null, which only suits a buffer or local memory",
+                        target.name),
+            "pass the address of the value, and check the index");
   return needs_value ? reason : likely(reason);
 }
 
@@ -123,17 +123,17 @@ Verdict size_is_wrong(const Case& c) {
   const uint64_t size = c["arg_size"].number();
   if (needed == 0 ? !c.status_is({"CL_INVALID_ARG_SIZE"}) : size == needed) return std::nullopt;
   if (needed == 0) {
-    return likely(wrong("arg_size", "wrong size",
-                        fmt::format("{} does not take {}", target.name, exact_bytes(size)),
-                        "pass the size that the type has on the device; for a buffer, "
-                        "sizeof(cl_mem)"));
+    return likely(
+        wrong("arg_size", "wrong size",
+              fmt::format("{} does not take {}", target.name, exact_bytes(size)),
+              "pass the size that the type has on the device; for a buffer, sizeof(cl_mem)"));
   }
   return wrong("arg_size", fmt::format("must be {}", needed),
                fmt::format("{} takes {}, and was given {}", target.name, exact_bytes(needed),
                            exact_bytes(size)),
                is_handle
-                   ? "pass the size of the handle, such as sizeof(cl_mem), not of its data; "
-                     "and check the index"
+                   ? "pass the size of the handle, such as sizeof(cl_mem), not of its data; and "
+                     "check the index"
                    : "use the matching host type (cl_int, cl_float, ...), and check the index");
 }
 
@@ -231,8 +231,8 @@ Verdict argument_never_set(const Case& c) {
     return std::nullopt;
   constexpr uint64_t kMostArguments = 1024;
   const Parameters parameters = parameters_of(c);
-  const Value counted = kernel_facts(c)["argument_count"];
-  const uint64_t count = counted ? counted.number() : parameters.size();
+  const Value told = kernel_facts(c)["argument_count"];
+  const uint64_t count = told ? told.number() : parameters.size();
   std::vector<std::string> unset;
   for (uint64_t index = 0; index < std::min(count, kMostArguments); ++index) {
     if (!kernel->settings.contains(index)) unset.push_back(argument_name(parameters, index));
@@ -244,12 +244,11 @@ Verdict argument_never_set(const Case& c) {
     return std::nullopt;
   Reason reason = wrong(
       "kernel", "not all arguments set",
-      fmt::format("{} has {}, and {} {} never set", c.kernel(), model::counted(count, "argument"),
-                  model::listed(unset), unset.size() == 1 ? "was" : "were"),
-      "call clSetKernelArg for each index before the launch; look for an index "
-      "that is set twice");
+      fmt::format("{} has {}, and {} {} never set", c.kernel(), counted(count, "argument"),
+                  listed(unset), unset.size() == 1 ? "was" : "were"),
+      "call clSetKernelArg for each index before the launch; look for an index that is set twice");
   reason.shown = {"kernel"};
-  return counted && c.model.saw_everything() ? reason : likely(reason);
+  return told && c.model.saw_everything() ? reason : likely(reason);
 }
 
 Verdict local_memory_exceeded(const Case& c) {
@@ -270,13 +269,12 @@ Verdict local_memory_exceeded(const Case& c) {
   const uint64_t needed =
       c.call.notes()["limits"] ? std::max(reported, in_arguments) : sum(reported, in_arguments);
   if (limit == 0 || needed <= limit) return std::nullopt;
-  return at_fault(
-      c, wrong("kernel", model::rounded_bytes(needed) + " of local memory",
-               fmt::format("{} needs {} of local memory, and {} has {}{}{}", c.kernel(),
-                           exact_bytes(needed), name_of(device), exact_bytes(limit),
-                           shares.empty() ? "" : "; that includes ", model::listed(shares)),
-               "use smaller tiles or groups; the size of a local argument is for one group, not "
-               "for the whole range"));
+  return at_fault(c, wrong("kernel", rounded_bytes(needed) + " of local memory",
+                           fmt::format("{} needs {} of local memory, and {} has {}{}{}", c.kernel(),
+                                       exact_bytes(needed), name_of(device), exact_bytes(limit),
+                                       shares.empty() ? "" : "; that includes ", listed(shares)),
+                           "use smaller tiles or groups; the size of a local argument is for one "
+                           "group, not for the whole range"));
 }
 
 Verdict constant_memory_exceeded(const Case& c) {
@@ -333,8 +331,8 @@ const RuleSet kRules(
          .explanation = "A __local argument takes a size above zero and no value.",
          .failed = local_argument_is_wrong},
         {.id = "cl-argument-value-null",
-         .explanation = "A number, an image or a sampler is passed by its address, which may not "
-                        "be null.",
+         .explanation =
+             "A number, an image or a sampler is passed by its address, which may not be null.",
          .failed = value_is_null},
         {.id = "cl-argument-size",
          .explanation = "arg_size is the size of the parameter's type on the device. A size_t or a "

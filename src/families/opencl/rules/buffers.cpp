@@ -26,10 +26,10 @@ Verdict size_is_zero(const Case& c) {
   if (is_part ? !c["buffer_create_info"].item(1).is_null()
               : !makes_buffer(c) || !c["size"].is_null())
     return std::nullopt;
-  return wrong(is_part ? Key("buffer_create_info") : Key("size"), "zero",
-               "the size is 0 bytes, and OpenCL has no empty buffers",
-               "find why the size is zero; if the input may be empty, skip the buffer and the work "
-               "on it");
+  return wrong(
+      is_part ? Key("buffer_create_info") : Key("size"), "zero",
+      "the size is 0 bytes, and OpenCL has no empty buffers",
+      "find why the size is zero; if the input may be empty, skip the buffer and the work on it");
 }
 
 Verdict size_is_negative(const Case& c) {
@@ -49,7 +49,7 @@ Verdict larger_than_device_allows(const Case& c) {
   const Value device = roomiest(c, "max_allocation_bytes");
   const uint64_t limit = device["max_allocation_bytes"].number();
   if (limit == 0 || c["size"].number() <= limit) return std::nullopt;
-  return wrong("size", model::rounded_bytes(c["size"].number()),
+  return wrong("size", rounded_bytes(c["size"].number()),
                fmt::format("it asked for {}, and the largest buffer that {} allows is {}",
                            exact_bytes(c["size"].number()), name_of(device), exact_bytes(limit)),
                "split the data over several buffers, or work on it in parts; and check that the "
@@ -181,8 +181,7 @@ Verdict part_is_misaligned(const Case& c) {
 }
 
 Verdict svm_unsupported(const Case& c) {
-  if (c.call.name().find("SVM") == std::string::npos ||
-      !c.status_is({"NULL", "CL_INVALID_OPERATION"}))
+  if (!contains(c.call.name(), "SVM") || !c.status_is({"NULL", "CL_INVALID_OPERATION"}))
     return std::nullopt;
   const uint64_t flags = c.is("clSVMAlloc") ? c["flags"].number() : 0;
   const auto [needed, what] = (flags & CL_MEM_SVM_ATOMICS) != 0 ? std::pair(8U, "SVM atomics")
@@ -255,8 +254,8 @@ const RuleSet kRules(
          .failed = part_has_more_access},
         {.id = "cl-sub-buffer-misaligned",
          .explanation =
-             "A sub-buffer's origin must be a multiple of CL_DEVICE_MEM_BASE_ADDR_ALIGN, "
-             "which is given in bits and differs between devices.",
+             "A sub-buffer's origin must be a multiple of CL_DEVICE_MEM_BASE_ADDR_ALIGN, which is "
+             "given in bits and differs between devices.",
          .failed = part_is_misaligned},
         {.id = "cl-svm-unsupported",
          .explanation = "Shared virtual memory is optional in OpenCL 3.0, and its fine-grained "

@@ -16,9 +16,8 @@ Verdict function_too_new(const Case& c) {
                        c.ending.is_own_doing() && c.ending.details["address"].is_null();
   if (version == 0 || version >= needed || (!c.call.failed() && !crashed)) return std::nullopt;
   return likely(
-      {.why =
-           fmt::format("{} came with OpenCL {}.{}, and {} is {}", c.call.name(), needed / 100,
-                       needed / 10 % 10, name_of(device), model::quoted(device["version"].text())),
+      {.why = fmt::format("{} came with OpenCL {}.{}, and {} is {}", c.call.name(), needed / 100,
+                          needed / 10 % 10, name_of(device), in_quotes(device["version"].text())),
        .help = fmt::format("use the older function; building with -DCL_TARGET_OPENCL_VERSION={} "
                            "finds every such call",
                            version)});
@@ -68,7 +67,7 @@ Verdict device_outside_context(const Case& c) {
     if (!device || members.empty() || std::ranges::count(members, handle) != 0) continue;
     return wrong(parameter, "not in the context",
                  fmt::format("the device {} ({:#x}) is not part of {}, which has only {}",
-                             name_of(device), handle, described(c, *context), model::listed(names)),
+                             name_of(device), handle, described(c, *context), listed(names)),
                  "use a device that the context was made with, or make the context with both");
   }
   return std::nullopt;
@@ -82,8 +81,8 @@ Verdict devices_of_two_platforms(const Case& c) {
     return wrong(
         "devices", "two platforms",
         fmt::format("{} belongs to the platform {}, and {} to {}", name_of(devices.front()),
-                    model::quoted(devices.front()["platform"].text()), name_of(device),
-                    model::quoted(device["platform"].text())),
+                    in_quotes(devices.front()["platform"].text()), name_of(device),
+                    in_quotes(device["platform"].text())),
         "make one context for each platform");
   }
   return std::nullopt;
@@ -167,9 +166,9 @@ Verdict partition_too_large(const Case& c) {
     asked = sum(asked, words[index]);
   const uint64_t units = device["compute_units"].number();
   if (units == 0 || (asked != 0 && asked <= units)) return std::nullopt;
-  return wrong("properties", model::counted(asked, "compute unit"),
+  return wrong("properties", counted(asked, "compute unit"),
                fmt::format("the partition asks for {}, and {} has {}",
-                           model::counted(asked, "compute unit"), name_of(device), grouped(units)),
+                           counted(asked, "compute unit"), name_of(device), grouped(units)),
                "ask for between 1 and CL_DEVICE_MAX_COMPUTE_UNITS");
 }
 
@@ -208,9 +207,9 @@ const RuleSet kRules(
          .failed = function_too_new,
          .never_returned = function_too_new},
         {.id = "cl-count-disagrees-with-list",
-         .explanation = "A list of events, devices or programs comes with its count. Either both "
-                        "are given, or the count is 0 and the list is NULL; and some calls need at "
-                        "least one.",
+         .explanation =
+             "A list of events, devices or programs comes with its count. Either both are given, "
+             "or the count is 0 and the list is NULL; and some calls need at least one.",
          .failed = count_disagrees_with_list},
         {.id = "cl-context-mismatch",
          .explanation = "Every queue, buffer, kernel and event belongs to one context, and a call "
@@ -225,9 +224,8 @@ const RuleSet kRules(
          .failed = devices_of_two_platforms},
         {.id = "cl-property-invalid",
          .explanation =
-             "A list of properties is keys and values in turn, ended by 0. A key that is "
-             "unknown often means that the 0 is missing, or that flags were passed "
-             "without their key.",
+             "A list of properties is keys and values in turn, ended by 0. A key that is unknown "
+             "often means that the 0 is missing, or that flags were passed without their key.",
          .failed = property_is_wrong},
         {.id = "cl-callback-null",
          .explanation = "user_data is only allowed together with a callback, and a call that "
@@ -241,9 +239,8 @@ const RuleSet kRules(
                         "be out of order, and only such a queue can be the default one.",
          .failed = queue_properties_invalid},
         {.id = "cl-queue-properties-unsupported",
-         .explanation =
-             "Every device can profile, but out-of-order queues and queues on the device "
-             "are optional.",
+         .explanation = "Every device can profile, but out-of-order queues and queues on the "
+                        "device are optional.",
          .failed = queue_properties_unsupported},
         {.id = "cl-partition-too-large",
          .explanation =

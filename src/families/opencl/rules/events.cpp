@@ -101,14 +101,13 @@ Verdict waits_for_user_event(const Case& c) {
       .why = fmt::format(
           "it {}{} for the user event made by {}, which no clSetUserEventStatus {} completed{}",
           is_running ? "has waited" : "waited",
-          c.ending.time_ns > c.call.start_ns
-              ? " " + model::duration(c.ending.time_ns - c.call.start_ns)
-              : "",
+          c.ending.time_ns > c.call.start_ns ? " " + duration(c.ending.time_ns - c.call.start_ns)
+                                             : "",
           c.describe(gate->latest), is_running ? "has" : "ever",
           gate->first_held ? "; that event holds up " + c.describe(*gate->first_held) : ""),
       .help =
-          "call clSetUserEventStatus(event, CL_COMPLETE) before this wait, or from another "
-          "thread, on every path",
+          "call clSetUserEventStatus(event, CL_COMPLETE) before this wait, or from another thread, "
+          "on every path",
       .is_always_a_fault = is_alone && !c.ending.is_own_doing()};
 }
 
@@ -116,8 +115,8 @@ const RuleSet kRules(
     kOpenCl, Priority::kArguments,
     {
         {.id = "cl-profiling-not-enabled",
-         .explanation = "Events only have times if their queue was made with "
-                        "CL_QUEUE_PROFILING_ENABLE.",
+         .explanation =
+             "Events only have times if their queue was made with CL_QUEUE_PROFILING_ENABLE.",
          .failed = queue_does_not_profile},
         {.id = "cl-profiling-user-event",
          .explanation = "A user event stands for no command, so it has no times.",

@@ -50,8 +50,7 @@ std::string_view format_flaw(const Image& image) {
     return "CL_RGB and the packed types (565, 555, 101010) only go with each other";
   if ((order == "CL_BGRA" || order == "CL_ARGB" || order == "CL_ABGR") && !type.ends_with("INT8"))
     return "that order only takes 8-bit channels";
-  if ((order == "CL_INTENSITY" || order == "CL_LUMINANCE") &&
-      type.find("SIGNED") != std::string::npos)
+  if ((order == "CL_INTENSITY" || order == "CL_LUMINANCE") && contains(type, "SIGNED"))
     return "that order only takes normalised or floating-point channels";
   return {};
 }
@@ -82,8 +81,8 @@ Verdict format_is_unsupported(const Case& c) {
                         name_of(device_of(c)), image->format(),
                         enumerator_name("cl_mem_object_type", image->type),
                         model::name_in(c.call, "flags")),
-            "choose from clGetSupportedImageFormats; every device has CL_RGBA with "
-            "CL_UNORM_INT8 or CL_FLOAT");
+            "choose from clGetSupportedImageFormats; every device has CL_RGBA with CL_UNORM_INT8 "
+            "or CL_FLOAT");
   // PoCL says this for a format that it lacks, but the status has other meanings too.
   return c.status_is({"CL_INVALID_OPERATION"}) ? likely(reason) : reason;
 }
@@ -124,7 +123,7 @@ Verdict side_is_too_large(const Case& c) {
   const Value device = roomiest(c, "max_allocation_bytes");
   const uint64_t limit = device["max_allocation_bytes"].number();
   if (limit == 0 || image->size_bytes() <= limit) return std::nullopt;
-  return wrong("image_desc", model::rounded_bytes(image->size_bytes()),
+  return wrong("image_desc", rounded_bytes(image->size_bytes()),
                fmt::format("{} pixels of {} make {}, and the largest object that {} allows is {}",
                            braced(image->extent), image->format(), exact_bytes(image->size_bytes()),
                            name_of(device), exact_bytes(limit)),
@@ -234,8 +233,8 @@ Verdict sampler_is_invalid(const Case& c) {
   }
   return Reason{.why = why,
                 .help =
-                    "use the host's CL_* constants, not the kernel's CLK_* ones, and repeat "
-                    "only with normalised coordinates"};
+                    "use the host's CL_* constants, not the kernel's CLK_* ones, and repeat only "
+                    "with normalised coordinates"};
 }
 
 const RuleSet kRules(

@@ -2,7 +2,7 @@
 #include "families/opencl/evidence.h"
 #include "model/build_log.h"
 #include "model/kernel_source.h"
-#include "model/spelling.h"
+#include "text/spelling.h"
 
 namespace gputrace::opencl {
 namespace {
@@ -42,22 +42,17 @@ Verdict program_not_built(const Case& c) {
 std::optional<std::vector<std::string>> built_kernels(const Object& program) {
   const Value listing = program.described ? program.described->notes()["kernel_names"] : Value{};
   if (!listing) return std::nullopt;
-  std::vector<std::string> names;
-  for (std::string_view rest = model::trimmed(listing.text()); !rest.empty();) {
-    names.emplace_back(rest.substr(0, rest.find(';')));
-    rest.remove_prefix(std::min(rest.size(), names.back().size() + 1));
-  }
-  return names;
+  return split<std::string>(trimmed(listing.text()), ";");
 }
 
 std::string advice_on_name(const std::string& wanted, const std::vector<std::string>& names,
                            const std::string& source) {
   if (std::ranges::count(model::kernels_in(source), wanted, &model::KernelDeclaration::name) != 0)
     return "the source has that kernel, so an #if left it out: check the -D options";
-  if (source.find(' ' + wanted + '(') != std::string::npos)
+  if (contains(source, ' ' + wanted + '('))
     return "the source has a function of that name: mark it __kernel";
-  if (const std::string_view meant = model::closest(wanted, names); !meant.empty())
-    return fmt::format("did you mean {}?", model::quoted(meant));
+  if (const std::string_view meant = closest(wanted, names); !meant.empty())
+    return fmt::format("did you mean {}?", in_quotes(meant));
   return names.empty() ? "check that the source file was found and read whole"
                        : "use one of those names, or the program that has this kernel";
 }
@@ -80,18 +75,18 @@ Verdict name_not_found(const Case& c) {
   }
   const std::string help = advice_on_name(wanted, *names, source);
   // The nearest goes first, so that a long list does not hide it.
-  const std::string meant(model::closest(wanted, *names));
+  const std::string meant(closest(wanted, *names));
   std::ranges::stable_partition(*names, [&](const std::string& name) { return name == meant; });
-  for (std::string& name : *names) name = model::quoted(name);
+  for (std::string& name : *names) name = in_quotes(name);
   const std::string others =
       !names->empty() ? fmt::format("; {} {}", is_from_driver ? "it has" : "its source declares",
-                                    model::listed(*names, 12))
+                                    listed(*names, 12))
       : is_from_driver
           ? fmt::format("; it has no kernels at all, from {} of source", exact_bytes(source.size()))
           : "";
   const Reason reason =
       wrong("kernel_name", "no such kernel",
-            fmt::format("the program has no kernel {}{}", model::quoted(wanted), others), help);
+            fmt::format("the program has no kernel {}{}", in_quotes(wanted), others), help);
   return is_from_driver ? reason : likely(reason);
 }
 
@@ -102,7 +97,7 @@ Verdict too_many_for_list(const Case& c) {
     return std::nullopt;
   return wrong("num_kernels", "too few",
                fmt::format("the program has {}, and the list has room for {}",
-                           model::counted(names->size(), "kernel"), c["num_kernels"].number()),
+                           counted(names->size(), "kernel"), c["num_kernels"].number()),
                "ask for the count first, with a null list");
 }
 

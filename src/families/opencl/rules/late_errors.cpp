@@ -1,7 +1,5 @@
 // Commands that were accepted and failed later: an enqueue only queues.
-#include <fmt/format.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "families/opencl/evidence.h"
@@ -21,7 +19,7 @@ constexpr std::string_view kCheckIndices =
 
 std::string name_of(const model::Model& model, const Call& command) {
   const std::string_view kernel = model.objects().kernel_symbol(command);
-  return kernel.empty() ? "the command of " + command.name() : "kernel " + model::quoted(kernel);
+  return kernel.empty() ? "the command of " + command.name() : "kernel " + in_quotes(kernel);
 }
 
 // One suspect is blamed, and several are listed.
@@ -37,8 +35,8 @@ Reason among(const std::vector<Call>& suspects, const model::Model& model, std::
     reason.help = kCheckIndices;
     reason.blames = suspects.front();
   } else {
-    reason.why = fmt::format("{} while these were not known to have finished: {}", event,
-                             model::listed(names, 12));
+    reason.why =
+        fmt::format("{} while these were not known to have finished: {}", event, listed(names, 12));
     reason.help = kRerun;
     reason.suspects = suspects;
   }
@@ -172,7 +170,7 @@ Verdict crashed_on_driver_thread(const Outcome& outcome) {
   // Any other module on the stack may be the program's own, in a callback.
   bool is_in_driver = false;
   for (const symbols::Frame& frame : frames) {
-    const std::string_view file = symbols::base_name(frame.module);
+    const std::string_view file = base_name(frame.module);
     const bool is_driver = format::is_gpu_library(file) || file.starts_with("libpocl");
     is_in_driver = is_in_driver || is_driver;
     if (!is_driver && !file.empty() && !symbols::is_language_runtime(file)) return std::nullopt;

@@ -37,7 +37,7 @@ std::string describe_usage(const Case& c, const Usage& usage) {
                          ? ""
                          : fmt::format("it asked for {} while ", exact_bytes(usage.asked_bytes));
   text += fmt::format("the program held {} in {}", exact_bytes(usage.held.size_bytes),
-                      model::counted(usage.held.count, "memory object"));
+                      counted(usage.held.count, "memory object"));
   if (usage.device_bytes() != 0)
     text +=
         fmt::format(", and {} has {}", name_of(usage.device), exact_bytes(usage.device_bytes()));
@@ -60,9 +60,9 @@ bool may_lack_memory(const Case& c) {
 }
 
 Reason device_is_full(const Case& c, const Usage& usage, std::string help) {
-  const char* lazily = usage.asked_bytes != 0 ? ""
-                                              : "the driver allocates a buffer when it is first "
-                                                "used, and by then ";
+  const char* lazily = usage.asked_bytes != 0
+                           ? ""
+                           : "the driver allocates a buffer when it is first used, and by then ";
   return {.confidence = confirmed_if(usage.is_over()),
           .why = lazily + describe_usage(c, usage),
           .help = std::move(help)};
@@ -111,8 +111,8 @@ Verdict refused_with_room_to_spare(const Case& c) {
   return likely(
       {.why = "the driver found no memory: " + describe_usage(c, usage) +
               (is_known ? ". That alone fits, so the rest is held elsewhere or is in pieces" : ""),
-       .help = "see what other processes and the display hold on this device, or use smaller "
-               "buffers"});
+       .help =
+           "see what other processes and the display hold on this device, or use smaller buffers"});
 }
 
 const RuleSet kRules(

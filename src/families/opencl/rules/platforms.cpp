@@ -22,12 +22,11 @@ std::string vendor_folder(const read::Process& process) {
 Verdict no_vendor_file(const Case& c) {
   if (!found_no_platform(c) || !c.process().facts("opencl_vendor").empty()) return std::nullopt;
   const std::string folder = vendor_folder(c.process());
-  return Reason{
-      .why = fmt::format("no OpenCL driver is registered: the loader looks for .icd files "
-                         "in {}, and there are none",
-                         folder),
-      .help = (folder.ends_with(')') ? "correct or unset that variable, or " : "") +
-              std::string(kDriverHelp)};
+  return Reason{.why = fmt::format("no OpenCL driver is registered: the loader looks for .icd "
+                                   "files in {}, and there are none",
+                                   folder),
+                .help = (folder.ends_with(')') ? "correct or unset that variable, or " : "") +
+                        std::string(kDriverHelp)};
 }
 
 bool is_loaded(const read::Process& process, std::string_view library) {
@@ -63,11 +62,11 @@ Verdict driver_without_device(const Case& c) {
   const std::string nodes = c.process().facts("device_node").empty()
                                 ? "; there is no GPU device node under /dev"
                             : barred.empty() ? ""
-                                             : "; this user may not open " + model::listed(barred);
-  return likely({.why = fmt::format("{}, which was loaded but offered no platform{}",
-                                    model::listed(loaded), nodes),
-                 .help = "check that the GPU's kernel driver is loaded, and that its device nodes "
-                         "are there and open to this user (often the video or render group)"});
+                                             : "; this user may not open " + listed(barred);
+  return likely(
+      {.why = fmt::format("{}, which was loaded but offered no platform{}", listed(loaded), nodes),
+       .help = "check that the GPU's kernel driver is loaded, and that its device nodes are there "
+               "and open to this user (often the video or render group)"});
 }
 
 Verdict driver_not_loaded(const Case& c) {
@@ -75,10 +74,10 @@ Verdict driver_not_loaded(const Case& c) {
   std::vector<std::string> vendors;
   for (const Value& vendor : c.process().facts("opencl_vendor"))
     vendors.push_back(describe_vendor(c.process(), vendor));
-  return likely({.why = fmt::format("no registered OpenCL driver could be loaded: {}",
-                                    model::listed(vendors)),
-                 .help = "install that library and whatever it needs (ldd lists them), or put its "
-                         "full path in the .icd file"});
+  return likely(
+      {.why = fmt::format("no registered OpenCL driver could be loaded: {}", listed(vendors)),
+       .help = "install that library and whatever it needs (ldd lists them), or put its full path "
+               "in the .icd file"});
 }
 
 bool asks_for_devices(const Case& c) {
@@ -105,13 +104,12 @@ Verdict no_device_of_type(const Case& c) {
                                   enumerator_name("cl_device_type", type),
                                   device["platform"] ? " on " : "", device["platform"].text()));
   }
-  return wrong(
-      "device_type", "none here",
-      fmt::format("the platform has no device of type {}{}{}",
-                  model::name_in(c.call, "device_type"),
-                  devices.empty() ? "" : "; the devices seen are ", model::listed(devices)),
-      "try every platform, or ask for CL_DEVICE_TYPE_ALL; if a GPU is missing from clinfo "
-      "-l, install its OpenCL driver");
+  return wrong("device_type", "none here",
+               fmt::format("the platform has no device of type {}{}{}",
+                           model::name_in(c.call, "device_type"),
+                           devices.empty() ? "" : "; the devices seen are ", listed(devices)),
+               "try every platform, or ask for CL_DEVICE_TYPE_ALL; if a GPU is missing from clinfo "
+               "-l, install its OpenCL driver");
 }
 
 Verdict platform_is_null(const Case& c) {
@@ -198,7 +196,7 @@ Verdict query_is_unknown(const Case& c) {
       "param_name", "not answered",
       fmt::format("the driver does not know the query {}{}", model::name_in(c.call, "param_name"),
                   device["version"] ? fmt::format("; {} is {}", name_of(device),
-                                                  model::quoted(device["version"].text()))
+                                                  in_quotes(device["version"].text()))
                                     : ""),
       "ask only if the device has the version or the extension that defines the query"));
 }

@@ -4,8 +4,7 @@
 
 #include "families/compiler/build_errors.h"
 #include "families/opencl/evidence.h"
-#include "model/kernel_source.h"
-#include "model/spelling.h"
+#include "text/spelling.h"
 
 namespace gputrace::opencl {
 namespace {
@@ -63,7 +62,7 @@ std::vector<std::string> plain_options(const Case& c) {
 
 bool complains_of(std::string_view log, const std::string& option) {
   return std::ranges::any_of(std::array{": {}\n", ": '{}'", " '{}'", " \"{}\""}, [&](auto form) {
-    return log.find(fmt::format(fmt::runtime(form), option)) != std::string_view::npos;
+    return contains(log, fmt::format(fmt::runtime(form), option));
   });
 }
 
@@ -76,14 +75,14 @@ Verdict language_too_new(const Case& c) {
   if (error && error->line != 0) return std::nullopt;
   for (const std::string& option : plain_options(c)) {
     if (!option.starts_with("-cl-std=")) continue;
-    const bool log_says_so = log.find("-cl-std") != std::string::npos;
+    const bool log_says_so = contains(log, "-cl-std");
     if (!log_says_so && (has == 0 || version_in(option) <= has)) continue;
-    return wrong("options", option,
-                 fmt::format("the option {} asks for a version of the language that {} does not "
-                             "compile{}",
-                             option, name_of(device),
-                             has == 0 ? "" : "; it is " + model::quoted(device["version"].text())),
-                 "ask for no more than CL_DEVICE_OPENCL_C_VERSION, or leave -cl-std out");
+    return wrong(
+        "options", option,
+        fmt::format("the option {} asks for a version of the language that {} does not compile{}",
+                    option, name_of(device),
+                    has == 0 ? "" : "; it is " + in_quotes(device["version"].text())),
+        "ask for no more than CL_DEVICE_OPENCL_C_VERSION, or leave -cl-std out");
   }
   return std::nullopt;
 }
@@ -105,18 +104,18 @@ Verdict option_refused(const Case& c) {
     });
   }
   if (refused == options.end()) {
-    return likely(wrong("options", "refused",
-                        fmt::format("the compiler refused the options {}{}",
-                                    model::quoted(c["options"].text(), 400),
-                                    log.size() == 1 ? "" : ", saying " + model::quoted(log_of(c))),
-                        "take them out one at a time; quote a path that has a space in it"));
+    return likely(wrong(
+        "options", "refused",
+        fmt::format("the compiler refused the options {}{}", in_quotes(c["options"].text(), 400),
+                    log.size() == 1 ? "" : ", saying " + in_quotes(log_of(c))),
+        "take them out one at a time; quote a path that has a space in it"));
   }
-  const std::string_view meant = model::closest(*refused, standard);
+  const std::string_view meant = closest(*refused, standard);
   const Reason reason = wrong(
       "options", *refused,
-      fmt::format("{} {}, among the options {}", model::quoted(*refused),
+      fmt::format("{} {}, among the options {}", in_quotes(*refused),
                   log_names_it ? "is refused by the compiler" : "is not an option of OpenCL's",
-                  model::quoted(c["options"].text(), 400)),
+                  in_quotes(c["options"].text(), 400)),
       !refused->starts_with('-') ? "quote a path or a value that has a space in it"
       : !meant.empty() && meant != *refused
           ? fmt::format("did you mean {}?", meant)
@@ -157,8 +156,8 @@ Verdict source_has_error(const Case& c) {
   const auto error = error_about(c, {""});
   if (!error) return std::nullopt;
   return quote_error(c, *error,
-                     "mend that first, as later errors often follow from it; "
-                     "clGetProgramBuildInfo gives the whole log");
+                     "mend that first, as later errors often follow from it; clGetProgramBuildInfo "
+                     "gives the whole log");
 }
 
 Verdict failed_without_error(const Case& c) {
@@ -167,9 +166,9 @@ Verdict failed_without_error(const Case& c) {
   return likely(
       {.why = fmt::format("the compiler for {} refused the program, {}", name_of(device_of(c)),
                           log.empty() ? "and the trace has no log of it"
-                                      : "and its log is " + model::quoted(log, 400)),
-       .help = "build the same source with another compiler, such as PoCL's, to get a "
-               "message; if it builds there, try -cl-opt-disable here",
+                                      : "and its log is " + in_quotes(log, 400)),
+       .help = "build the same source with another compiler, such as PoCL's, to get a message; if "
+               "it builds there, try -cl-opt-disable here",
        .shown = {"program", "options"}});
 }
 
@@ -190,7 +189,7 @@ Verdict binary_refused(const Case& c) {
                           "or is cut short",
                           size ? " of " + exact_bytes(size.number()) : "", name_of(device),
                           device["driver_version"]
-                              ? " with driver " + model::quoted(device["driver_version"].text())
+                              ? " with driver " + in_quotes(device["driver_version"].text())
                               : ""),
        .help =
            "delete the program's cache of binaries, and build from source when one is refused"});

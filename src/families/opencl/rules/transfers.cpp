@@ -109,7 +109,7 @@ Verdict past_the_end_of_svm(const Case& c) {
 }
 
 Verdict svm_was_freed(const Case& c) {
-  if (c.call.name().find("SVM") == std::string::npos) return std::nullopt;
+  if (!contains(c.call.name(), "SVM")) return std::nullopt;
   for (const Key parameter : Keys{"dst_ptr", "src_ptr", "svm_ptr", "svm_pointer", "arg_value"}) {
     const Object* memory = c.model.objects().memory_at(c[parameter].bits);
     if (memory == nullptr || !memory->released) continue;

@@ -79,11 +79,11 @@ Verdict range_too_large(const Case& c) {
     if (end <= (is_narrow ? uint64_t{UINT32_MAX} : uint64_t{INT64_MAX})) continue;
     return wrong(
         "global_work_size", "too large",
-        fmt::format("the global size {} of {} at offset {} does not fit the device's "
-                    "{}-bit size_t in dimension {}",
+        fmt::format("the global size {} of {} at offset {} does not fit the device's {}-bit size_t "
+                    "in dimension {}",
                     braced(global), c.kernel(), braced(offset), is_narrow ? 32 : 64, dimension),
-        "check for a negative number, and that the sizes are an array of size_t, not of "
-        "int; or split the launch");
+        "check for a negative number, and that the sizes are an array of size_t, not of int; or "
+        "split the launch");
   }
   return std::nullopt;
 }
@@ -190,8 +190,8 @@ Verdict refused_within_limits(const Case& c) {
   const Value limit = kernel_limits(c)["max_work_group_size"];
   return likely(about_local_size(
       fmt::format(
-          "the driver would not run {} over {} with {}{}, so the kernel probably needs "
-          "more registers or local memory than such a group can have{}",
+          "the driver would not run {} over {} with {}{}, so the kernel probably needs more "
+          "registers or local memory than such a group can have{}",
           c.kernel(), braced(launch.grid),
           launch.group.empty()
               ? "a local size of its own choice"

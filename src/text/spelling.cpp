@@ -1,4 +1,4 @@
-#include "model/spelling.h"
+#include "text/spelling.h"
 
 #include <algorithm>
 #include <cctype>
@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace gputrace::model {
+namespace gputrace {
 namespace {
 
 size_t edit_distance(std::string_view one, std::string_view other) {
@@ -41,4 +41,4 @@ std::string_view closest(std::string_view wanted, std::span<const std::string> n
   return best;
 }
 
-}  // namespace gputrace::model
+}  // namespace gputrace

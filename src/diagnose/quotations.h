@@ -2,15 +2,18 @@
 
 #include "diagnose/diagnosis.h"
 
-// What `run --keep-stderr` kept.
+// What the program and the libraries said themselves.
 namespace gputrace::diagnose {
 
-// Absent if it was not asked for.
+// Absent without `run --keep-stderr`.
 read::Value kept_stderr(const read::Run& run);
 
 std::string_view last_line_of_stderr(const read::Run& run);
 
 // Quotes a device's assertion; or, if the program ended badly, its last lines.
 void quote_stderr(const read::Run& run, Diagnosis& diagnosis);
+
+// Adds to a finding's excerpt what the driver or the library itself said about the failure.
+void quote_vendors(Finding& finding);
 
 }  // namespace gputrace::diagnose

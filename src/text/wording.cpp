@@ -1,11 +1,11 @@
-#include "model/wording.h"
+#include "text/wording.h"
 
 #include <fmt/format.h>
 
 #include <array>
 #include <set>
 
-namespace gputrace::model {
+namespace gputrace {
 
 std::string grouped(uint64_t number) {
   return number < 1000 ? std::to_string(number)
@@ -57,7 +57,7 @@ std::string listed(std::span<const std::string> items, size_t most) {
                      all ? items.back() : grouped(items.size() - most) + " more");
 }
 
-std::string quoted(std::string_view text, size_t most) {
+std::string in_quotes(std::string_view text, size_t most) {
   return fmt::format("\"{}{}\"", text.substr(0, most), text.size() > most ? "..." : "");
 }
 
@@ -76,4 +76,4 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-}  // namespace gputrace::model
+}  // namespace gputrace

@@ -1,0 +1,94 @@
+#include "diagnose/quotations.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace gputrace::diagnose {
+namespace {
+
+constexpr size_t kMostLines = 3;
+constexpr size_t kLongestLine = 400;
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  for (std::string_view line : split(text, "\n")) {
+    line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
+    line.remove_prefix(line.rfind('\r') + 1);  // A progress bar overwrites itself.
+    if (!line.empty()) lines.push_back(line);
+  }
+  return lines;
+}
+
+// "file:line: function: block: [0,0,0], thread: [3,0,0] Assertion `i < n` failed."
+bool is_device_assertion(std::string_view line) {
+  return contains(line, "block: [") && contains(line, "Assertion");
+}
+
+constexpr size_t kMostVendorLines = 6;
+
+void add_lines(std::string_view speaker, std::string_view text, std::vector<std::string>& lines) {
+  for (const std::string_view line : split(text, "\n")) {
+    const std::string quote =
+        fmt::format("{} says: {}", speaker, trimmed(line).substr(0, kLongestLine));
+    if (lines.size() < kMostVendorLines && !trimmed(line).empty() &&
+        std::ranges::count(lines, quote) == 0)
+      lines.push_back(quote);
+  }
+}
+
+void add_notes(const read::Call& call, std::vector<std::string>& lines) {
+  for (const read::Value& text : call.notes().all("vendor_text"))
+    add_lines(api::is(call.signature->library, Word::kLayered) ? call.signature->library->title
+                                                               : "the driver",
+              text.text(), lines);
+}
+
+}  // namespace
+
+read::Value kept_stderr(const read::Run& run) {
+  for (const read::Process* launcher : run.launchers) {
+    if (const read::Value kept = launcher->fact("stderr")) return kept["text"];
+  }
+  return {};
+}
+
+std::string_view last_line_of_stderr(const read::Run& run) {
+  const std::vector<std::string_view> lines = lines_of(kept_stderr(run).text());
+  return lines.empty() ? std::string_view() : lines.back();
+}
+
+void quote_stderr(const read::Run& run, Diagnosis& diagnosis) {
+  std::vector<std::string_view> lines = lines_of(kept_stderr(run).text());
+  // Every thread prints the same one, and the first that was kept may have lost its start.
+  if (const auto found = std::find_if(lines.rbegin(), lines.rend(), is_device_assertion);
+      found != lines.rend()) {
+    lines = {*found};
+  } else if (!diagnosis.ending.is_bad() || diagnosis.ending.details["exception"]) {
+    return;
+  }
+  std::vector<std::string>& quotes =
+      diagnosis.findings.empty() ? diagnosis.notes : diagnosis.findings.front().reason.excerpt;
+  for (const std::string_view line : std::span(lines).last(std::min(lines.size(), kMostLines)))
+    quotes.push_back("stderr says: " + std::string(line.substr(0, kLongestLine)));
+}
+
+void quote_vendors(Finding& finding) {
+  std::vector<std::string> lines;
+  if (finding.culprit) add_notes(finding.culprit->call, lines);
+  const bool was_reported_later = finding.reason.blames || finding.reason.call_is_innocent;
+  if (was_reported_later && !finding.consequences.empty())
+    add_notes(finding.consequences.front().call, lines);
+  // An OpenCL driver may speak from a thread of its own, while the call or its work is under way.
+  if (finding.culprit) {
+    const read::Call& call = finding.culprit->call;
+    for (const read::Value& notice : call.process->facts("opencl_notice")) {
+      const uint64_t time_ns = call.process->time_ns(notice["ticks"].number());
+      if (time_ns >= call.start_ns && (time_ns <= call.end_ns || !call.failed()))
+        add_lines("the driver", notice["vendor_text"].text(), lines);
+    }
+  }
+  std::ranges::move(lines, std::back_inserter(finding.reason.excerpt));
+}
+
+}  // namespace gputrace::diagnose
