@@ -9,9 +9,6 @@
 namespace gputrace::api {
 namespace {
 
-const Clause kNoClause;
-const Operand kNoOperand;
-
 std::optional<uint64_t> number_in(std::string_view text) {
   uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
@@ -63,19 +60,12 @@ Operand resolve(const Declaration& declaration, int release, std::string_view pa
   return operand;
 }
 
-const Operand& Clause::first() const { return arguments.empty() ? kNoOperand : arguments.front(); }
-
-const Operand& Clause::operator[](Word key) const {
-  const auto found = std::ranges::find(keyed, key, &std::pair<Word, Operand>::first);
-  return found == keyed.end() ? kNoOperand : found->second;
-}
-
 Meaning::Meaning(const Declaration& declaration, int release) {
   const auto add = [&](const Annotations& annotations, const std::string& scope) {
     for (const Annotation& annotation : annotations.all) {
       const std::optional<Word> word = word_named(annotation.name);
       if (!word) continue;
-      words_.set(static_cast<size_t>(*word));
+      if (!has(*word)) first_[static_cast<size_t>(*word)] = static_cast<uint32_t>(clauses_.size());
       Clause& clause = clauses_.emplace_back(Clause{*word, {}, {}});
       for (const std::string& text : annotation.arguments)
         clause.arguments.push_back(product_in(declaration, release, scope, text));
@@ -98,10 +88,6 @@ Meaning::Meaning(const Declaration& declaration, int release) {
     if (type->kind == Type::Kind::kStruct && (has(Word::kCopies) || has(Word::kLaunches)))
       add(type->annotations, parameter.name + ".");
   }
-}
-
-const Clause& Meaning::operator[](Word word) const {
-  return has(word) ? *std::ranges::find(clauses_, word, &Clause::word) : kNoClause;
 }
 
 }  // namespace gputrace::api

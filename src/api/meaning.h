@@ -1,6 +1,7 @@
 #pragma once
 
-#include <bitset>
+#include <algorithm>
+#include <span>
 
 #include "api/catalog.h"
 #include "generated/vocabulary.h"
@@ -25,13 +26,20 @@ struct Operand {
   [[nodiscard]] int position() const { return factors.empty() ? -1 : factors.front().position; }
 };
 
+inline const Operand kNoOperand;
+
 struct Clause {
   Word word = {};
   std::vector<Operand> arguments;
   std::vector<std::pair<Word, Operand>> keyed;
 
-  [[nodiscard]] const Operand& first() const;
-  [[nodiscard]] const Operand& operator[](Word key) const;
+  [[nodiscard]] const Operand& first() const {
+    return arguments.empty() ? kNoOperand : arguments.front();
+  }
+  [[nodiscard]] const Operand& operator[](Word key) const {
+    const auto found = std::ranges::find(keyed, key, &std::pair<Word, Operand>::first);
+    return found == keyed.end() ? kNoOperand : found->second;
+  }
 };
 
 class Meaning {
@@ -39,16 +47,18 @@ class Meaning {
   // Takes in the annotations of the structs that the function is given, too.
   Meaning(const Declaration& declaration, int release);
 
-  [[nodiscard]] bool has(Word word) const { return words_[static_cast<size_t>(word)]; }
+  [[nodiscard]] bool has(Word word) const { return first_[static_cast<size_t>(word)] != 0; }
   // An empty clause if there is none.
-  [[nodiscard]] const Clause& operator[](Word word) const;
-  [[nodiscard]] const std::vector<Clause>& clauses() const { return clauses_; }
+  [[nodiscard]] const Clause& operator[](Word word) const {
+    return clauses_[first_[static_cast<size_t>(word)]];
+  }
+  [[nodiscard]] std::span<const Clause> clauses() const { return std::span(clauses_).subspan(1); }
   // The first stream or queue that it is given.
   [[nodiscard]] const Operand& queue() const { return queue_; }
 
  private:
-  std::bitset<kWords.size()> words_;
-  std::vector<Clause> clauses_;
+  std::array<uint32_t, kWords.size()> first_ = {};  // Of each word, its first clause.
+  std::vector<Clause> clauses_ = {Clause{}};        // The first is the empty one.
   Operand queue_;
 };
 

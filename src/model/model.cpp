@@ -1,6 +1,5 @@
 #include "model/model.h"
 
-
 #include "symbols/names.h"
 
 namespace gputrace::model {
@@ -48,6 +47,7 @@ Model::Model(const read::Process& process) : process_(&process) {
 }
 
 const Operation& Model::lower(const Call& call) {
+  static_cast<Resolved&>(operation_) = blank_;
   lower_by_tables(call, objects_, operation_);
   if (const auto& family = families_[static_cast<size_t>(call.signature->family)])
     family->lower(operation_, objects_);

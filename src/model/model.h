@@ -64,6 +64,7 @@ class Model {
   Order order_;
   std::array<std::unique_ptr<FamilyState>, api::kFamilies.size()> families_;
   Operation operation_;
+  Resolved blank_;  // To copy one is faster than the compiler's way of clearing it.
 };
 
 }  // namespace gputrace::model

@@ -119,12 +119,14 @@ void Objects::apply(const Operation& operation) {
                                  !operation.has(Word::kBinds) && !operation.has(Word::kSignals)))
     return;
   for (const api::Clause& clause : operation.signature->meaning.clauses()) {
-    constexpr std::array kEffects = {Word::kCreates,   Word::kRetains, Word::kReleases,
-                                     Word::kDescribes, Word::kSets,    Word::kBinds,
-                                     Word::kSignals};
-    if (std::ranges::find(kEffects, clause.word) == kEffects.end()) continue;
+    using enum Word;
+    if (const Word word = clause.word; word != kCreates && word != kRetains && word != kReleases &&
+                                       word != kDescribes && word != kSets && word != kBinds &&
+                                       word != kSignals)
+      continue;
     const read::Value subject = operation.value_of(clause.first());
     affect(operation, clause, {clause.first().type, subject.number()});
+    if (subject.kind != read::Value::Kind::kList) continue;
     for (const read::Value& item : subject.items())
       affect(operation, clause, {clause.first().type, item.number()});
   }

@@ -82,8 +82,9 @@ Range range_of(const Call& call, const api::Clause& clause, const Objects& objec
 void lower_order(Operation& operation, const Objects& objects) {
   const read::Signature& signature = *operation.signature;
   const api::Meaning& meaning = signature.meaning;
-  if (meaning.has(Word::kAfter))
-    operation.awaited_events = operation.value_of(meaning[Word::kAfter].first()).handles();
+  if (const read::Value events = operation.value_of(meaning[Word::kAfter].first());
+      events.bits != 0)
+    operation.awaited_events = events.handles();
   operation.signalled_event = operation.number_of(meaning[Word::kSignals].first());
   if (signature.role == Role::kWaits || meaning.has(Word::kPolls) ||
       operation.number_of(meaning[Word::kBlocks].first(), meaning.has(Word::kBlocks)) != 0)
@@ -146,7 +147,7 @@ void lower_by_tables(const Call& call, const Objects& objects, Operation& operat
   operation.awaited_events.clear();
   operation.ranges.clear();
   static_cast<Call&>(operation) = call;
-  static_cast<Resolved&>(operation) = {};
+
   const read::Signature& signature = *call.signature;
   if (call.failed()) {
     operation.is_probe = probes(call);

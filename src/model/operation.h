@@ -39,7 +39,7 @@ struct Queue {
 struct Range {
   enum class Side : uint8_t { kEither, kDevice, kHost };
 
-  const api::Operand* memory;   // The argument that holds the pointer or the buffer.
+  const api::Operand* memory;  // The argument that holds the pointer or the buffer.
   const api::Operand* extent;  // And the one that gives its size.
   bool is_written = false;
   Side side = Side::kEither;  // Where the call was told that it is.
@@ -105,7 +105,7 @@ struct Operation : read::Call, Resolved {
 
 class Objects;
 
-// Fills in what the tables alone can say. The family does the rest.
+// Fills in what the tables alone can say, over blank fields. The family does the rest.
 void lower_by_tables(const read::Call& call, const Objects& objects, Operation& operation);
 
 // A kernel whose name the recorder knows is a list of its handle and that name.

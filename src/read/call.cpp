@@ -30,11 +30,12 @@ Value completed_by_ending(const Call& call, const Value& stack) {
   return stack;
 }
 
-Value value_at(const Call& call, const api::Operand::Factor& factor) {
-  if (factor.position < 0) return {Value::Kind::kNumber, factor.constant, 0, {}, nullptr};
-  Value value = call.at(factor.position);
-  for (const size_t index : factor.path) value = value.item(index);
-  return value;
+bool seek_output(ValueReader& reader, size_t position) {
+  for (; !reader.at_end(); reader.skip()) {
+    if (const Value key = reader.next(); key.kind == Value::Kind::kNumber && key.bits == position)
+      return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -60,16 +61,21 @@ bool Call::is_any(api::Functions names) const {
   return std::ranges::any_of(names, [&](std::string_view each) { return each == name(); });
 }
 
-Value Call::value_of(const api::Operand& operand) const {
-  return operand ? value_at(*this, operand.factors.front()) : Value{};
+Value Call::value_of(const api::Operand::Factor& factor) const {
+  Value value = factor.position < 0 ? Value{Value::Kind::kNumber, factor.constant, 0, {}, nullptr}
+                                    : at(factor.position);
+  for (const size_t index : factor.path) value = value.item(index);
+  return value;
 }
 
-uint64_t Call::number_of(const api::Operand& operand, uint64_t otherwise) const {
-  uint64_t product = operand ? 1 : otherwise;
+uint64_t Call::product_of(const api::Operand& operand) const {
+  uint64_t product = 1;
   for (const api::Operand::Factor& factor : operand.factors) {
-    const Value value = value_at(*this, factor);
+    const Value value = value_of(factor);
     uint64_t number = value.kind == Value::Kind::kNegative ? 0 : value.number();
-    for (const Value& item : value.items()) number = sum(number, item.number());
+    if (value.kind == Value::Kind::kList) {
+      for (const Value& item : value.items()) number = sum(number, item.number());
+    }
     product = times(product, value.full_length == 0 ? number : 0);
   }
   return product;
@@ -78,17 +84,13 @@ uint64_t Call::number_of(const api::Operand& operand, uint64_t otherwise) const 
 Value Call::input(size_t position) const {
   if (position >= signature->result_index()) return {};
   ValueReader reader(entry, &process->texts());
-  for (size_t skipped = 0; skipped <= position; ++skipped) reader.next();
+  for (size_t skipped = 0; skipped <= position; ++skipped) reader.skip();
   return reader.next();
 }
 
 Value Call::output(size_t position) const {
-  for (ValueReader reader(returned, &process->texts()); !reader.at_end();) {
-    const Value key = reader.next();
-    const Value value = reader.next();
-    if (key.kind == Value::Kind::kNumber && key.bits == position) return value;
-  }
-  return {};
+  ValueReader reader(returned, &process->texts());
+  return seek_output(reader, position) ? reader.next() : Value{};
 }
 
 Value Call::at(int position) const {
@@ -97,8 +99,8 @@ Value Call::at(int position) const {
   const bool is_by_value =
       index < signature->result_index() &&
       signature->declaration.parameters[index].direction == api::Direction::kValue;
-  const Value after = is_by_value ? Value{} : output(index);
-  return after ? after : input(index);
+  ValueReader outputs(returned, &process->texts());
+  return !is_by_value && seek_output(outputs, index) ? outputs.next() : input(index);
 }
 
 Value Call::notes() const { return ValueReader(returned, &process->texts()).rest_as_group(); }

@@ -61,9 +61,15 @@ struct Call {
     return at(signature->declaration.index_of(parameter));
   }
   // The operand's first factor.
-  [[nodiscard]] Value value_of(const api::Operand& operand) const;
+  [[nodiscard]] Value value_of(const api::Operand& operand) const {
+    return operand ? value_of(operand.factors.front()) : Value{};
+  }
+  [[nodiscard]] Value value_of(const api::Operand::Factor& factor) const;
   // Its product, which saturates. A list counts as its sum.
-  [[nodiscard]] uint64_t number_of(const api::Operand& operand, uint64_t otherwise = 0) const;
+  [[nodiscard]] uint64_t number_of(const api::Operand& operand, uint64_t otherwise = 0) const {
+    return operand ? product_of(operand) : otherwise;
+  }
+  [[nodiscard]] uint64_t product_of(const api::Operand& operand) const;
   // The object that it creates, retains, releases, describes or sets.
   [[nodiscard]] Value subject() const { return at(signature->subject); }
 

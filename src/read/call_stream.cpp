@@ -104,9 +104,10 @@ class ThreadCalls {
 
  private:
   bool begin_call(const Event& entry) {
-    if (entry.signature != signature_id_ || call_.signature == nullptr)
-      call_.signature = process_->signature(entry.signature);
-    signature_id_ = entry.signature;
+    auto& [id, signature] = recent_[entry.signature % recent_.size()];
+    if (id != entry.signature || signature == nullptr)
+      signature = process_->signature(id = entry.signature);
+    call_.signature = signature;
     call_.process = process_;
     call_.thread = thread_number_;
     call_.number = entry.number;
@@ -197,7 +198,7 @@ class ThreadCalls {
   EventCursor cursor_;
   Event entry_{};
   bool has_entry_ = false;
-  uint64_t signature_id_ = 0;
+  std::array<std::pair<uint64_t, const Signature*>, 32> recent_ = {};
   uint64_t looked_ahead_ = 0;
   uint64_t furthest_ = 0;
   std::vector<uint64_t> open_;

@@ -15,74 +15,50 @@ Value ValueReader::fail() {
   return {};
 }
 
-std::string_view ValueReader::take(uint64_t size) {
-  if (size > rest_.size()) return fail().data;
-  const std::string_view taken = rest_.substr(0, size);
-  rest_.remove_prefix(size);
-  return taken;
-}
-
-Value ValueReader::next(int depth) {
+Value ValueReader::next_marked(int depth) {
   if (rest_.empty() || depth > kDeepestValue) return fail();
-  const auto marker = static_cast<uint8_t>(rest_.front());
-  Value value;
-  if (marker < format::kNegative) {
-    value = {Kind::kNumber, number(), 0, {}, nullptr};
-  } else if (marker < format::kNull) {
-    value = {Kind::kNegative, ~wide_number(marker - unsigned{format::kNegative}), 0, {}, nullptr};
-  } else {
-    rest_.remove_prefix(1);
-    value = next_marked(marker, depth);
-  }
-  return damaged_ ? Value{} : value;
-}
-
-Value ValueReader::next_marked(uint8_t marker, int depth) {
-  Value value;
-  value.texts = texts_;
-  const auto finish = [&](Kind kind, uint64_t bits, std::string_view data) {
-    value.kind = kind;
-    value.bits = bits;
-    value.data = data;
-    return value;
+  const auto finish = [&](Kind kind, uint64_t bits, std::string_view data = {}) {
+    return damaged_ ? Value{} : Value{kind, bits, 0, data, texts_};
   };
+  const auto marker = static_cast<uint8_t>(rest_.front());
+  if (marker < format::kNull)
+    return finish(Kind::kNegative, ~wide_number(marker - unsigned{format::kNegative}));
+  rest_.remove_prefix(1);
   switch (marker) {
     case format::kNull:
-      return finish(Kind::kNull, 0, {});
+      return finish(Kind::kNull, 0);
     case format::kAddress:
-      return finish(Kind::kAddress, number(), {});
+      return finish(Kind::kAddress, number());
     case format::kUnreadable:
-      return finish(Kind::kUnreadable, number(), {});
+      return finish(Kind::kUnreadable, number());
     case format::kText:
       return finish(Kind::kText, 0, take(number()));
     case format::kBytes:
       return finish(Kind::kBytes, 0, take(number()));
     case format::kReal:
       return finish(Kind::kReal,
-                    finish(Kind::kBytes, 0, take(sizeof(double))).bytes_as_number().value_or(0),
-                    {});
+                    finish(Kind::kBytes, 0, take(sizeof(double))).bytes_as_number().value_or(0));
     case format::kTextId: {
       const auto found = texts_->find(number());
       return finish(Kind::kText, 0, found == texts_->end() ? "(text lost)" : found->second);
     }
     case format::kCut: {
       const uint64_t full_length = number();
-      value = next(depth + 1);
-      value.full_length = full_length;
+      Value value = next(depth + 1);
+      value.full_length = damaged_ ? 0 : full_length;
       return value;
     }
     case format::kList: {
       const uint64_t count = number();
       const std::string_view start = rest_;
-      for (uint64_t index = 0; index < count && !damaged_; ++index) next(depth + 1);
+      for (uint64_t index = 0; index < count && !damaged_; ++index) skip(depth + 1);
       return finish(Kind::kList, count, start.substr(0, start.size() - rest_.size()));
     }
     case format::kGroup: {
       const std::string_view start = rest_;
-      while (!damaged_ && !rest_.starts_with(static_cast<char>(format::kGroupEnd))) next(depth + 1);
-      finish(Kind::kGroup, 0, start.substr(0, start.size() - rest_.size()));
+      while (!damaged_ && !rest_.starts_with(static_cast<char>(format::kGroupEnd))) skip(depth + 1);
       take(1);
-      return value;
+      return finish(Kind::kGroup, 0, start.substr(0, start.size() - rest_.size() - 1));
     }
     default:
       return fail();
@@ -112,15 +88,14 @@ std::vector<uint64_t> Value::numbers() const {
 Value Value::item(size_t index) const {
   if (kind != Kind::kList) return {};
   ValueReader reader(data, texts);
-  for (; index > 0 && !reader.at_end(); --index) reader.next();
+  for (; index > 0 && !reader.at_end(); --index) reader.skip();
   return reader.next();
 }
 
 Value Value::operator[](std::string_view key) const {
   for (ValueReader reader(kind == Kind::kGroup ? data : "", texts); !reader.at_end();) {
-    const bool matches = reader.next().text() == key;
-    const Value value = reader.next();
-    if (matches) return value;
+    if (reader.next().text() == key) return reader.next();
+    reader.skip();
   }
   return {};
 }

@@ -74,7 +74,17 @@ class ValueReader {
   [[nodiscard]] std::string_view rest() const { return rest_; }
   [[nodiscard]] Value rest_as_group() const { return {Value::Kind::kGroup, 0, 0, rest_, texts_}; }
 
-  Value next() { return next(0); }
+  // Most values are numbers, and most of the viewer's time is spent here.
+  Value next(int depth = 0) {
+    if (!is_at_number()) return next_marked(depth);
+    const uint64_t bits = number();
+    return {damaged_ ? Value::Kind::kAbsent : Value::Kind::kNumber, bits, 0, {}, nullptr};
+  }
+  void skip(int depth = 0) {
+    if (!is_at_number()) return static_cast<void>(next_marked(depth));
+    const auto marker = static_cast<uint8_t>(rest_.front());
+    take(1 + std::max<unsigned>(marker, format::kUnsigned) - format::kUnsigned);
+  }
 
   uint64_t number() {
     const auto marker =
@@ -87,9 +97,15 @@ class ValueReader {
   }
 
  private:
-  Value next(int depth);
-  Value next_marked(uint8_t marker, int depth);
-  std::string_view take(uint64_t size);
+  [[nodiscard]] bool is_at_number() const {
+    return !rest_.empty() && static_cast<uint8_t>(rest_.front()) < format::kNegative;
+  }
+  Value next_marked(int depth);
+  std::string_view take(uint64_t size) {
+    if (size > rest_.size()) return fail().data;
+    rest_.remove_prefix(size);
+    return {rest_.data() - size, size};
+  }
   Value fail();
 
   uint64_t wide_number(unsigned length) {

@@ -45,7 +45,7 @@ class Contexts {
 
   std::map<uint64_t, Context> contexts_;
   std::map<uint64_t, uint64_t> primary_ids_;  // By the driver's handle.
-  std::unordered_map<uint32_t, Thread> threads_;
+  std::map<uint32_t, Thread> threads_;
   bool may_have_hidden_references_;
 };
 

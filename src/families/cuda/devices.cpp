@@ -107,7 +107,7 @@ void Devices::apply(const model::Operation& call, const model::Objects& objects)
   if (!has_started_ && (is_runtime(*call.signature) || is_driver(*call.signature)))
     has_started_ = (call.has(Word::kTells) && !is_version) || call.has(Word::kStarts) ||
                    call.has(Word::kSelects) || call.effect() == model::Effect::kCreates;
-  if (!call.has(Word::kTells)) return;
+  if (!call.has(Word::kTells) || tells[Word::kCurrent]) return;
   if (told(Word::kDriver).is_integer())
     driver_version_ = static_cast<int>(told(Word::kDriver).number());
   if (told(Word::kRuntime).is_integer())
