@@ -23,6 +23,7 @@ HEADINGS = {
     "cuda-": "CUDA",
     "cudnn-": "cuDNN",
     "cublas-": "cuBLAS",
+    "nvrtc-": "NVRTC",
     "": "Libraries, handles and endings",
 }
 

@@ -148,8 +148,8 @@ void write_json(const Report& report, std::FILE* stream) {
   json["start_unix_ns"] = report.run.started_ns();
   if (const read::Value kept = diagnose::kept_stderr(report.run))
     json["ending"]["stderr"] = kept.text();
-  json["leads"] = diagnosis.leads;
-  json["notes"] = diagnosis.notes;
+  json["notes"] = json["leads"] = diagnosis.leads;
+  for (const std::string& note : diagnosis.notes) json["notes"].push_back(note);
   json["not_seen"] = diagnosis.not_seen;
   json["gpu_activity"] = activity_json(report);
   json["environment"] = environment_json(report);

@@ -119,6 +119,7 @@ class Contents(EnvironmentTest):
         report = self.report()
         self.assertEqual(report["verdict"], "no_gpu_fault")
         self.assert_says(report["leads"][0], "libcudnn.so.7", "cuDNN 8.2.1", "GPU was not used")
+        self.assertEqual(report["notes"], report["leads"])
         self.assertIn("not found: libcudnn.so.7", self.text_report())
 
     def test_a_gpu_that_the_embedded_code_does_not_serve(self):
