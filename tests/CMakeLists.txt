@@ -50,6 +50,11 @@ foreach(file ${e2e_tests})
     "GPUTRACE_BUILD=${PROJECT_BINARY_DIR};GPUTRACE_NO_SKIPS=$<$<BOOL:${GPUTRACE_NO_SKIPS}>:1>")
 endforeach()
 
+# The corpus compiles its own programs. This only tells clang-tidy how.
+file(GLOB case_programs CONFIGURE_DEPENDS cases/*/*.cpp)
+add_library(case_programs OBJECT EXCLUDE_FROM_ALL ${case_programs})
+target_include_directories(case_programs PRIVATE cases/support)
+
 # The score: the corpus, and refusals drawn from one seed.
 if(CUDAToolkit_FOUND)
   set(cuda_option --cuda ${CUDAToolkit_BIN_DIR}/..)

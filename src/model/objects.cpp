@@ -159,7 +159,8 @@ void Objects::affect(const Operation& operation, const api::Clause& clause, cons
       }
       break;
     default:
-      if (object->references > 0 && --object->references == 0) retire(*object, operation);
+      if (object->references == 0) return;
+      if (--object->references == 0) retire(*object, operation);
   }
 }
 

@@ -140,7 +140,8 @@ std::set<GpuTarget> Symbolizer::known_gpu_targets(const read::Process& process,
 std::string Symbolizer::location(const read::Process& process, const read::Value& stack) {
   const Frames all = frames(process, stack);
   const Frame* frame = users_frame(all);
-  return frame == nullptr ? "" : describe_location(*frame, process.fact("process")["folder"].text());
+  return frame == nullptr ? ""
+                          : describe_location(*frame, process.fact("process")["folder"].text());
 }
 
 }  // namespace gputrace::symbols

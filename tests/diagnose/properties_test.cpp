@@ -19,6 +19,7 @@ constexpr uint32_t kSeeds = 500;
 std::vector<std::string> verdict_of(const TraceBuilder& trace) {
   const Diagnosed result(trace);
   std::vector<std::string> verdict;
+  verdict.reserve(result.diagnosis.findings.size());
   for (const Finding& finding : result.diagnosis.findings) {
     verdict.push_back(fmt::format(
         "{} at {}: {}", finding.rule, finding.culprit ? finding.culprit->call.stack_id : 0,

@@ -19,7 +19,10 @@ TraceBuilder probed() {
 }
 
 Fields thrown(const char* text) {
-  return {{"exception", group({{"language", "c++"}, {"type", "St13runtime_error"}, {"text", text}, {"uncaught", 1}})}};
+  return {
+      {"exception",
+       group(
+           {{"language", "c++"}, {"type", "St13runtime_error"}, {"text", text}, {"uncaught", 1}})}};
 }
 
 TEST(Ties, AProbeWithNoTieIsALeadHoweverSoonTheProgramEnds) {
@@ -38,13 +41,16 @@ TEST(Ties, AProbeIsLikelyIfItsOwnFunctionGaveUp) {
 
 TEST(Ties, LastWordsThatNameTheSubjectTieIt) {
   for (const char* words : {"cudaGetDeviceCount failed", "cudaErrorNoDevice", "CUDA is needed"})
-    EXPECT_EQ(Diagnosed(probed().ending("abort", thrown(words))).culprit(), "cudaGetDeviceCount") << words;
+    EXPECT_EQ(Diagnosed(probed().ending("abort", thrown(words))).culprit(), "cudaGetDeviceCount")
+        << words;
 }
 
 TEST(Ties, WordsInAPathOrAVariableNameNothing) {
-  EXPECT_EQ(Diagnosed(probed().ending("abort", thrown("bad magic in /opt/cuda/net.bin"))).rule(), "");
+  EXPECT_EQ(Diagnosed(probed().ending("abort", thrown("bad magic in /opt/cuda/net.bin"))).rule(),
+            "");
   for (const char* condition : {"num_epochs > 0", "cuda_steps > 0", "device_name[0]"})
-    EXPECT_EQ(Diagnosed(probed().ending("assertion", {{"text", condition}})).rule(), "") << condition;
+    EXPECT_EQ(Diagnosed(probed().ending("assertion", {{"text", condition}})).rule(), "")
+        << condition;
 }
 
 TEST(Ties, AMissingFileUntiesEvenTheSameFunction) {

@@ -10,7 +10,6 @@ namespace {
 using ::testing::HasSubstr;
 
 constexpr int kOutOfMemory = 2;
-constexpr int kNoDevice = 100;
 constexpr int kNotReady = 600;
 
 Fields launch(const char* kernel, int grid, int block) {

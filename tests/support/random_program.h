@@ -4,7 +4,8 @@
 
 #include "support/rule_case.h"
 
-// Seeded made-up programs, healthy and not, and ways to record one that must not change its verdict.
+// Seeded made-up programs, healthy and not, and ways to record one that must not change its
+// verdict.
 namespace gputrace::testing {
 
 struct Recording {

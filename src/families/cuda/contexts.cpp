@@ -89,9 +89,8 @@ uint64_t Contexts::follow_primary(const model::Operation& call) {
   }
   if (call.has(Word::kDrops)) {
     uint64_t& references = contexts_[primary_id(device)].references;
-    return references != 0 && --references == 0 && !may_have_hidden_references_
-               ? end(primary_id(device), call)
-               : 0;
+    if (references == 0) return 0;
+    return --references == 0 && !may_have_hidden_references_ ? end(primary_id(device), call) : 0;
   }
   const uint64_t id = start_primary(device, call);
   if (call.has(Word::kSelects)) {

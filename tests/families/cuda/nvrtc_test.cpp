@@ -21,7 +21,8 @@ Step compile(const char* option, const char* log, int status) {
 }
 
 Step compile_for(const char* architecture, int release) {
-  return with(compile(architecture, "nvrtc: error: invalid value for --gpu-architecture (-arch)", kInvalidOption),
+  return with(compile(architecture, "nvrtc: error: invalid value for --gpu-architecture (-arch)",
+                      kInvalidOption),
               {{"compiler_version", release}, {"architectures", list({75, 80})}});
 }
 
@@ -43,7 +44,9 @@ std::vector<RuleCase> rows() {
        .says = {"unrecognized option -O9"},
        .near_miss = {.status = kInternalError}},
       {.rule = "nvrtc-include-missing",
-       .fault = compile("-w", "mix.cu(1): catastrophic error: cannot open source file \"window.cuh\"", kCompilation),
+       .fault =
+           compile("-w", "mix.cu(1): catastrophic error: cannot open source file \"window.cuh\"",
+                   kCompilation),
        .says = {"window.cuh", "-I"},
        .near_miss = {{{"build_log", "mix.cu(1): error: expected a \";\""}}}},
   };
@@ -65,8 +68,9 @@ TEST(Nvrtc, TheFirstErrorIsQuotedWithItsSourceLine) {
 }
 
 TEST(Nvrtc, WithNoLogNoErrorIsNamed) {
-  EXPECT_EQ(diagnose_steps(program("int b = gain;") + Steps{compile("-w", "", kCompilation)}).rule(),
-            "status-nvrtc-error-compilation");
+  EXPECT_EQ(
+      diagnose_steps(program("int b = gain;") + Steps{compile("-w", "", kCompilation)}).rule(),
+      "status-nvrtc-error-compilation");
 }
 
 }  // namespace
