@@ -28,26 +28,6 @@ void order_by_process(std::vector<Finding>& findings) {
                            [&](const Finding& finding) { return rank.at(finding.ending.process); });
 }
 
-// Workers that meet one cause at one call site make one finding.
-void merge_across_processes(std::vector<Finding>& findings, symbols::Symbolizer& symbols) {
-  std::map<std::array<std::string, 3>, size_t> firsts;
-  std::vector<Finding> merged;
-  for (Finding& finding : findings) {
-    const size_t first =
-        firsts
-            .try_emplace({finding.rule, finding.reason.why,
-                          finding.culprit ? describe(finding.culprit->call, symbols) : ""},
-                         merged.size())
-            .first->second;
-    if (first == merged.size()) {
-      merged.push_back(std::move(finding));
-    } else {
-      merged[first].count += finding.count;
-    }
-  }
-  findings = std::move(merged);
-}
-
 Ending main_ending(const read::Run& run, const Diagnosis& diagnosis) {
   if (!diagnosis.findings.empty()) return diagnosis.findings.front().ending;
   std::vector<Ending> endings = diagnosis.endings;
@@ -102,7 +82,6 @@ Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols) {
       judge_process(*launcher, read::ending_of(run, *launcher), last_line, symbols, diagnosis);
   }
   order_by_process(diagnosis.findings);
-  merge_across_processes(diagnosis.findings, symbols);
   for (Finding& finding : diagnosis.findings) {
     quote_vendors(finding);
     name_untraced_caller(finding, symbols);

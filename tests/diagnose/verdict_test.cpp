@@ -126,15 +126,6 @@ TEST(Culprit, TheProcessThatFailedFirstIsNamed) {
   EXPECT_EQ(Diagnosed(std::vector{late, early}).diagnosis.culprit()->call.process->pid(), 2U);
 }
 
-TEST(Culprit, WorkersThatMeetOneCauseMakeOneFinding) {
-  const auto worker = [](uint64_t pid, uint64_t size) {
-    return TraceBuilder(pid).call("cudaMalloc", {{"size", size}}, kOutOfMemory).exits(1).bytes();
-  };
-  const Diagnosed result(std::vector{worker(1, 64), worker(2, 64), worker(3, 4096)});
-  ASSERT_EQ(result.diagnosis.findings.size(), 2U);
-  EXPECT_EQ(result.diagnosis.findings[0].count, 2U);
-}
-
 TEST(Culprit, AStatusIsNamedByTheReleaseThatReturnedIt) {
   EXPECT_THAT(Diagnosed(TraceBuilder().release("cudart", 902).call("cudaMemset", {}, 11).exits(1))
                   .message(),
