@@ -74,7 +74,7 @@ bool LastWords::names_library(const api::Library& library) const {
   if (known_as != nullptr &&
       std::ranges::find_first_of(words_, known_as->arguments) != words_.end())
     return true;
-  // An assertion can name it only by its functions, statuses and constants.
+  // An assertion can name it only by its functions and statuses.
   return std::ranges::any_of(identifiers_, [&](const std::string& word) {
     return std::ranges::any_of(
                library.function_lines,

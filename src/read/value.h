@@ -80,11 +80,7 @@ class ValueReader {
     const uint64_t bits = number();
     return {damaged_ ? Value::Kind::kAbsent : Value::Kind::kNumber, bits, 0, {}, nullptr};
   }
-  void skip(int depth = 0) {
-    if (!is_at_number()) return static_cast<void>(next_marked(depth));
-    const auto marker = static_cast<uint8_t>(rest_.front());
-    take(1 + std::max<unsigned>(marker, format::kUnsigned) - format::kUnsigned);
-  }
+  void skip(int depth = 0) { is_at_number() ? void(number()) : void(next_marked(depth)); }
 
   uint64_t number() {
     const auto marker =
