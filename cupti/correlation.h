@@ -35,7 +35,7 @@ class Correlations {
     std::atomic<uint64_t> outermost_call{0};
   };
 
-  std::array<Slot, size_t{128} * 1024> slots_{};
+  std::array<Slot, size_t{64} * 1024> slots_{};
 };
 
 constinit inline Correlations correlations;

@@ -1,6 +1,5 @@
 #include "preload/run_identity.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/memfd.h>
 #include <sys/mman.h>
@@ -12,7 +11,7 @@
 #include "format/process_stat.h"
 #include "preload/detour.h"
 #include "preload/settings.h"
-#include "record/process/system.h"
+#include "record/process/folder_listing.h"
 
 namespace gputrace::preload {
 namespace {
@@ -141,24 +140,18 @@ void append_as_file_name(Path& path, std::string_view text) {
   }
 }
 
-// The run's name is in the first chunk of each of its files.
+// The run's name is in the first block of each of its files.
 bool holds_this_run(const Path& folder, Buffer& buffer) {
-  alignas(dirent64) static constinit std::array<char, 4096> entries{};
+  static constinit FolderListing listing;
   static constinit Path path;
-  const File directory(folder.c_str(), O_RDONLY | O_DIRECTORY);
-  for (long size = 0; directory && (size = syscall(SYS_getdents64, directory.descriptor(),
-                                                   entries.data(), entries.size())) > 0;) {
-    for (const char* next = entries.data(); next < entries.data() + size;
-         next += reinterpret_cast<const dirent64*>(next)->d_reclen) {
-      const std::string_view name = next + offsetof(dirent64, d_name);
-      if (!name.ends_with(format::kFileExtension)) continue;
-      path.clear() << folder.view() << "/" << name;
-      if (read_file(path.c_str(), std::span(buffer).first(format::kChunkBytes))
-              .find(run.name.view()) != std::string_view::npos)
-        return true;
-    }
-  }
-  return false;
+  bool is_found = false;
+  listing.for_each_file(folder.c_str(), [&](std::string_view name) {
+    if (is_found || !name.ends_with(format::kFileExtension)) return;
+    path.clear() << folder.view() << "/" << name;
+    is_found = read_file(path.c_str(), std::span(buffer).first(format::kBlockBytes))
+                   .find(run.name.view()) != std::string_view::npos;
+  });
+  return is_found;
 }
 
 // An exec wipes the mark of where a process began. If the run has a folder already, it is most

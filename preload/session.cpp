@@ -54,7 +54,7 @@ int open_new_file(std::string_view folder, Path& path) {
     path.clear() << folder << "/" << system.nodename << "-" << process_id();
     if (image > 1) path << "-" << image;
     path << format::kFileExtension;
-    error = path.overflowed() ? ENAMETOOLONG : open_trace(path.c_str(), size_bound());
+    error = path.overflowed() ? ENAMETOOLONG : open_trace(path.c_str(), size_bounds());
   }
   return error;
 }
@@ -63,6 +63,7 @@ bool open_session() {
   static constinit Path path;
   const Run& run = current_run();
   if (const int error = open_new_file(run.folder.view(), path)) {
+    note_untraced_child();
     warn({"cannot write a trace in ", run.folder.view(), ": ", describe_errno(error),
           ". The program runs untraced; set GPUTRACE_OUTPUT to another folder."});
     return false;

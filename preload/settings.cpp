@@ -53,8 +53,9 @@ class Switch {
 
 struct Settings {
   bool captured = false;
-  uint64_t bound = 0;
+  record::Bounds bounds;
   record::FixedText<64> max_size;
+  record::FixedText<64> max_folder_size;
   Switch sync;
   Switch cupti;
   record::FixedText<128> run;
@@ -63,6 +64,17 @@ struct Settings {
 
 constinit Settings settings;
 
+uint64_t parse_bound(std::string_view name, std::string_view text, uint64_t by_default,
+                     std::string_view default_in_words) {
+  const uint64_t size = format::parse_byte_size(text).value_or(0);
+  if (size >= kSmallestBound) return size;
+  if (!text.empty()) {
+    record::warn({name, "=", text, " is not a size of 1M or more, such as 16M or 1.5G. Using ",
+                  default_in_words, "."});
+  }
+  return by_default;
+}
+
 }  // namespace
 
 void capture_settings() {
@@ -70,6 +82,7 @@ void capture_settings() {
   settings.captured = true;
   record::remember_stderr();
   settings.max_size << variable("GPUTRACE_MAX_SIZE");
+  settings.max_folder_size << variable("GPUTRACE_MAX_FOLDER_SIZE");
   settings.sync.capture("GPUTRACE_SYNC");
   settings.cupti.capture("GPUTRACE_CUPTI");
   settings.run << variable("GPUTRACE_RUN");
@@ -96,18 +109,14 @@ bool cupti_setting() {
   return settings.cupti.is_on("GPUTRACE_CUPTI", true);
 }
 
-uint64_t size_bound() {
+record::Bounds size_bounds() {
   capture_settings();
-  if (settings.bound != 0) return settings.bound;
-  const uint64_t size = settings.max_size.empty()
-                            ? kDefaultBound
-                            : format::parse_byte_size(settings.max_size.view()).value_or(0);
-  if (size < kSmallestBound) {
-    record::warn({"GPUTRACE_MAX_SIZE=", settings.max_size.view(),
-                  " is not a size of 1M or more, such as 16M or 1.5G. Using 256M."});
-  }
-  settings.bound = size < kSmallestBound ? kDefaultBound : std::min(size, kLargestBound);
-  return settings.bound;
+  if (settings.bounds.file_bytes != 0) return settings.bounds;
+  const uint64_t file_bytes =
+      parse_bound("GPUTRACE_MAX_SIZE", settings.max_size.view(), kDefaultBound, "256M");
+  return settings.bounds = {std::min(file_bytes, kLargestBound),
+                            parse_bound("GPUTRACE_MAX_FOLDER_SIZE", settings.max_folder_size.view(),
+                                        0, "no bound")};
 }
 
 }  // namespace gputrace::preload

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "record/store/trace_file.h"
+
 // The GPUTRACE_ variables, as the program was started with them.
 namespace gputrace::preload {
 
@@ -11,8 +13,8 @@ void capture_settings();
 
 std::string_view output_setting();
 std::string_view run_setting();
-// Warns once if GPUTRACE_MAX_SIZE cannot be used.
-uint64_t size_bound();
+// Warns once of a size that cannot be used.
+record::Bounds size_bounds();
 // These warn once of a value that is neither yes nor no.
 bool sync_setting();
 bool cupti_setting();

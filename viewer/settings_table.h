@@ -18,6 +18,9 @@ inline constexpr auto kSettings = std::to_array<Setting>({
     {"GPUTRACE_MAX_SIZE", "256M",
      "The bound on each process's file, from 1M: 16M, 16MB, 16 MiB or 1.5g. Past it, new calls "
      "replace old ones."},
+    {"GPUTRACE_MAX_FOLDER_SIZE", "none",
+     "The bound on the whole folder, from 1M. To keep it, the files of finished processes are "
+     "deleted, healthy ones first."},
     {"GPUTRACE_SYNC", "off",
      "With 1 or on, wait after each launch, so that a kernel's fault names its own launch."},
     {"GPUTRACE_CUPTI", "on", "With 0 or off, never load CUPTI."},

@@ -24,7 +24,7 @@
 
 // The functions of libc that we step in front of without leaving a frame: dlopen and dlsym act on
 // their caller's address, and an abort should look the same in a core dump.
-.irp name, dlopen, dlsym, dlvsym, dladdr, dladdr1, __assert_fail, abort, exit, _exit, _Exit, quick_exit, chdir, fchdir, execl, execle, execlp, execv, execve, execvp, execvpe, fexecve
+.irp name, dlopen, dlsym, dlvsym, dladdr, dladdr1, __assert_fail, abort, exit, _exit, _Exit, quick_exit, chdir, fchdir, execl, execle, execlp, execv, execve, execvp, execvpe, fexecve, setuid, seteuid, setreuid, setresuid, chroot, prctl, sigprocmask, pthread_sigmask
   .globl \name
   .type \name, %function
 \name:

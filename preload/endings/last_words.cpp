@@ -46,6 +46,10 @@ void record_last_words(EndingKind kind, int code, const Registers& where, FillRe
   const KeepErrno keep_errno;
   if (!this_process_is_traced()) return;
   const bool exits_badly = kind == EndingKind::kExit && code != 0;
+  // A program can outlive any of the others.
+  if (exits_badly || kind == EndingKind::kSignal) note_state(format::State::kHasFailed);
+  if (kind == EndingKind::kExit || kind == EndingKind::kSignal)
+    note_state(format::State::kHasEnded);
   // An assertion has words of its own, and its record has no room for more.
   const bool may_follow_exception =
       exits_badly || kind == EndingKind::kAbort || kind == EndingKind::kSignal;

@@ -7,8 +7,9 @@
 #include <ctime>
 
 #include "preload/endings/last_words.h"
-#include "preload/endings/signal_mask.h"
+#include "record/calls/call.h"
 #include "record/process/next_function.h"
+#include "record/process/signal_mask.h"
 #include "record/store/trace.h"
 #include "record/unwind/stack_walk.h"
 
@@ -28,7 +29,16 @@ Registers registers_of(const void* context) {
                             : interrupted_registers(*static_cast<const ucontext_t*>(context));
 }
 
+bool is_stack_overflow(const siginfo_t* info, const void* context) {
+  constexpr uintptr_t kReachBytes = size_t{64} * 1024;
+  return info != nullptr && info->si_signo == SIGSEGV && info->si_code > 0 &&
+         reinterpret_cast<uintptr_t>(info->si_addr) - registers_of(context).sp + kReachBytes <
+             2 * kReachBytes;
+}
+
 void record_signal(int signal, const siginfo_t* info, const void* context) {
+  // Whoever takes the last of a stack is seldom the one who used it up.
+  if (is_stack_overflow(info, context)) tracer_frame = 0;
   record_last_words(EndingKind::kSignal, signal, registers_of(context),
                     [&](format::Encoder& values) {
                       values.pair("signal", static_cast<uint64_t>(signal));

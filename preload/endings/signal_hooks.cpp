@@ -1,8 +1,9 @@
 // libc's functions that set or send signals, or give them a stack.
-#include "preload/endings/signal_mask.h"
+#include "preload/detour.h"
 #include "preload/endings/signal_watch.h"
 #include "record/calls/thread_log.h"
 #include "record/process/next_function.h"
+#include "record/process/signal_mask.h"
 
 namespace gputrace::preload {
 namespace {
@@ -28,12 +29,23 @@ sighandler_t set_in_style(Style style, SetHandler real, int signal, sighandler_t
   if (handler == SIG_ERR || !hides_death(signal, action)) return set_handler(real, signal, handler);
   SignalAction previous{};
   if (set_action(signal, &action, &previous) != 0) return SIG_ERR;
-  if (style != Style::kSigset || !is_blocked(signal)) return previous.sa_handler;
-  set_blocked(SIG_UNBLOCK, signal);
-  return SIG_HOLD;
+  return style == Style::kSigset && record::set_blocked(SIG_UNBLOCK, signal) ? SIG_HOLD
+                                                                             : previous.sa_handler;
 }
 
 }  // namespace
+GPUTRACE_BEFORE(sigprocmask) {
+  record::bus_mask = record::BusMask::kUnknown;
+  return GPUTRACE_CONTINUE(sigprocmask);
+}
+
+GPUTRACE_BEFORE(pthread_sigmask) {
+  record::bus_mask = record::BusMask::kUnknown;
+  // Before glibc 2.32, a program without libpthread has only the other.
+  void* next = GPUTRACE_CONTINUE(pthread_sigmask);
+  return next != nullptr ? next : GPUTRACE_CONTINUE(sigprocmask);
+}
+
 }  // namespace gputrace::preload
 
 #pragma GCC visibility push(default)

@@ -7,9 +7,9 @@
 #include <csignal>
 
 #include "preload/endings/signal_death.h"
-#include "preload/endings/signal_mask.h"
 #include "record/calls/thread_log.h"
 #include "record/process/next_function.h"
+#include "record/process/signal_mask.h"
 
 namespace gputrace::preload {
 namespace {
@@ -65,7 +65,8 @@ bool needs_us(int signal, const Action& action) {
   const bool is_stop = std::ranges::count(kStopSignals, signal) != 0 && process_id() != 1;
   if (action.sa_handler == SIG_IGN || is_ours(action.sa_handler)) return false;
   if (action.sa_handler == SIG_DFL || resets_itself(action)) return is_crash || is_stop;
-  return signal == SIGABRT;
+  // A SIGBUS may be ours, from a trace that was cut short.
+  return signal == SIGABRT || signal == SIGBUS;
 }
 
 Action in_front_of(const Action& theirs) {
@@ -113,14 +114,23 @@ bool reaches_us(int signal) {
   return real_sigaction(signal, nullptr, &current) == 0 && is_ours(current.sa_handler);
 }
 
+void note_signal_stack_use(const Action& action) {
+  const bool is_handler = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+  if (is_handler && !is_ours(action.sa_handler) && (action.sa_flags & SA_ONSTACK) != 0)
+    program_wants_signal_stacks = true;
+}
+
 // Puts our handler in front of whatever is installed now, if that needs us.
 void adopt(int signal) {
   const KeepErrno keep_errno;
   Action current{};
   if (!this_process_is_traced() || real_sigaction(signal, nullptr, &current) != 0) return;
+  note_signal_stack_use(current);
   if (needs_us(signal, current)) install_our_handler(signal, current);
-  if (signal == SIGSEGV || signal == SIGBUS)
-    faults_are_caught = reaches_us(SIGSEGV) && reaches_us(SIGBUS);
+  if (signal == SIGSEGV || signal == SIGBUS) {
+    bus_errors_are_watched = reaches_us(SIGBUS);
+    faults_are_caught = reaches_us(SIGSEGV) && bus_errors_are_watched;
+  }
 }
 
 // Faults that only the tracer's presence caused, and that the program must never see.
@@ -131,6 +141,20 @@ void adopt(int signal) {
   const KeepErrno keep_errno;
   return undo_failed_touch(*static_cast<ucontext_t*>(context)) ||
          (signal == SIGBUS && replace_lost_page(reinterpret_cast<uintptr_t>(info->si_addr)));
+}
+
+// For a SIGBUS that the program blocks, and that only came in because the tracer was writing.
+[[gnu::noinline]] void treat_as_blocked(siginfo_t* info, void* context) {
+  if (info->si_code > 0) return record_and_die(SIGBUS, info, context);
+  const KeepErrno keep_errno;
+  set_blocked(SIG_BLOCK, SIGBUS);
+  sigaddset(&static_cast<ucontext_t*>(context)->uc_sigmask, SIGBUS);
+  const auto process = static_cast<pid_t>(process_id());
+  if (info->si_code == SI_TKILL) {
+    syscall(SYS_tgkill, process, static_cast<pid_t>(thread_id()), SIGBUS);
+  } else {
+    syscall(SYS_kill, process, SIGBUS);
+  }
 }
 
 // Does what the kernel would: of the threads that meet a one-shot handler, only the first gets it.
@@ -147,6 +171,8 @@ void adopt(int signal) {
 
 void on_signal(int signal, siginfo_t* info, void* context) {
   if (repair_own_fault(signal, info, context)) return;
+  if (signal == SIGBUS && bus_mask == BusMask::kOpenedByUs && info != nullptr && context != nullptr)
+    return treat_as_blocked(info, context);
   const sighandler_t claimed = claim_handler(signal);
   if (claimed == SIG_DFL) return record_and_die(signal, info, context);
   // The kernel, too, passes all three arguments to either kind of handler.
@@ -161,8 +187,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
 }  // namespace
 
 void watch_signals() {
-  for (const int signal : kCrashSignals) adopt(signal);
-  for (const int signal : kStopSignals) adopt(signal);
+  for (int signal = 1; signal < NSIG; ++signal) adopt(signal);
 }
 
 bool hides_death(int signal, const Action& action) {
@@ -174,6 +199,7 @@ int set_action(int signal, const Action* action, Action* previous) {
   // Without us the process would be gone by now, and this could only keep it alive.
   if (is_dying()) action = nullptr;
   const Action believed = recall(signal);
+  if (action != nullptr && live_epoch != nullptr) note_signal_stack_use(*action);
   const int result = action != nullptr && hides_death(signal, *action)
                          ? install_behind_ours(signal, *action, previous)
                          : real_sigaction(signal, action, previous);

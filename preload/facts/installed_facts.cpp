@@ -2,8 +2,8 @@
 
 #include "format/gpu_libraries.h"
 #include "format/library_cache.h"
-#include "preload/folder_listing.h"
 #include "record/id_table.h"
+#include "record/process/folder_listing.h"
 #include "record/process/library_query.h"
 #include "record/store/dictionary.h"
 

@@ -85,7 +85,9 @@ std::optional<int32_t> wait_for_context(uint32_t runtime_module) {
 void note_cuda_wait(const Invocation& invocation, format::Encoder& notes) {
   const Call& call = invocation.call;
   if (call.depth != 0 || !sync_setting() || is_collective(call)) return;
+  waits_for_launch = true;
   const auto status = wait_for_context(invocation.binding->module);
+  waits_for_launch = false;
   note_wait(status, notes);
   if (status.value_or(0) != 0) note_driver_log(notes);
 }

@@ -59,9 +59,9 @@ void note_opencl_wait(const Invocation& invocation, format::Encoder& notes) {
   const auto event = load<Handle>(static_cast<uintptr_t>(event_argument(call)));
   ThreadState& state = thread_state(*call.log);
   if (call.depth == 0 && open_user_events == 0 && !state.wait_timed_out) {
-    state.waits_for_launch = true;
+    waits_for_launch = true;
     note_wait(await(invocation, event), notes);
-    state.waits_for_launch = false;
+    waits_for_launch = false;
   }
   if (event_argument(call) != reinterpret_cast<uintptr_t>(&call.spare_output) || event == 0) return;
   if (auto* release =

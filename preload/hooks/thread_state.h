@@ -9,7 +9,7 @@ inline constexpr size_t kMostCuptiArguments = 24;
 // What the hooks remember about one thread, between calls or across one.
 struct ThreadState {
   uint64_t owner;  // A ThreadLog passes from thread to thread.
-  bool waits_for_launch;
+
   bool wait_timed_out;
 
   // The open call that CUPTI reported, if there is one.
@@ -31,7 +31,7 @@ inline ThreadState& thread_state(record::ThreadLog& log) {
   auto& state = *reinterpret_cast<ThreadState*>(log.hook_room.data());
   if (state.owner != log.system_id) {
     state.owner = log.system_id;
-    state.waits_for_launch = false;
+
     state.wait_timed_out = false;
     state.cupti_binding = nullptr;
     state.inner_notes_for = 0;

@@ -47,7 +47,7 @@ void record_notice(std::string_view text) {
 
 // False if it is about one of our own queries, which the program must not see.
 [[gnu::noinline]] bool take_notice(const char* text) {
-  if (inside_tracer) return own_log != nullptr && thread_state(*own_log).waits_for_launch;
+  if (inside_tracer) return waits_for_launch;
   const KeepErrno keep_errno;
   const InsideTracer inside;
   if (text != nullptr) record_notice(text);

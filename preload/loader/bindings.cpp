@@ -39,6 +39,7 @@ Binding* slot_for(Modules modules, const FunctionInfo* function, uintptr_t real,
         !std::ranges::binary_search(modules, binding.module, {}, &Module::id))
       return &binding;
   }
+  note_limit(format::Limit::kFunctions);
   return nullptr;
 }
 

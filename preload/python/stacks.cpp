@@ -20,11 +20,11 @@ constinit std::array<std::atomic<uint64_t>, 8192> recent_stacks{};
 constinit bool takes_launches = false;
 
 // It is left empty if the trace has no room for its names.
-void read_stack(const Objects& objects, Need need, PythonStack& stack) {
+void read_stack(const Objects& objects, PythonStack& stack) {
   const Layout& layout = objects.layout;
   Text buffer;
   const auto intern = [&](uintptr_t field) {
-    return intern_text(objects.text(objects.at(field), buffer), need);
+    return intern_text(objects.text(objects.at(field), buffer));
   };
   stack.depth = 0;
   size_t left = stack.all.size();
@@ -71,7 +71,7 @@ uint64_t fingerprint_code(const Objects& objects, uintptr_t code) {
 
 [[gnu::noinline]] uint32_t store_stack(const Objects& objects, uint32_t native, Need need) {
   PythonStack stack;
-  read_stack(objects, need, stack);
+  read_stack(objects, stack);
   return stack.depth == 0 ? native : join_stacks(native, stack, need);
 }
 
@@ -106,12 +106,12 @@ uint32_t with_python_frames(uint32_t native, const FunctionInfo& function) {
 // It is read back from the entry, so that calls which succeed need not keep it.
 uint32_t stack_at_entry(const Call& call) {
   constexpr int kPosition = 3;
-  if (call.entry_chunk->sequence != call.entry_chunk_sequence)
-    return StackRecorder::kNotInDictionary;
+  const Bytes entry = call.log->chunks.outermost_entry;
+  if (entry.empty()) return StackRecorder::kNotInDictionary;
   const auto length_at = [](const uint8_t* value) {
     return *value < format::kUnsigned ? 0U : *value - unsigned{format::kUnsigned};
   };
-  const uint8_t* value = call.entry.data();
+  const uint8_t* value = entry.data();
   for (int skipped = 0; skipped < kPosition; ++skipped) value += 1 + length_at(value);
   if (length_at(value) > sizeof(uint32_t)) return StackRecorder::kNotInDictionary;
   if (length_at(value) == 0) return *value;
@@ -144,7 +144,7 @@ void note_failure(Call& call, format::Encoder& notes) {
 void read_stack_safely(PythonStack& stack) {
   stack.depth = 0;
   if (const Layout* layout = known_layout())
-    read_stack(Objects(*layout, Objects::Pages::kCheckEveryTime), Need::kUseful, stack);
+    read_stack(Objects(*layout, Objects::Pages::kCheckEveryTime), stack);
 }
 
 }  // namespace gputrace::preload::python

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "diagnose/limits.h"
 #include "installation/libraries.h"
 #include "installation/library_copies.h"
 
@@ -72,13 +73,7 @@ bool may_be_an_sdk(std::string_view file_name) {
 }  // namespace
 
 Sentences blind_spots(const read::Run& run) {
-  Sentences sentences;
-  if (const uint64_t dropped = run.lost_calls() - run.trimmed_calls()) {
-    sentences.push_back(
-        fmt::format("{} dropped, as the trace had reached its size bound (GPUTRACE_MAX_SIZE) or "
-                    "the disk was full. First failures and live objects were kept.",
-                    counted(dropped, "call") + (dropped == 1 ? " was" : " were")));
-  }
+  Sentences sentences = recorders_limits(run);
   if (const uint64_t trimmed = run.trimmed_calls()) {
     sentences.push_back(
         fmt::format("This copy was trimmed to fit: it lacks {} of {}, the oldest routine ones. The "
@@ -93,7 +88,7 @@ Sentences blind_spots(const read::Run& run) {
         std::ranges::move(rule.not_seen(*process), std::back_inserter(sentences));
     }
   }
-  drop_repeats(sentences);
+
   return sentences;
 }
 

@@ -82,7 +82,7 @@ Link refused_setter(const Case& c, int position, Incidents& earlier) {
   Incident* setter = latest_where(earlier, c.call, [&](const Incident& incident) {
     const Operation& failure = incident.latest();
     if (failure.subject().number() != object->handle ||
-        failure.start_ns < object->described.value_or(object->created).start_ns)
+        failure.start_ns < (object->described ? *object->described : object->created).start_ns)
       return false;
     return failure.effect() == Effect::kDescribes ||
            (failure.effect() == Effect::kSets && c.call.status_has({Word::kUnsetArgument}) &&

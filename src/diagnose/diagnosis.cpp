@@ -92,7 +92,9 @@ Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols) {
   drop_repeats(diagnosis.notes);
   diagnosis.ending = main_ending(run, diagnosis);
   quote_stderr(run, diagnosis);
-  diagnosis.not_seen = blind_spots(run);
+  const std::vector<std::string> unseen = blind_spots(run);
+  diagnosis.not_seen.insert(diagnosis.not_seen.begin(), unseen.begin(), unseen.end());
+  drop_repeats(diagnosis.not_seen);
   note_missing_python_line(symbols, diagnosis);
   if (!diagnosis.findings.empty()) {
     diagnosis.verdict = Diagnosis::Verdict::kFault;

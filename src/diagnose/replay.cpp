@@ -141,6 +141,7 @@ void Replay::take_failure(const Operation& call, ThreadHistory& thread) {
   Key key{call.signature->index, call.status, call.stack_id, call.kernel};
   if (by_key_.size() >= kMostIncidents && !by_key_.contains(key)) {
     key = {call.signature->index, call.status, 0, {}};
+    merged_failures = true;
     // One failure may now hide another, as a gap would.
     thread.first_gap_ns = std::min(thread.first_gap_ns, call.start_ns);
   }
@@ -192,7 +193,10 @@ void Replay::open_incident(Incident& incident, const ThreadHistory& thread) {
 }
 
 void Replay::take_unreturned(const Operation& call) {
-  if (unreturned.size() == kMostUnreturned && call.thread != ending_.thread) return;
+  if (unreturned.size() >= kMostUnreturned && call.thread != ending_.thread) {
+    skipped_unreturned = true;
+    return;
+  }
   unreturned.push_back({model.in_context(call),
                         site_of(call).longest_ns,
                         explain_unreturned(case_of(call)),
@@ -202,13 +206,12 @@ void Replay::take_unreturned(const Operation& call) {
 
 void Replay::doubt_across_gaps() {
   const read::Process& process = model.process();
-  // These calls left no gap in the numbers to show where they were.
-  const bool may_be_anywhere = process.is_incomplete() || process.header().unrecorded_calls != 0;
+
   for (Incident& incident : incidents) {
     const Operation& call = incident.latest();
     const ThreadHistory& thread = threads[call.thread];
     const bool has_gap =
-        may_be_anywhere || thread.last_gap_ns > call.start_ns ||
+        process.may_lack_any_call() || thread.last_gap_ns > call.start_ns ||
         (process.has_gaps() && thread.next_number < process.threads().at(call.thread).next_call);
     if (has_gap && incident.recovery == Recovery::kDisproved && call.fault == nullptr)
       doubt(incident,

@@ -40,6 +40,9 @@ class Replay {
   std::optional<read::Call> last_call;
   uint64_t nested_failures = 0;  // Inside calls that succeeded.
   bool did_work = false;         // A launch or a copy succeeded.
+  // The limits that it reached.
+  bool merged_failures = false;
+  bool skipped_unreturned = false;
 
  private:
   using Key = std::tuple<size_t, int32_t, uint32_t, std::string_view>;

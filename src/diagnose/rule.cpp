@@ -163,6 +163,14 @@ std::optional<Explained> explain_unreturned(const Case& unreturned) {
   return refusal && refusal->reason.confidence == Confidence::kConfirmed ? refusal : explained;
 }
 
+std::optional<Explained> explain_own_harm(const Outcome& outcome) {
+  for (const Rule& rule : all_rules()) {
+    if (Verdict reason = rule.priority == Priority::kOwnHarm ? rule.ended(outcome) : std::nullopt)
+      return Explained{std::string(rule.id), std::move(*reason), rule.priority};
+  }
+  return std::nullopt;
+}
+
 std::optional<Explained> explain_outcome(const Outcome& outcome) {
   return first_answer(&Rule::ended, outcome);
 }

@@ -92,7 +92,15 @@ struct Outcome {
 using Verdict = std::optional<Reason>;
 
 // Rules are tried in this order, and within one file from top to bottom. The first to answer wins.
-enum class Priority { kLateErrors, kInstallation, kHandles, kArguments, kResources, kLastResort };
+enum class Priority {
+  kOwnHarm,
+  kLateErrors,
+  kInstallation,
+  kHandles,
+  kArguments,
+  kResources,
+  kLastResort
+};
 
 // A rule explains a call that failed, one that never returned, or a process in which no call is to
 // blame.
@@ -130,6 +138,8 @@ struct Explained {
 Explained explain_failure(const Case& failure);
 std::optional<Explained> explain_unreturned(const Case& unreturned);
 std::optional<Explained> explain_outcome(const Outcome& outcome);
+// For an ending that is gputrace's own doing.
+std::optional<Explained> explain_own_harm(const Outcome& outcome);
 
 // Its name and number: "NAME (-30)".
 std::string status_text(const read::Call& call);

@@ -7,6 +7,7 @@
 #include "diagnose/causes.h"
 #include "diagnose/failure_kinds.h"
 #include "diagnose/leads.h"
+#include "diagnose/limits.h"
 #include "diagnose/thresholds.h"
 
 namespace gputrace::diagnose {
@@ -73,7 +74,11 @@ class Judge {
     const Outcome outcome{
         replay_.model, ending_, symbols_, ties_, replay_.last_call ? &*replay_.last_call : nullptr,
         progress_ns};
-    for (const Unreturned& stuck : replay_.unreturned) blame_unreturned(stuck, diagnosis);
+    if (const std::optional<Explained> harm = explain_own_harm(outcome)) {
+      add_finding(*harm, std::nullopt).led_to_ending = true;
+    } else {
+      for (const Unreturned& stuck : replay_.unreturned) blame_unreturned(stuck, diagnosis);
+    }
     if (!ending_is_explained()) blame_fatal_failure();
     if (!ending_is_explained()) blame_outcome(outcome);
     for (const Incident& incident : replay_.incidents) {
@@ -83,6 +88,8 @@ class Judge {
     diagnosis.nested_failures += replay_.nested_failures;
     diagnosis.did_work = diagnosis.did_work || replay_.did_work;
     if (findings_.empty()) add_leads(replay_, outcome, diagnosis);
+    std::ranges::move(viewers_limits(replay_, !findings_.empty()),
+                      std::back_inserter(diagnosis.not_seen));
     hand_over(diagnosis);
   }
 

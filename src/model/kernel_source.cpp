@@ -118,7 +118,7 @@ std::string source_of(const read::Call& creation, const Objects* objects) {
   for (const read::Value& part : given.items()) {
     source += part.text();
     // After a gap, line numbers would be wrong.
-    if (part.full_length > part.text().size()) break;
+    if (part.full_length > part.text().size() || part.text() == read::kLostText) break;
     if (const Object* input =
             objects == nullptr ? nullptr : objects->find(operand.type, part.number()))
       source += '\n' + source_of(input->created);

@@ -40,7 +40,7 @@ FamilyState::Registration::Registration(api::Family family, Make make) {
   makers.at(static_cast<size_t>(family)) = make;
 }
 
-Model::Model(const read::Process& process) : process_(&process) {
+Model::Model(const read::Process& process) : process_(&process), objects_(!process.lost_objects()) {
   for (size_t family = 0; family < makers.size(); ++family) {
     if (makers[family] != nullptr) families_[family] = makers[family](process);
   }
@@ -60,6 +60,11 @@ void Model::apply(const Operation& operation) {
   if (const auto& family = families_[static_cast<size_t>(operation.family())])
     family->apply(operation, objects_);
   objects_.apply(operation);
+}
+
+bool Model::a_family_has_forgotten() const {
+  return std::ranges::any_of(families_,
+                             [](const auto& family) { return family && family->has_forgotten(); });
 }
 
 CallInContext Model::in_context(const Call& call) const {

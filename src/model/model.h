@@ -33,6 +33,8 @@ class FamilyState {
   virtual void lower(Operation& operation, const Objects& objects) const = 0;
   // Before `objects` has seen the operation.
   virtual void apply(const Operation& operation, Objects& objects) = 0;
+  // Whether it has dropped something to bound the viewer's memory.
+  [[nodiscard]] virtual bool has_forgotten() const = 0;
 };
 
 // The state of one process's GPU work, replayed call by call.
@@ -56,6 +58,7 @@ class Model {
   [[nodiscard]] bool saw_everything() const {
     return !process_->has_gaps() && objects_.is_complete();
   }
+  [[nodiscard]] bool a_family_has_forgotten() const;
   [[nodiscard]] CallInContext in_context(const read::Call& call) const;
 
  private:

@@ -8,7 +8,7 @@ namespace {
 using read::Call;
 
 // These bound the viewer's memory.
-constexpr size_t kMostObjects = 250'000;
+constexpr size_t kMostObjects = 3'000'000;
 constexpr size_t kMostReleased = 20'000;
 constexpr uint64_t kMostSettings = 1024;
 
@@ -139,7 +139,7 @@ void Objects::affect(const Operation& operation, const api::Clause& clause, cons
   if (object == nullptr) return;
   switch (clause.word) {
     case Word::kDescribes:
-      object->described = operation;
+      object->described = std::make_shared<Call>(operation);
       break;
     case Word::kSets:
       if (const uint64_t index = operation.number_of(clause[Word::kIndex]); index < kMostSettings)
@@ -169,7 +169,7 @@ void Objects::create(const Operation& operation, const Key& key) {
   // The driver's allocation inside the runtime's makes nothing new.
   if (existing != nullptr && !existing->released && operation.depth > 0) return;
   if (existing == nullptr && handles_.size() + memory_.size() >= kMostObjects) {
-    complete_ = false;
+    was_full_ = true;
     return;
   }
   if (existing != nullptr) count_bytes(*existing, false);
@@ -207,7 +207,7 @@ void Objects::create(const Operation& operation, const Key& key) {
 
 void Objects::retire(Object& object, const Call& call) {
   count_bytes(object, false);
-  object.released = call;
+  object.released = std::make_shared<Call>(call);
   object.references = 0;
   released_.emplace_back(object.type, object.handle);
   if (released_.size() <= kMostReleased) return;
@@ -215,6 +215,7 @@ void Objects::retire(Object& object, const Call& call) {
   released_.pop_front();
   const Object* forgotten = lookup(oldest);
   if (forgotten == nullptr || !forgotten->released || forgotten == &object) return;
+  forgot_released_ = true;
   if (oldest.first == nullptr) {
     memory_.erase(oldest.second);
   } else {

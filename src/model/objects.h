@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <unordered_map>
 
 #include "model/operation.h"
@@ -21,8 +22,10 @@ struct Object {
   std::string_view name = {};  // Of a kernel.
 
   uint64_t references = 1;
-  std::optional<read::Call> released = {};       // The call that dropped the last reference.
-  std::optional<read::Call> described = {};      // A descriptor's latest shape, a program's build.
+  // These two are kept apart, as a million live objects may have neither.
+  std::shared_ptr<const read::Call> released = {};  // The call that dropped the last reference.
+  std::shared_ptr<const read::Call> described =
+      {};                                        // A descriptor's latest shape, a program's build.
   std::map<uint64_t, read::Call> settings = {};  // A kernel's arguments, a descriptor's attributes.
   uint64_t bound_queue = 0;                      // Of a library's handle.
   bool was_signalled = false;                    // Of an event.
@@ -41,6 +44,8 @@ struct Object {
 // remembered until its handle is used again, or many more have been released.
 class Objects {
  public:
+  explicit Objects(bool has_every_creation = true) : has_every_creation_(has_every_creation) {}
+
   void apply(const Operation& operation);
   void release_all_in(uint64_t context, const read::Call& call);
 
@@ -71,7 +76,9 @@ class Objects {
   [[nodiscard]] std::vector<const Object*> live(
       const std::function<bool(const Object&)>& fits) const;
   // False once objects have gone untracked, so that an unknown handle may yet be valid.
-  [[nodiscard]] bool is_complete() const { return complete_; }
+  [[nodiscard]] bool is_complete() const { return has_every_creation_ && !was_full_; }
+  [[nodiscard]] bool was_full() const { return was_full_; }
+  [[nodiscard]] bool forgot_released() const { return forgot_released_; }
 
  private:
   using Key = std::pair<const api::Type*, uint64_t>;
@@ -92,7 +99,9 @@ class Objects {
   std::deque<Key> released_;
   std::map<std::pair<api::Family, int>, uint64_t> held_bytes_;
   uint64_t total_held_bytes_ = 0;
-  bool complete_ = true;
+  bool has_every_creation_;
+  bool was_full_ = false;
+  bool forgot_released_ = false;
 };
 
 }  // namespace gputrace::model

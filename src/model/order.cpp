@@ -75,15 +75,29 @@ void Order::fill_clock(const Operation& operation, Clock& clock) const {
   }
 }
 
+void Order::forget_older_half(Lane& lane) {
+  std::vector<uint64_t> times_ns;
+  times_ns.reserve(lane.work.size());
+  for (const auto& [site, work] : lane.work) times_ns.push_back(work.latest.start_ns);
+  const auto middle = times_ns.begin() + std::ssize(times_ns) / 2;
+  std::ranges::nth_element(times_ns, middle);
+  lane.forgotten_until_ns = *middle;
+  std::erase_if(lane.work,
+                [&](const auto& entry) { return entry.second.latest.start_ns <= *middle; });
+}
+
+bool Order::has_forgotten() const {
+  return forgot_events_ || std::ranges::any_of(lanes_, [](const auto& entry) {
+           return entry.second.forgotten_until_ns != 0;
+         });
+}
+
 void Order::add_work(uint64_t id, const Operation& operation) {
   Lane& lane = lanes_[id];
   lane.family = operation.family();
   lane.context = operation.queue ? operation.queue->context : 0;
   const Site site{operation.signature->index, operation.stack_id, operation.kernel_handle};
-  if (lane.work.size() == kMostSites && !lane.work.contains(site)) {
-    lane.work.erase(lane.work.begin());
-    is_complete_ = false;
-  }
+  if (lane.work.size() == kMostSites && !lane.work.contains(site)) forget_older_half(lane);
   Work& work = lane.work[site];
   if (work.count++ == 0) work.since_ns = operation.start_ns;
   work.latest = operation;
@@ -94,6 +108,7 @@ void Order::finish(uint64_t id, uint64_t time_ns) {
   if (lane == lanes_.end()) return;
   std::erase_if(lane->second.work,
                 [&](const auto& entry) { return covers(time_ns, entry.second.latest); });
+  if (time_ns > lane->second.forgotten_until_ns) lane->second.forgotten_until_ns = 0;
   if (lane->second.work.empty()) lanes_.erase(lane);
 }
 
@@ -162,7 +177,10 @@ void Order::prune() {
   std::erase_if(events_, [&](const auto& entry) {
     return is_idle(entry.second.clock) && (!entry.second.capture || captures_.empty());
   });
-  if (events_.size() > kMostEvents) events_.clear();
+  if (events_.size() > kMostEvents) {
+    events_.clear();
+    forgot_events_ = true;
+  }
   std::erase_if(timelines_, [&](const auto& entry) {
     const Timeline& timeline = entry.second;
     return is_idle(timeline.after) && !lanes_.contains(timeline.lane) &&
@@ -264,7 +282,7 @@ Suspects Order::suspects(api::Family family, uint64_t context) const {
       proofs[{call.thread, call.number}] = {id, is_whole ? call.end_ns : call.start_ns};
     }
   }
-  if (process == nullptr) return {{}, is_complete_};
+  if (process == nullptr) return {{}, !has_forgotten()};
   std::map<uint64_t, uint64_t> finished_ns;
   for_each_activity(*process, [&](const Activity& activity) {
     const auto proof = proofs.find({activity.thread, activity.outermost_call});
@@ -279,7 +297,7 @@ Suspects Order::suspects(api::Family family, uint64_t context) const {
   });
   // Nothing promises that a kernel which faulted gets no record, or spares other contexts.
   if (launches.empty()) return {unfinished(family, Role::kLaunches), false};
-  return {std::move(launches), is_complete_};
+  return {std::move(launches), !has_forgotten()};
 }
 
 }  // namespace gputrace::model

@@ -50,6 +50,9 @@ class Order {
   // For each queue that is being captured into a graph, the call that began the capture.
   [[nodiscard]] const Captures& captures() const { return captures_; }
 
+  // Whether a limit has left the work that is still unfinished in doubt.
+  [[nodiscard]] bool has_forgotten() const;
+
  private:
   // For each lane, a time: it covers the work that had been queued by then.
   using Clock = std::vector<std::pair<uint64_t, uint64_t>>;
@@ -58,6 +61,7 @@ class Order {
     api::Family family = {};
     uint64_t context = 0;
     std::map<Site, Work> work;
+    uint64_t forgotten_until_ns = 0;  // Unless it is zero, work from before then is missing.
   };
   struct Timeline {
     Queue::Kind kind = {};
@@ -79,6 +83,7 @@ class Order {
   void follow_user_event(const Operation& operation);
   void enqueue(const Operation& operation);
   void add_work(uint64_t lane, const Operation& operation);
+  static void forget_older_half(Lane& lane);
   void finish(uint64_t lane, uint64_t time_ns);
   void prune();
 
@@ -91,7 +96,7 @@ class Order {
   size_t prune_at_ = 0;
   std::set<uint32_t> threads_that_saw_the_fault_;
   std::optional<FailedWork> failed_work_;
-  bool is_complete_ = true;
+  bool forgot_events_ = false;
 };
 
 }  // namespace gputrace::model

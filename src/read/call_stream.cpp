@@ -171,9 +171,8 @@ class ThreadCalls {
         return;
       }
     }
-    const bool may_be_missing =
-        process_->is_incomplete() || process_->header().unrecorded_calls != 0;
-    call_.state = may_be_missing ? Call::State::kReturnLost : Call::State::kNeverReturned;
+    call_.state =
+        process_->may_lack_any_call() ? Call::State::kReturnLost : Call::State::kNeverReturned;
   }
 
   bool take_kept(uint64_t number, const KeptCall& kept) {

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <fstream>
+#include <ranges>
 
 #include "format/process_stat.h"
 
@@ -80,11 +81,6 @@ void correct_by_wait_status(Ending& ending, const Process& launcher) {
   (killed ? ending.signal : ending.status) = killed ? WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-bool is_same_process(const Process& one, const Process& other) {
-  return one.pid() == other.pid() && one.host() == other.host() &&
-         one.fact("process")["start_time"].number() == other.fact("process")["start_time"].number();
-}
-
 }  // namespace
 
 bool Ending::is_own_doing() const {
@@ -96,10 +92,11 @@ bool Ending::gave_up() const { return is_bad() && (kind == Kind::kExit || signal
 
 bool is_running(const Process& process) {
   const Value facts = process.fact("process");
+  static const std::string kBoot = first_line_of("/proc/sys/kernel/random/boot_id");
   utsname system{};
   uname(&system);
   if (!facts || process.is_shared() || process.host() != system.nodename ||
-      facts["boot"].text() != first_line_of("/proc/sys/kernel/random/boot_id"))
+      facts["boot"].text() != kBoot)
     return false;
   const std::string line = first_line_of("/proc/" + std::to_string(process.pid()) + "/stat");
   const format::ProcessStat stat = format::ProcessStat::parse(line);
@@ -110,17 +107,19 @@ bool is_running(const Process& process) {
 
 Ending ending_of(const Run& run, const Process& process) {
   Ending ending = recorded_ending(process);
-  for (const Process* other : run.processes) {
-    const bool is_later_image = other->header().start_unix_ns > process.header().start_unix_ns &&
-                                is_same_process(*other, process);
-    if (is_later_image && !process.fact("launch")) {
-      ending.replaced_by_exec = true;
-      return ending;
-    }
+  static const std::vector<const Process*> kNone;
+  const auto found = run.by_identity.find(process.identity());
+  const std::vector<const Process*>& images =
+      found == run.by_identity.end() ? kNone : found->second;
+  const auto is_later_image = [&](const Process* other) {
+    return other->header().start_unix_ns > process.header().start_unix_ns && !other->fact("launch");
+  };
+  if (!process.fact("launch") &&
+      std::ranges::any_of(images | std::views::reverse, is_later_image)) {
+    ending.replaced_by_exec = true;
+    return ending;
   }
-  for (const Process* launcher : run.launchers) {
-    if (is_same_process(*launcher, process)) correct_by_wait_status(ending, *launcher);
-  }
+  for (const Process* launcher : images) correct_by_wait_status(ending, *launcher);
   const Value shared_at = process.fact("shared")["running_at_ns"];
   if (!shared_at && (ending.kind != Kind::kUnknown || !is_running(process))) return ending;
   ending = from_record(process, Kind::kRunning, process.fact("raised"));

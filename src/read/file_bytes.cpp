@@ -39,8 +39,14 @@ int open_regular_file(const std::filesystem::path& path) {
   return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
-FileBytes::FileBytes(const std::filesystem::path& path) : name_(path) {
-  const int descriptor = open_regular_file(path);
+FileBytes::FileBytes(const std::filesystem::path& path) : name_(path) { map(); }
+
+void FileBytes::catch_up() {
+  if (mapped_) map();
+}
+
+void FileBytes::map() {
+  const int descriptor = open_regular_file(name_);
   if (descriptor < 0) {
     const std::string reason =
         errno == EINVAL ? "it is not a regular file" : std::generic_category().message(errno);
@@ -54,6 +60,7 @@ FileBytes::FileBytes(const std::filesystem::path& path) : name_(path) {
     throw InputError("cannot map " + name_ + ": " + std::generic_category().message(error) +
                      ". Copy it to a local disk.");
   }
+  if (mapped_) munmap(const_cast<char*>(view_.data()), view_.size());
   mapped_ = size != 0;
   view_ = {static_cast<const char*>(memory), size};
 }
@@ -68,8 +75,11 @@ FileBytes::~FileBytes() {
 void FileBytes::note_progress(size_t size_bytes) const {
   constexpr size_t kMostResidentBytes = size_t{8} << 20U;
   touched_bytes_ += size_bytes;
-  if (!mapped_ || touched_bytes_ < kMostResidentBytes) return;
-  madvise(const_cast<char*>(view_.data()), view_.size(), MADV_DONTNEED);
+  if (touched_bytes_ >= kMostResidentBytes) release_pages();
+}
+
+void FileBytes::release_pages() const {
+  if (mapped_) madvise(const_cast<char*>(view_.data()), view_.size(), MADV_DONTNEED);
   touched_bytes_ = 0;
 }
 

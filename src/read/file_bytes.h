@@ -23,7 +23,13 @@ class FileBytes {
   // in memory. Views stay valid.
   void note_progress(size_t size_bytes) const;
 
+  void release_pages() const;
+  // Maps the file again, for a process that is still writing it. Earlier views are then invalid.
+  void catch_up();
+
  private:
+  void map();
+
   std::string name_;
   std::string owned_;
   std::string_view view_;

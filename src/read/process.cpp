@@ -11,7 +11,9 @@ namespace {
 format::FileHeader read_header(const FileBytes& file) {
   format::FileHeader header{};
   const std::string_view bytes = file.view();
-  std::memcpy(&header, bytes.data(), std::min(bytes.size(), sizeof header));
+  std::memcpy(static_cast<void*>(&header), bytes.data(), std::min(bytes.size(), sizeof header));
+  if (header.version == 1)
+    header.limits = header.state = header.own_system_calls = header.given_up_processes = 0;
   const auto refuse = [&](const std::string& reason) {
     return InputError(fmt::format("cannot read {}: {}", file.name(), reason));
   };
@@ -19,7 +21,7 @@ format::FileHeader read_header(const FileBytes& file) {
   if (header.magic != format::kMagic)
     throw refuse(
         "it is not a gputrace trace. Give the trace's folder, or a .gputrace file from it.");
-  if (bytes.size() < sizeof header)
+  if (bytes.size() < header.size_bytes())
     throw refuse("it ends inside its header, as a broken download would. Fetch it again.");
   if (header.version > format::kVersion) {
     throw refuse(fmt::format(
@@ -36,6 +38,8 @@ format::FileHeader read_header(const FileBytes& file) {
 Process::Process(std::unique_ptr<FileBytes> bytes)
     : bytes_(std::move(bytes)), header_(read_header(*bytes_)) {
   ProcessIndexer(*this).index();
+  const Value facts = fact("process");
+  identity_ = {facts["host"].text(), facts["pid"].number(), facts["start_time"].number()};
 }
 
 const Module* Process::module(uint64_t id) const {
@@ -50,7 +54,9 @@ const Signature* Process::signature(uint64_t id) const {
 
 Value Process::stack(uint64_t id) const {
   const auto found = stacks_.find(id);
-  return found == stacks_.end() ? Value{} : ValueReader(found->second, &texts_).next();
+  return found == stacks_.end()
+             ? Value{}
+             : Value{Value::Kind::kList, found->second.first, 0, found->second.second, &texts_};
 }
 
 const std::vector<Value>& Process::facts(std::string_view topic) const {

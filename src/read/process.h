@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -81,8 +82,11 @@ class Process {
   [[nodiscard]] std::map<std::string_view, std::string_view> variables() const;
   [[nodiscard]] std::optional<std::string_view> variable(std::string_view name) const;
 
-  [[nodiscard]] uint64_t pid() const { return fact("process")["pid"].number(); }
-  [[nodiscard]] std::string_view host() const { return fact("process")["host"].text(); }
+  // Host, pid and start time, which the images of one process share.
+  using Identity = std::tuple<std::string_view, uint64_t, uint64_t>;
+  [[nodiscard]] const Identity& identity() const { return identity_; }
+  [[nodiscard]] uint64_t pid() const { return std::get<1>(identity_); }
+  [[nodiscard]] std::string_view host() const { return std::get<0>(identity_); }
   [[nodiscard]] std::vector<std::string_view> command() const;
 
   // Times are nanoseconds since 1970.
@@ -103,7 +107,16 @@ class Process {
   [[nodiscard]] bool is_shared() const { return facts_.contains("shared"); }
   // Left out to make it small. Unlike lost calls, they are known not to bear on the diagnosis.
   [[nodiscard]] uint64_t trimmed_calls() const { return fact("shared")["trimmed_calls"].number(); }
-  [[nodiscard]] bool has_gaps() const { return lost_calls_ != 0 || is_incomplete(); }
+  [[nodiscard]] bool has_gaps() const { return lost_calls_ != 0 || may_lack_any_call(); }
+  // Some calls are missing that left no gap in the numbers to show where they were.
+  [[nodiscard]] bool may_lack_any_call() const {
+    return is_incomplete() || header_.unrecorded_calls != 0 ||
+           header_.reached(format::Limit::kThreads);
+  }
+  // Some of the objects that were alive when their calls were overwritten are unknown.
+  [[nodiscard]] bool lost_objects() const {
+    return header_.reached(format::Limit::kObjects) && header_.dropped_calls != 0;
+  }
   // The file is cut or damaged, so the absence of a record proves nothing.
   [[nodiscard]] bool is_incomplete() const { return !warnings_.empty(); }
 
@@ -113,11 +126,12 @@ class Process {
   std::unique_ptr<FileBytes> bytes_;
   format::FileHeader header_{};
   Texts texts_;
-  std::deque<std::string> joined_texts_;
+  Identity identity_;
+  std::list<std::string> owned_;  // What views cannot take from the file as it is.
   std::deque<Signature> signatures_;
   std::vector<std::string_view> signature_records_;
   std::unordered_map<uint64_t, const Signature*> signatures_by_id_;
-  std::unordered_map<uint64_t, std::string_view> stacks_;
+  std::unordered_map<uint64_t, std::pair<uint64_t, std::string_view>> stacks_;  // Count and values.
   std::map<std::string_view, std::vector<Value>> facts_;
   std::map<uint64_t, Module> modules_;
   std::map<uint32_t, Thread> threads_;

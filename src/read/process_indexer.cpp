@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "read/chunks.h"
 #include "read/input_error.h"
 #include "read/limits.h"
 #include "read/progress.h"
@@ -13,6 +14,9 @@ namespace {
 
 using format::ChunkKind;
 using format::Tag;
+
+constexpr size_t kLongestNativeStackBytes = 4096;
+constexpr size_t kObjectsInVersion1 = 49'152;
 
 void check_limit(const Process& process, size_t count, size_t limit, std::string_view things) {
   if (count > limit)
@@ -26,27 +30,12 @@ void ProcessIndexer::count_entry() {
   check_limit(process_, ++entries_, kMostIndexEntries, "texts, stacks, facts and runs of calls");
 }
 
-std::vector<ProcessIndexer::Chunk> ProcessIndexer::chunks_in_order() {
-  const std::string_view file = process_.file().view();
-  std::vector<Chunk> chunks;
-  for (size_t offset = 0; offset < file.size(); offset += format::kChunkBytes) {
-    std::string_view bytes = file.substr(offset, format::kChunkBytes);
-    if (offset == 0) bytes.remove_prefix(sizeof(format::FileHeader));
-    Chunk chunk{};
-    if (bytes.size() < sizeof chunk.header) continue;
-    std::memcpy(&chunk.header, bytes.data(), sizeof chunk.header);
-    chunk.records = bytes.substr(sizeof chunk.header);
-    if (chunk.header.kind != ChunkKind::kUnused) chunks.push_back(chunk);
-    process_.file().note_progress(format::kChunkBytes);
-  }
-  std::ranges::stable_sort(chunks, {}, [](const Chunk& chunk) { return chunk.header.sequence; });
-  return chunks;
-}
-
 void ProcessIndexer::index() {
-  Progress progress("opening the trace", process_.file().view().size() / format::kChunkBytes);
-  for (auto [header, records] : chunks_in_order()) {
-    progress.advance();
+  Progress progress("opening the trace", process_.file().view().size());
+  for (auto [header, records] :
+       chunks_in_order(*process_.bytes_, process_.header_, process_.owned_)) {
+    const size_t chunk_bytes = records.size();
+    progress.advance(chunk_bytes);
     if (header.kind == ChunkKind::kCalls) {
       index_calls(records);
     } else if (header.kind == ChunkKind::kActivity) {
@@ -61,7 +50,7 @@ void ProcessIndexer::index() {
     } else {
       ++damaged_spots_;
     }
-    process_.file().note_progress(format::kChunkBytes);
+    process_.file().note_progress(chunk_bytes);
   }
   collect_modules();
   settle_kept_calls();
@@ -95,6 +84,8 @@ void ProcessIndexer::index_calls(std::string_view records) {
       ticks = values.number();
       segment = &thread.segments.emplace_back(Segment{first_call, ticks, records.substr(0, 0)});
       next_call = &(present_[number][first_call] = first_call);
+    } else if (record->tag == Tag::kCarried) {
+      continue;
     } else if (segment != nullptr) {
       segment->records = {segment->records.begin(), records.begin()};
       if (record->tag != Tag::kEntry && record->tag != Tag::kReturn && record->tag != Tag::kUnwound)
@@ -121,11 +112,8 @@ void ProcessIndexer::index_record(const Record& record) {
       return add_signature(values);
     case Tag::kKept:
       return add_kept(values);
-    case Tag::kStack: {
-      const uint64_t id = values.number();
-      process_.stacks_[id] = values.rest();
-      return;
-    }
+    case Tag::kStack:
+      return add_stack(values);
     case Tag::kFact: {
       std::vector<Value>& facts = process_.facts_[values.next().text()];
       facts.push_back(values.rest_as_group());
@@ -139,15 +127,30 @@ void ProcessIndexer::index_record(const Record& record) {
   }
 }
 
+void ProcessIndexer::add_stack(ValueReader values) {
+  const uint64_t id = values.number();
+  const Value frames = values.next();
+  if (frames.kind != Value::Kind::kList) return;
+  const Value inner = values.at_end() ? Value{} : process_.stack(values.number());
+  // Only the recorder's two parts are joined, or stacks could grow without end.
+  const bool is_joined = inner && inner.data.size() < kLongestNativeStackBytes;
+  process_.stacks_[id] = {
+      frames.bits + (is_joined ? inner.bits : 0),
+      is_joined ? process_.owned_.emplace_back(inner.data).append(frames.data) : frames.data};
+}
+
 void ProcessIndexer::add_text(ValueReader values) {
   const uint64_t id = values.number();
   // A piece that named another text could double its size with every record.
   const Texts none;
-  const std::string_view piece = ValueReader(values.rest(), &none).next().text();
+  ValueReader pieces(values.rest(), &none);
+  const std::string_view piece = pieces.next().text();
+  // Its start may have been overwritten.
+  if (!pieces.at_end() && !process_.texts_.contains(id)) return;
   const auto [entry, is_new] = process_.texts_.emplace(id, piece);
   if (is_new) return;
   std::string*& joined = joined_[id];
-  if (joined == nullptr) joined = &process_.joined_texts_.emplace_back(entry->second);
+  if (joined == nullptr) joined = &process_.owned_.emplace_back(entry->second);
   entry->second = joined->append(piece);
   check_limit(process_, joined->size(), kLongestTextBytes, "bytes in one text");
 }
@@ -180,6 +183,9 @@ void ProcessIndexer::add_kept(ValueReader values) {
   check_limit(process_, process_.threads_.size(), kMostThreads, "threads");
   thread.system_id = system_id;
   call.is_sample = !values.at_end() && values.number() == 1;
+  // Version 1 left no mark when its table of objects was full.
+  if (process_.header_.version == 1 && ++kept_count_ == kObjectsInVersion1)
+    process_.header_.limits |= format::bit_of(format::Limit::kObjects);
   if (!call.is_sample || !thread.kept.contains(number)) thread.kept[number] = call;
 }
 

@@ -12,15 +12,10 @@ class ProcessIndexer {
   void index();
 
  private:
-  struct Chunk {
-    format::ChunkHeader header;
-    std::string_view records;
-  };
-
-  std::vector<Chunk> chunks_in_order();
   void count_entry();
   void index_calls(std::string_view records);
   void index_record(const Record& record);
+  void add_stack(ValueReader values);
   void add_text(ValueReader values);
   void add_signature(ValueReader values);
   void add_kept(ValueReader values);
@@ -33,6 +28,7 @@ class ProcessIndexer {
   std::map<uint32_t, std::map<uint64_t, uint64_t>> present_;
   std::unordered_map<uint64_t, std::string*> joined_;
   size_t entries_ = 0;
+  size_t kept_count_ = 0;
   uint64_t damaged_spots_ = 0;
 };
 

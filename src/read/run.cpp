@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "read/ending.h"
 #include "read/input_error.h"
@@ -16,11 +17,9 @@ using Files = std::vector<std::unique_ptr<Process>>;
 struct Span {
   uint64_t begin_ns = UINT64_MAX;
   uint64_t end_ns = 0;
-  std::vector<std::string_view> names;
+  std::set<std::string_view> names;
 
-  [[nodiscard]] bool has(std::string_view name) const {
-    return std::ranges::count(names, name) != 0;
-  }
+  [[nodiscard]] bool has(std::string_view name) const { return names.contains(name); }
 };
 
 std::string_view run_name(const Process& process) { return process.fact("process")["run"].text(); }
@@ -48,7 +47,7 @@ std::vector<Span> merge_overlapping_runs(const Files& files) {
       merged.push_back(span);
     } else {
       merged.back().end_ns = std::max(merged.back().end_ns, span.end_ns);
-      merged.back().names.push_back(span.names.front());
+      merged.back().names.insert(*span.names.begin());
     }
   }
   return merged;
@@ -126,6 +125,7 @@ Run assemble_run(std::string name, Files files, std::string_view wanted) {
   for (auto& file : files) {
     if (!chosen->has(run_name(*file))) continue;
     (file->fact("launch") ? run.launchers : run.processes).push_back(file.get());
+    run.by_identity[file->identity()].push_back(file.get());
     run.warnings.insert(run.warnings.end(), file->warnings().begin(), file->warnings().end());
     for (const Value& warning : file->fact("shared").all("run_warning"))
       run.warnings.emplace_back(warning.text());

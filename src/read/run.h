@@ -19,6 +19,8 @@ struct Run {
   std::vector<std::unique_ptr<Process>> files;
   std::vector<const Process*> processes;  // In the order they first used a GPU.
   std::vector<const Process*> launchers;  // What `gputrace run` saw from outside.
+                                          // Both kinds of file, oldest first.
+  std::map<Process::Identity, std::vector<const Process*>> by_identity;
   std::vector<OtherRun> others;
   std::vector<std::string> warnings;
 

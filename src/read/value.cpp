@@ -40,7 +40,7 @@ Value ValueReader::next_marked(int depth) {
                     finish(Kind::kBytes, 0, take(sizeof(double))).bytes_as_number().value_or(0));
     case format::kTextId: {
       const auto found = texts_->find(number());
-      return finish(Kind::kText, 0, found == texts_->end() ? "(text lost)" : found->second);
+      return finish(Kind::kText, 0, found == texts_->end() ? kLostText : found->second);
     }
     case format::kCut: {
       const uint64_t full_length = number();

@@ -12,6 +12,9 @@
 
 namespace gputrace::read {
 
+// Stands for a text that was overwritten.
+inline constexpr std::string_view kLostText = "(text lost)";
+
 using Texts = std::unordered_map<uint64_t, std::string_view>;
 
 // A view of one recorded value. Asking it for the wrong kind of thing gives an empty answer, so

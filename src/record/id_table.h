@@ -27,8 +27,11 @@ class IdTable {
   // Zero when the hash has no id.
   [[nodiscard]] uint32_t find(uint64_t hash) const {
     for (size_t slot = hash % Capacity;; slot = (slot + 1) % Capacity) {
-      const uint32_t id = entries_[slot].id.load(std::memory_order_acquire);
-      if (id == 0 || entries_[slot].hash == hash) return id;
+      const Entry& entry = entries_[slot];
+      const uint32_t id = entry.id.load(std::memory_order_acquire);
+      if (id == 0) return 0;
+      // The table may have been cleared meanwhile, and the slot given to another.
+      if (entry.has(hash)) return entry.id == id ? id : 0;
     }
   }
 
@@ -37,16 +40,26 @@ class IdTable {
   void add(const TraceLock& lock, uint64_t hash, uint32_t id) {
     if (full(lock)) return;
     size_t slot = hash % Capacity;
-    while (entries_[slot].id.load(std::memory_order_relaxed) != 0) slot = (slot + 1) % Capacity;
-    entries_[slot].hash = hash;
-    entries_[slot].id.store(id, std::memory_order_release);
-    ++count_;
+    while (entries_[slot].id != 0 && !entries_[slot].has(hash)) slot = (slot + 1) % Capacity;
+    Entry& entry = entries_[slot];
+    entry.low = static_cast<uint32_t>(hash);
+    entry.high = static_cast<uint32_t>(hash >> 32U);
+    if (entry.id.exchange(id) == 0) ++count_;
+  }
+
+  void clear(const TraceLock& /*lock*/) {
+    for (Entry& entry : entries_) entry.id.store(0, std::memory_order_relaxed);
+    count_ = 0;
   }
 
  private:
+  // The hash is in halves, so that there is no padding.
   struct Entry {
-    uint64_t hash = 0;
+    std::atomic<uint32_t> low{0};
+    std::atomic<uint32_t> high{0};
     std::atomic<uint32_t> id{0};
+
+    [[nodiscard]] bool has(uint64_t hash) const { return (uint64_t{high} << 32U | low) == hash; }
   };
 
   std::array<Entry, Capacity> entries_{};

@@ -7,14 +7,14 @@ namespace {
 
 using format::ChunkKind;
 using format::Encoder;
-using format::kChunkBytes;
+using format::kBlockBytes;
 using format::Tag;
 
 constexpr size_t kLongestInlineText = 24;
 constexpr size_t kTextPieceBytes = size_t{8} * 1024;
 constexpr size_t kThreadRecordBytes = 48;
 // A longer record loses its last values, which readers take as absent.
-constexpr size_t kLongestValues = kChunkBytes - 128;
+constexpr size_t kLongestValues = kBlockBytes - 256;
 
 }  // namespace
 
@@ -46,34 +46,40 @@ Values& Values::raw(std::string_view encoded) {
   return *this;
 }
 
-TraceWriter::TraceWriter(const format::FileHeader& header) : header_(header) {
-  make_room(ChunkKind::kDictionary, next_in_dictionary_, 0);
+TraceWriter::TraceWriter(const format::FileHeader& header)
+    : header_(header), file_(sizeof header, '\0') {
+  header_.version = format::kVersion;
 }
 
-// Returns whether it took a new chunk.
-bool TraceWriter::make_room(ChunkKind kind, size_t& next, size_t size_bytes) {
-  if (next != 0 && next % kChunkBytes + format::kRecordHeaderBytes + size_bytes < kChunkBytes)
-    return false;
-  next = file_.empty() ? sizeof header_ : file_.size();
-  file_.resize(file_.size() + kChunkBytes);
-  const format::ChunkHeader chunk{kind, 0, file_.size() / kChunkBytes};
-  std::memcpy(file_.data() + next, &chunk, sizeof chunk);
-  next += sizeof chunk;
-  return true;
+void TraceWriter::write_chunk(ChunkKind kind) {
+  std::string& records = records_of(kind);
+  if (records.empty()) return;
+  const format::ChunkHeader chunk{kind, 0, 0, format::units_of(sizeof chunk + records.size()),
+                                  file_.size()};
+  const size_t size_bytes = chunk.units * format::kChunkUnitBytes;
+  if (const size_t room = kBlockBytes - file_.size() % kBlockBytes; size_bytes > room)
+    file_.append(room, '\0');
+  const size_t end = file_.size() + size_bytes;
+  file_.append(reinterpret_cast<const char*>(&chunk), sizeof chunk).append(records).resize(end);
+  records.clear();
 }
 
-void TraceWriter::append(size_t& next, Tag tag, std::string_view values) {
-  const auto length = static_cast<uint16_t>(values.size());
-  file_[next] = static_cast<char>(tag);
-  std::memcpy(file_.data() + next + 1, &length, sizeof length);
-  next += format::kRecordHeaderBytes;
-  next += values.copy(file_.data() + next, values.size());
+void TraceWriter::make_room(ChunkKind kind, size_t size_bytes) {
+  constexpr size_t kMostBytes = kBlockBytes - sizeof header_ - sizeof(format::ChunkHeader);
+  if (records_of(kind).size() + format::kRecordHeaderBytes + size_bytes > kMostBytes)
+    write_chunk(kind);
+}
+
+void TraceWriter::append(ChunkKind kind, Tag tag, std::string_view values) {
+  values = values.substr(0, kLongestValues);
+  make_room(kind, values.size());
+  const std::array header = {static_cast<char>(tag), static_cast<char>(values.size()),
+                             static_cast<char>(values.size() >> 8U)};
+  records_of(kind).append(header.data(), header.size()).append(values);
 }
 
 void TraceWriter::add_to_dictionary(Tag tag, const Values& values) {
-  const std::string_view bytes = values.view().substr(0, kLongestValues);
-  make_room(ChunkKind::kDictionary, next_in_dictionary_, bytes.size());
-  append(next_in_dictionary_, tag, bytes);
+  append(ChunkKind::kDictionary, tag, values.view());
 }
 
 void TraceWriter::add_text(std::string_view text, Values& values) {
@@ -90,28 +96,26 @@ void TraceWriter::add_text(std::string_view text, Values& values) {
 
 void TraceWriter::add_event(Tag tag, const Values& values, const Cursor& before,
                             const Cursor& after) {
-  const std::string_view bytes = values.view().substr(0, kLongestValues);
-  if (make_room(ChunkKind::kCalls, next_in_calls_, kThreadRecordBytes + bytes.size()) ||
-      before != cursor_) {
+  make_room(ChunkKind::kCalls, kThreadRecordBytes + values.view().size());
+  if (records_of(ChunkKind::kCalls).empty() || before != cursor_) {
     Values thread;
     thread.number(before.thread)
         .number(before.system_id)
         .number(before.next_call)
         .number(before.ticks);
-    append(next_in_calls_, Tag::kThread, thread.view());
+    append(ChunkKind::kCalls, Tag::kThread, thread.view());
   }
-  append(next_in_calls_, tag, bytes);
+  append(ChunkKind::kCalls, tag, values.view());
   cursor_ = after;
 }
 
 void TraceWriter::add_activity(Tag tag, const Values& values) {
-  const std::string_view bytes = values.view().substr(0, kLongestValues);
-  make_room(ChunkKind::kActivity, next_in_activity_, bytes.size());
-  append(next_in_activity_, tag, bytes);
+  append(ChunkKind::kActivity, tag, values.view());
 }
 
 std::string TraceWriter::finish() {
-  file_.resize(std::max({next_in_dictionary_, next_in_calls_, next_in_activity_}));
+  for (const ChunkKind kind : {ChunkKind::kDictionary, ChunkKind::kCalls, ChunkKind::kActivity})
+    write_chunk(kind);
   header_.file_bytes = file_.size();
   std::memcpy(file_.data(), &header_, sizeof header_);
   return std::move(file_);

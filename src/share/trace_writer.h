@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -64,14 +65,14 @@ class TraceWriter {
   std::string finish();
 
  private:
-  bool make_room(format::ChunkKind kind, size_t& next, size_t size_bytes);
-  void append(size_t& next, format::Tag tag, std::string_view values);
+  std::string& records_of(format::ChunkKind kind) { return pending_.at(static_cast<size_t>(kind)); }
+  void make_room(format::ChunkKind kind, size_t size_bytes);
+  void append(format::ChunkKind kind, format::Tag tag, std::string_view values);
+  void write_chunk(format::ChunkKind kind);
 
   format::FileHeader header_;
   std::string file_;
-  size_t next_in_dictionary_ = 0;  // Offsets in the file; zero before the first chunk of the kind.
-  size_t next_in_calls_ = 0;
-  size_t next_in_activity_ = 0;
+  std::array<std::string, 5> pending_;  // For each kind, the records of its next chunk.
   Cursor cursor_;
   std::unordered_map<std::string, uint64_t> text_ids_;
 };

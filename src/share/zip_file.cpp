@@ -124,7 +124,7 @@ class ZipReader {
     const Owned<zip_file_t, zip_fclose> stream(zip_fopen_index(archive_.get(), entry.index, 0));
     std::string contents;
     if (is_trace(entry.name)) contents.reserve(entry.size);
-    std::vector<char> block(format::kChunkBytes);
+    std::vector<char> block(format::kBlockBytes);
     uint64_t size = 0;
     zip_int64_t count = -1;
     while (stream != nullptr && (count = zip_fread(stream.get(), block.data(), block.size())) > 0) {

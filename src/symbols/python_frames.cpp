@@ -127,7 +127,8 @@ Origin origin_of(const Frame& frame) {
   const bool only_starts_a_package = frame.is_python && frame.function == "<module>" &&
                                      folder.ends_with("/bin/") && !path.ends_with(".py");
   // Cython's frames, in a traceback, have the paths of the package's source tree.
-  const bool is_cython = frame.is_python && path.ends_with(".pyx");
+  const bool is_cython = frame.is_python && (path.ends_with(".pyx") || path.ends_with(".pxd") ||
+                                             path.ends_with(".pxi"));
   return only_starts_a_package || is_cython ? Origin::kPackage : Origin::kUser;
 }
 

@@ -29,7 +29,7 @@ std::string PackedTrace::packed() const {
 std::string PackedTrace::file() const {
   std::string bytes;
   for (size_t index = 0; index < chunks.size(); ++index) {
-    bytes.resize(index * format::kChunkBytes);
+    bytes.resize(index * format::kBlockBytes);
     bytes += chunks[index];
   }
   return bytes;

@@ -159,9 +159,9 @@ TEST(RoundTrip, AFileCutAnywhereGivesOnlyTrueCallsAndBlamesNoneForNotReturning) 
   const std::string whole = trace.bytes();
   size_t found = 0;
   for (int turn = 0; turn < 200; ++turn) {
-    const size_t chunk = author.below(whole.size() / format::kChunkBytes + 1);
+    const size_t chunk = author.below(whole.size() / format::kBlockBytes + 1);
     const size_t size =
-        chunk * format::kChunkBytes + sizeof(format::FileHeader) + author.below(1500);
+        chunk * format::kBlockBytes + sizeof(format::FileHeader) + author.below(1500);
     const read::Run run = open_bytes({whole.substr(0, std::min(size, whole.size() - 1))});
     ASSERT_EQ(run.warnings.size(), 1U);
     for (const std::string& call : calls_in(run)) {

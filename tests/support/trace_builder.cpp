@@ -58,12 +58,12 @@ std::string bytes_of(const T& header) {
 }
 
 size_t room_in_chunk(const std::string& file) {
-  return (format::kChunkBytes - file.size() % format::kChunkBytes) % format::kChunkBytes;
+  return (format::kBlockBytes - file.size() % format::kBlockBytes) % format::kBlockBytes;
 }
 
 void start_chunk(std::string& file, format::ChunkKind kind) {
   if (file.size() > sizeof(format::FileHeader)) file.append(room_in_chunk(file), '\0');
-  file += bytes_of(format::ChunkHeader{kind, 0, file.size()});
+  file += bytes_of(format::ChunkHeader{kind, 0, 0, 0, file.size()});
 }
 
 // The fuzzers start from every trace that a test makes.

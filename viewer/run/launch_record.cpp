@@ -47,7 +47,7 @@ uint64_t count_oom_kills() {
 
 template <class Fill>
 std::string fact(std::string_view topic, Fill fill) {
-  std::vector<uint8_t> record(format::kChunkBytes / 4);
+  std::vector<uint8_t> record(format::kBlockBytes / 4);
   format::Encoder values = format::start_record(record.data(), record.data() + record.size());
   values.text(topic);
   fill(values);
@@ -94,7 +94,7 @@ void LaunchRecord::started(pid_t child) {
 // The loader refused the program before the recorder could run, so write the same facts here.
 void LaunchRecord::refused(const doctor::Refusal& refusal) {
   const auto add = [&](std::string_view topic, auto fill) {
-    if (records_.size() < format::kChunkBytes / 2) records_ += fact(topic, fill);
+    if (records_.size() < format::kBlockBytes / 2) records_ += fact(topic, fill);
   };
   const auto add_texts =
       [&](std::string_view topic,
@@ -156,7 +156,7 @@ void LaunchRecord::write() {
   const std::string bytes =
       bytes_of(format::FileHeader{format::kMagic, format::kVersion, sizeof(void*), size, 0,
                                   start_unix_ns_, uint64_t{1} << 32U, 0, 0}) +
-      bytes_of(format::ChunkHeader{format::ChunkKind::kDictionary, 0, 1}) + records_;
+      bytes_of(format::ChunkHeader{format::ChunkKind::kDictionary, 0, 0, 0, 1}) + records_;
   const int descriptor = open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
   if (descriptor < 0) return;
   if (::write(descriptor, bytes.data(), bytes.size()) != static_cast<ssize_t>(bytes.size()))

@@ -109,7 +109,10 @@ uint64_t Contexts::end(uint64_t id, const Call& call) {
 }
 
 uint64_t Contexts::apply(const model::Operation& call) {
-  if (contexts_.size() >= kMostContexts) contexts_.erase(std::prev(contexts_.end()));
+  if (contexts_.size() >= kMostContexts) {
+    contexts_.erase(std::prev(contexts_.end()));
+    has_forgotten_ = true;
+  }
   if (call.has(Word::kPrimary)) return follow_primary(call);
   const auto handle_in = [&](Word word) { return call.number_of(call.clause(word).first()); };
   if (call.has(Word::kPushes)) {

@@ -30,6 +30,7 @@ class Contexts {
   // The thread's latest call that changed its context; null if there was none.
   [[nodiscard]] const read::Call* last_switch(uint32_t thread) const;
   [[nodiscard]] const std::map<uint64_t, Context>& all() const { return contexts_; }
+  [[nodiscard]] bool has_forgotten() const { return has_forgotten_; }
 
  private:
   struct Thread {
@@ -47,6 +48,7 @@ class Contexts {
   std::map<uint64_t, uint64_t> primary_ids_;  // By the driver's handle.
   std::map<uint32_t, Thread> threads_;
   bool may_have_hidden_references_;
+  bool has_forgotten_ = false;
 };
 
 bool is_runtime(const read::Signature& signature);

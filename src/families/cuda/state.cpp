@@ -13,13 +13,15 @@ using read::Value;
 using namespace vendor;
 
 // This bounds the viewer's memory. What is forgotten only makes a finding less sure.
-constexpr size_t kMostEntries = 50'000;
+constexpr size_t kMostEntries = 500'000;
 constexpr uint64_t kLegacyStream = 1;
 constexpr uint64_t kPerThreadStream = 2;
 
 template <class Map>
-Map& with_room(Map& map) {
-  if (map.size() >= kMostEntries) map.clear();
+Map& with_room(Map& map, bool& has_forgotten) {
+  if (map.size() < kMostEntries) return map;
+  has_forgotten = true;
+  map.clear();
   return map;
 }
 
@@ -121,8 +123,8 @@ void State::follow_last_error(const Operation& call) {
 }
 
 void State::learn_kernel(const Operation& call) {
-  Kernel& kernel =
-      with_room(kernels_)[model::kernel_handle(call.at(call.signature->kernel_parameter))];
+  Kernel& kernel = with_room(
+      kernels_, has_forgotten_)[model::kernel_handle(call.at(call.signature->kernel_parameter))];
   const api::Clause& tells = call.clause(Word::kTells);
   if (call.has(Word::kNames)) {
     if (kernel.module != call["hmod"].number()) kernel = {};
@@ -156,7 +158,7 @@ void State::apply(const Operation& call, model::Objects& objects) {
   }
   if (call.has(Word::kConfigures)) configurations_[call.thread] = call;
   if (call.has(Word::kWorkspace)) {
-    with_room(workspace_answers_)[{call.name(), problem_of(call, objects)}] = call;
+    with_room(workspace_answers_, has_forgotten_)[{call.name(), problem_of(call, objects)}] = call;
     workspace_answers_[{call.name(), 0}] = call;
   }
   if (const uint64_t ended = contexts.apply(call)) objects.release_all_in(ended, call);

@@ -32,6 +32,10 @@ class State : public model::FamilyState {
   void lower(model::Operation& call, const model::Objects& objects) const override;
   void apply(const model::Operation& call, model::Objects& objects) override;
 
+  [[nodiscard]] bool has_forgotten() const override {
+    return has_forgotten_ || contexts.has_forgotten();
+  }
+
   [[nodiscard]] Kernel kernel(const model::Operation& call) const;
   // The thread's latest cudaConfigureCall, which gives a cudaLaunch its geometry.
   [[nodiscard]] const read::Call* configuration(uint32_t thread) const;
@@ -51,6 +55,7 @@ class State : public model::FamilyState {
   void follow_last_error(const model::Operation& call);
   void learn_kernel(const model::Operation& call);
 
+  bool has_forgotten_ = false;
   std::unordered_map<uint64_t, Kernel> kernels_;
   std::map<uint32_t, read::Call> configurations_;
   std::map<uint32_t, LastError> last_errors_;

@@ -10,7 +10,7 @@ namespace {
 using model::Operation;
 
 // This bounds the viewer's memory.
-constexpr size_t kMostTracked = 100'000;
+constexpr size_t kMostTracked = 1'000'000;
 
 // A driver that cannot reach a device says that it has run out of resources.
 bool is_in_use(const read::Process& process, uint64_t device) {
@@ -74,10 +74,15 @@ void State::lower(Operation& call, const model::Objects& /*objects*/) const {
     lower_poll(call);
 }
 
+bool State::has_room(size_t count) {
+  has_forgotten_ = has_forgotten_ || count >= kMostTracked;
+  return count < kMostTracked;
+}
+
 void State::apply(const Operation& call, model::Objects& /*objects*/) {
   if (!call.succeeded()) return;
   if (call.has(Word::kMaps)) {
-    if (mappings_.size() < kMostTracked)
+    if (has_room(mappings_.size()))
       mappings_.emplace(call.ranges.front().base, call["result"].bits);
   } else if (call.role() == model::Role::kCopies && call.is_any({"clEnqueueUnmapMemObject"})) {
     const auto [first, last] = mappings_.equal_range(call["memobj"].number());
@@ -89,7 +94,7 @@ void State::apply(const Operation& call, model::Objects& /*objects*/) {
     mappings_.erase(handle);
     in_order_queues_.erase(handle);
     if (api::is(call.clause(Word::kCreates).first().type, Word::kQueue) &&
-        in_order_queues_.size() < kMostTracked &&
+        has_room(in_order_queues_.size()) &&
         (queue_properties(call) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0)
       in_order_queues_.insert(handle);
   }

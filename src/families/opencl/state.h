@@ -14,8 +14,12 @@ class State : public model::FamilyState {
 
   // The pointers that mapping a memory object has returned, and that are not yet unmapped.
   [[nodiscard]] std::vector<uint64_t> mappings_of(uint64_t memory) const;
+  [[nodiscard]] bool has_forgotten() const override { return has_forgotten_; }
 
  private:
+  bool has_room(size_t count);
+
+  bool has_forgotten_ = false;
   std::set<uint64_t> in_order_queues_;
   std::multimap<uint64_t, uint64_t> mappings_;
 };

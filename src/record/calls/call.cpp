@@ -143,15 +143,19 @@ void supply_null_outputs(Call& call) {
                                      std::span<const uint8_t> returned) {
   const FunctionInfo& function = *call.function;
   if (call.depth != 0 || returned.empty()) return;
-  const FinishedCall finished{function,          *call.log,
-                              call.number,       call.site_hash,
-                              call.start_ticks,  call.log->last_ticks,
-                              call.entry,        returned,
-                              *call.entry_chunk, call.entry_chunk_sequence};
+  const FinishedCall finished{function,
+                              *call.log,
+                              call.number,
+                              call.site_hash,
+                              call.start_ticks,
+                              call.log->last_ticks,
+                              call.log->chunks.outermost_entry,
+                              returned};
   if (status != 0) return keep_failure(finished, status);
   if (call.log->watch.wants(call.number, call.site_hash)) keep_success(finished);
   if (function.transient_subject) return;
   if (function.effect == Effect::kCreates) keep_creation(finished, subject_of(call));
+  if (function.effect == Effect::kReleases && call.ends_shelved_object) keep_release(finished);
   if (function.effect == Effect::kDescribes) keep_description(finished, subject_of(call));
 }
 
@@ -182,7 +186,7 @@ bool recover_from_jump(const Registers& caller) {
 
   const uint64_t elapsed = log->ticks_since_last(read_ticks());
   call.deferred = 0;
-  call.entry = log->append(format::Tag::kEntry, [&](format::Encoder& values) {
+  const Bytes entry = log->append(format::Tag::kEntry, [&](format::Encoder& values) {
     values.number(signature);
     values.number(elapsed);
     values.number(log->depth == 0 ? 0 : log->next_call - log->open[log->depth - 1].number);
@@ -194,29 +198,30 @@ bool recover_from_jump(const Registers& caller) {
     const size_t done = encode_by_shortcuts(function, call.arguments, *log, values);
     if (done != function.parameter_count) values = with_other_arguments(values, call, *log, done);
   });
-  if (call.entry.empty()) return count_unrecorded_call();
+  if (entry.empty()) return count_unrecorded_call();
 
   describe_call(call, *log, log->depth, caller, log->last_ticks + elapsed);
   call.site_hash = site_hash(
       signature, stack != StackRecorder::kNotInDictionary ? stack : log->stacks.last_hash());
-  open_call(call, *log);
+  open_call(call, *log, entry);
   supply_null_outputs(call);
 
   // Counted before the call, since another thread may be given the same handle as soon as it is
   // free.
   if (counts_a_reference(function)) {
-    count_reference(function, subject_of(call), function.effect == Effect::kRetains ? 1 : -1);
+    call.ends_shelved_object = count_reference(
+        function, subject_of(call), function.effect == Effect::kRetains ? 1 : -1, call.depth == 0);
   }
 }
 
 bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argument) {
   const KeepErrno keep_errno;
-  call.entry = log.space.append(format::Tag::kEntry, [&](format::Encoder& values) {
+  const Bytes entry = log.chunks.space.append(format::Tag::kEntry, [&](format::Encoder& values) {
     values.skip(bytes);
     values = with_other_arguments(values, call, log, first_argument);
   });
-  if (call.entry.empty()) return false;
-  open_call(call, log);
+  if (entry.empty()) return false;
+  open_call(call, log, entry);
   return true;
 }
 
@@ -250,7 +255,7 @@ bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argumen
         }
         values.raw(log.notes.data(), notes_bytes);
       });
-  if (!returned.empty()) log.last_ticks += elapsed;
+  returned.empty() ? count_unrecorded_call() : void(log.last_ticks += elapsed);
 
   if (status != 0 || leaves_state(function) || log.watch.wants(call.number, call.site_hash)) {
     keep_evidence(call, status, returned);

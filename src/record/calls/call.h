@@ -16,9 +16,7 @@ struct Call {
   uint64_t start_ticks;
   uint64_t site_hash;
   uint64_t deferred;  // A bit for each argument to be read after the call.
-  std::span<const uint8_t> entry;
-  const format::ChunkHeader* entry_chunk;
-  uint64_t entry_chunk_sequence;
+  bool ends_shelved_object;
   // Passed to the library where the program passed null.
   int32_t spare_status;
   uint64_t spare_output;
@@ -52,7 +50,14 @@ class InsideTracer {
 
  private:
   bool was_inside_ = inside_tracer;
+  BusErrorsLetIn bus_errors_;
 };
+
+// Set while the tracer waits for a launch under GPUTRACE_SYNC. A driver may run the kernel on the
+// waiting thread, and what happens then is the program's doing.
+constinit inline thread_local bool waits_for_launch = false;
+
+inline bool is_tracers_doing() { return inside_tracer && !waits_for_launch; }
 
 // Clears inside_tracer if a signal handler that interrupted the tracer has jumped out of it, as
 // interpreters do on Ctrl-C.
@@ -69,8 +74,6 @@ using AddNotes = FunctionRef<void(int32_t status, format::Encoder& notes)>;
   call.depth = depth;
   call.number = log.next_call;
   call.start_ticks = start_ticks;
-  call.entry_chunk = log.chunk;
-  call.entry_chunk_sequence = log.chunk->sequence;
 }
 
 inline uint64_t site_hash(uint32_t signature, uint64_t stack) {
@@ -78,12 +81,13 @@ inline uint64_t site_hash(uint32_t signature, uint64_t stack) {
 }
 
 // Once its entry is written.
-[[gnu::always_inline]] inline void open_call(Call& call, ThreadLog& log) {
+[[gnu::always_inline]] inline void open_call(Call& call, ThreadLog& log, Bytes entry) {
+  if (log.depth == 0) log.chunks.outermost_entry = entry;
   call.log = &log;
   log.last_ticks = call.start_ticks;
   ++log.depth;
   ++log.next_call;
-  ++log.calls_in_chunk;
+  ++log.chunks.call_count;
 }
 
 void begin_call(Call& call, uint32_t epoch, uint32_t signature, const Registers& caller);

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <span>
+
 #include "record/calls/thread_log.h"
 
-// Copies of the calls that a diagnosis needs, in cells that outlive the reuse of chunks: the
-// creation and latest description of each live object, and for each call site that fails, its first
-// failure, its latest, and the successes that followed the latest.
+// Copies of the calls that a diagnosis needs, which outlast the calls themselves.
 namespace gputrace::record {
 
 struct FinishedCall {
@@ -14,20 +14,35 @@ struct FinishedCall {
   uint64_t site_hash;
   uint64_t start_ticks;
   uint64_t end_ticks;
-  std::span<const uint8_t> entry;
-  std::span<const uint8_t> returned;
-  const format::ChunkHeader& entry_chunk;
-  uint64_t entry_chunk_sequence;  // If that has changed, the entry is gone.
+  Bytes entry;
+  Bytes returned;
+
+  // Empty if the entry was too long to be kept.
+  [[nodiscard]] Bytes copy(const TraceLock& lock, bool follows_failure = false) const {
+    if (entry.empty()) return {};
+    return make_record(lock, format::Tag::kKept, [&](format::Encoder& values) {
+      for (const uint64_t field :
+           {uint64_t{log.number}, log.system_id, number, start_ticks, end_ticks})
+        values.number(field);
+      values.bytes(entry.data(), entry.size());
+      values.bytes(returned.data(), returned.size());
+      if (follows_failure) values.number(1);
+    });
+  }
 };
 
+// For each live object, its creation and its latest description.
 void keep_creation(const FinishedCall& call, Word object);
 void keep_description(const FinishedCall& call, Word object);
-void count_reference(const FunctionInfo& function, Word object, int change);
+// Returns whether the call ends an object whose creation is on the shelf, and so must be kept too.
+bool count_reference(const FunctionInfo& function, Word object, int change, bool is_outermost);
+void keep_release(const FinishedCall& call);
+void forget_kept_objects();
 
+// For each call site that fails: its first failure, its latest, and the successes after the latest.
 void keep_failure(const FinishedCall& call, int32_t status);
 // For a call that the thread's FailureWatch wants.
 void keep_success(const FinishedCall& call);
-
-void forget_kept_calls();
+void forget_kept_failures();
 
 }  // namespace gputrace::record

@@ -8,8 +8,9 @@ namespace gputrace::record {
 namespace {
 
 constexpr size_t kCapacity = size_t{192} * 1024;
-constexpr size_t kLongestProbe = 256;
+constexpr size_t kLongestProbe = 64;
 constexpr size_t kLongestName = size_t{16} * 1024;
+constexpr uintptr_t kBeingReplaced = 1;
 
 struct Entry {
   std::atomic<uintptr_t> kernel{0};
@@ -28,7 +29,15 @@ Entry* entry_for(uintptr_t kernel, bool create) {
     if (held == kernel || (held == 0 && entry.kernel.compare_exchange_strong(held, kernel)))
       return &entry;
   }
-  return nullptr;
+  if (!create || kernel == 0) return nullptr;
+  // The newest kernel is the likeliest to be launched, so an older one makes way.
+  note_limit(format::Limit::kKernelNames);
+  Entry& entry = entries[home % kCapacity];
+  entry.kernel = kBeingReplaced;
+  entry.name = nullptr;
+  entry.epoch_and_text_id = 0;
+  entry.kernel = kernel;
+  return &entry;
 }
 
 void set_entry(uintptr_t kernel, const char* name, uint64_t epoch_and_text_id) {
@@ -43,7 +52,9 @@ uint64_t intern_in_this_trace(std::string_view name) {
 }
 
 uint32_t text_id_of(Entry& entry, MemoryGuard& guard) {
-  if (entry.epoch_and_text_id >> 32U != trace_epoch()) {
+  const uint64_t known = entry.epoch_and_text_id;
+  if (known >> 32U != trace_epoch() ||
+      (entry.name != nullptr && !will_last_a_while(static_cast<uint32_t>(known)))) {
     const auto name = guard.text(reinterpret_cast<uintptr_t>(entry.name.load()), kLongestName);
     if (!name) return 0;
     entry.epoch_and_text_id = intern_in_this_trace(*name);
@@ -67,7 +78,8 @@ void alias_kernel(uintptr_t alias, uintptr_t kernel) {
 
 void encode_kernel(format::Encoder& values, uintptr_t kernel, MemoryGuard& guard) {
   Entry* entry = entry_for(kernel, false);
-  const uint32_t text_id = entry == nullptr ? 0 : text_id_of(*entry, guard);
+  uint32_t text_id = entry == nullptr ? 0 : text_id_of(*entry, guard);
+  if (text_id != 0 && entry->kernel != kernel) text_id = 0;
   if (text_id != 0) values.marked(format::kList, 2);
   values.number(kernel);
   if (text_id != 0) values.marked(format::kTextId, text_id);

@@ -27,7 +27,8 @@ inline bool may_end_quickly(const FunctionInfo& function) {
 
 [[gnu::always_inline]] inline bool begin_call_quickly(Call& call, ThreadLog& log,
                                                       uint32_t signature, const Registers& caller) {
-  if (log.depth != 0 || log.space.end - log.space.next < kQuickRecordRoom) [[unlikely]]
+  if (log.depth != 0 || log.chunks.space.end - log.chunks.space.next < kQuickRecordRoom)
+      [[unlikely]]
     return false;
   const uint32_t stack = log.stacks.recognise(caller);
   if (stack == StackRecorder::kNotInDictionary) [[unlikely]]
@@ -37,7 +38,8 @@ inline bool may_end_quickly(const FunctionInfo& function) {
   const uint64_t elapsed = log.ticks_since_last(read_ticks());
   describe_call(call, log, 0, caller, log.last_ticks + elapsed);
 
-  auto values = format::start_record<format::UncheckedEncoder>(log.space.next, log.space.end);
+  auto values =
+      format::start_record<format::UncheckedEncoder>(log.chunks.space.next, log.chunks.space.end);
   values.number(signature);
   values.erratic_number(elapsed);
   values.number(0);
@@ -45,9 +47,8 @@ inline bool may_end_quickly(const FunctionInfo& function) {
   const FunctionInfo& function = *call.function;
   const size_t done = encode_by_shortcuts(function, call.arguments, log, values);
   if (done != function.parameter_count) return finish_entry(call, log, values.size(), done);
-  log.space.next = format::publish(format::Tag::kEntry, values);
-  call.entry = {values.begin(), values.size()};
-  open_call(call, log);
+  log.chunks.space.next = format::publish(format::Tag::kEntry, values);
+  open_call(call, log, {values.begin(), values.size()});
   return true;
 }
 
@@ -56,16 +57,17 @@ inline bool may_end_quickly(const FunctionInfo& function) {
   if (trace_epoch() != call.epoch || log.depth != call.depth + 1 ||
       log.next_call != call.number + 1 || call.deferred != 0 ||
       log.watch.wants(call.number, call.site_hash) ||
-      log.space.end - log.space.next < kQuickRecordRoom) [[unlikely]] {
+      log.chunks.space.end - log.chunks.space.next < kQuickRecordRoom) [[unlikely]] {
     return false;
   }
   const uint64_t elapsed = log.ticks_since_last(read_ticks());
   log.last_ticks += elapsed;
-  auto values = format::start_record<format::UncheckedEncoder>(log.space.next, log.space.end);
+  auto values =
+      format::start_record<format::UncheckedEncoder>(log.chunks.space.next, log.chunks.space.end);
   values.number(0);
   values.erratic_number(elapsed);
   values.number(0);
-  log.space.next = format::publish(format::Tag::kReturn, values);
+  log.chunks.space.next = format::publish(format::Tag::kReturn, values);
   --log.depth;
   return true;
 }

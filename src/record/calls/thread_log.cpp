@@ -21,7 +21,9 @@ struct ThreadIdentity {
 
 constinit thread_local ThreadIdentity identity;
 constinit std::atomic<uint32_t> thread_count{0};
+constexpr size_t kMostIdleLogs = 8;
 constinit ThreadLog* idle_logs = nullptr;
+constinit std::atomic<size_t> idle_count{0};
 constinit pthread_key_t exit_key = 0;
 constinit bool has_exit_key = false;
 
@@ -53,7 +55,13 @@ void release_thread_log(void* /*unused*/) {
   if (log == nullptr || log->epoch != trace_epoch() || !log->signal_stack.withdraw()) return;
   identity.next_call = log->next_call;
   own_log = nullptr;
-  if (const TraceLock lock; lock) {
+  const SignalsHeld signals_held;
+  if (idle_count >= kMostIdleLogs && log->chunks.give_up()) {
+    log->signal_stack.give_up();
+    log->stacks.give_up();
+    unmap_memory(log, sizeof *log);
+  } else if (const TraceLock lock; lock) {
+    ++idle_count;
     log->next_idle = idle_logs;
     idle_logs = log;
   }
@@ -67,68 +75,51 @@ ThreadLog* take_idle_log() {
   if (!has_exit_key && create_key != nullptr)
     has_exit_key = create_key(&exit_key, release_thread_log) == 0;
   ThreadLog* log = idle_logs;
-  if (log != nullptr) idle_logs = log->next_idle;
+  if (log == nullptr) return nullptr;
+  idle_logs = log->next_idle;
+  --idle_count;
   return log;
-}
-
-void give_up_chunk(const TraceLock& lock, ThreadLog& log) {
-  if (log.chunk != nullptr) retire_chunk(lock, log.chunk, log.calls_in_chunk);
-  log.chunk = nullptr;
-  log.space = {};
-  log.calls_in_chunk = 0;
 }
 
 }  // namespace
 
-bool ThreadLog::write_thread_record() {
-  return !space
-              .append(format::Tag::kThread,
-                      [&](format::Encoder& values) {
-                        values.number(number);
-                        values.number(system_id);
-                        values.number(next_call);
-                        values.number(last_ticks);
-                      })
-              .empty();
+// If it does not fit, nothing else may go in the chunk.
+void ThreadLog::write_thread_record() {
+  const auto fill = [&](format::Encoder& values) {
+    for (const uint64_t field : {uint64_t{number}, system_id, next_call, last_ticks})
+      values.number(field);
+  };
+  if (chunks.space.append(format::Tag::kThread, fill).empty()) chunks.space.end = chunks.space.next;
 }
 
-bool ThreadLog::switch_chunk() {
+bool ThreadLog::make_room(format::Tag tag, int attempt) {
   const SignalsHeld signals_held;
-  bool should_grow = false;
-  {
-    const TraceLock lock;
-    if (!lock) return false;
-    // Threads that have ended must not keep the file from those that go on.
-    for (ThreadLog* idle = idle_logs; idle != nullptr && chunks_are_scarce(lock);
-         idle = idle->next_idle)
-      give_up_chunk(lock, *idle);
-    give_up_chunk(lock, *this);
-    chunk = take_chunk(lock, format::ChunkKind::kCalls);
-    should_grow = should_grow_ahead(lock);
-  }
-  if (chunk != nullptr) space = RecordSpace::of(chunk);
-  const bool is_written = write_thread_record();
-  if (should_grow) grow_ahead();
-  return is_written;
+  const bool has_room = attempt == 0 ? chunks.make_room(tag != format::Tag::kEntry || depth != 0)
+                                     : chunks.make_most_room();
+  if (has_room) write_thread_record();
+  return has_room;
 }
 
 void ThreadLog::start_afresh() {
   stacks.reset(own_stack);
   ++next_call;  // An entry may have been written and not yet counted.
-  space = {};
+  RecordSpace& space = chunks.space;
+  if (space.next != space.end) {
+    empty_cell(space.next);
+    std::memset(space.next, 0, static_cast<size_t>(space.end - space.next));
+  }
+  chunks.outermost_entry = {};
+  write_thread_record();
 }
 
 ThreadLog* start_thread_log() {
+  const OwnSystemCalls own_calls;
   const uint32_t epoch = trace_epoch();
   ThreadLog* log = own_log != nullptr ? own_log : take_idle_log();
   // Fresh pages are zero, which is what the constructor would write, touching them all.
   if (log == nullptr) log = static_cast<ThreadLog*>(map_memory(sizeof(ThreadLog)));
   if (log == nullptr) return nullptr;
-  if (log->epoch != epoch) {
-    log->chunk = nullptr;
-    log->space = {};
-    log->calls_in_chunk = 0;
-  }
+  if (log->epoch != epoch) log->chunks = {};
   if (identity.epoch != epoch) identity = {epoch, ++thread_count, 1};
   log->epoch = epoch;
   log->depth = 0;
@@ -139,7 +130,7 @@ ThreadLog* start_thread_log() {
   log->last_ticks = read_ticks();
   log->own_stack = find_own_stack();
   log->stacks.reset(log->own_stack);
-  if (!log->write_thread_record()) log->space = {};
+  log->write_thread_record();
   own_log = log;
   log->signal_stack.offer();
   if (has_exit_key) GPUTRACE_NEXT(pthread_setspecific)(exit_key, log);
@@ -148,7 +139,9 @@ ThreadLog* start_thread_log() {
 
 void forget_thread_logs() {
   idle_logs = nullptr;
+  idle_count = 0;
   thread_count = 0;
+  forget_signal_stacks();
 }
 
 }  // namespace gputrace::record

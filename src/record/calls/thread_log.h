@@ -1,8 +1,8 @@
 #pragma once
 
+#include "record/calls/call_chunks.h"
 #include "record/function_table.h"
 #include "record/process/signal_stack.h"
-#include "record/store/chunk_store.h"
 #include "record/store/stack_table.h"
 #include "record/store/trace.h"
 
@@ -42,19 +42,18 @@ struct FailureWatch {
   }
 };
 
-// One thread's recording state. It outlives the thread, so that short threads share a chunk.
+// One thread's recording state. A few outlive their threads, so that short threads share a chunk.
 struct ThreadLog {
   static constexpr size_t kDeepestNesting = 16;
 
   uint32_t epoch = 0;
   uint32_t depth = 0;
-  RecordSpace space;
   uint64_t last_ticks = 0;
   uint64_t next_call = 0;
-  uint32_t calls_in_chunk = 0;
+  CallChunks chunks;
   uint32_t number = 0;
   uint64_t system_id = 0;
-  format::ChunkHeader* chunk = nullptr;
+
   ThreadLog* next_idle = nullptr;
   AddressRange own_stack;
   SignalStack signal_stack;
@@ -64,14 +63,14 @@ struct ThreadLog {
   StackRecorder stacks;
   std::array<uint8_t, size_t{16} * 1024> notes;
   // For the hooks. Thread-local variables this large would come out of every thread's stack.
-  alignas(8) std::array<std::byte, size_t{24} * 1024> hook_room;
+  alignas(8) std::array<std::byte, size_t{21} * 1024> hook_room;
 
   // Returns the values written, or a null span if there was no room anywhere.
   template <class Fill>
   [[gnu::always_inline]] std::span<const uint8_t> append(format::Tag tag, Fill&& fill) {
-    for (bool retried = false;; retried = true) {
-      const std::span<const uint8_t> values = space.append(tag, fill);
-      if (!values.empty() || retried || !switch_chunk()) return values;
+    for (int attempt = 0;; ++attempt) {
+      const Bytes values = chunks.space.append(tag, fill);
+      if (!values.empty() || !make_room(tag, attempt)) return values;
     }
   }
 
@@ -80,14 +79,14 @@ struct ThreadLog {
     return now > last_ticks ? now - last_ticks : 0;
   }
 
-  bool switch_chunk();
+  bool make_room(format::Tag tag, int attempt);
   // After a record, or a stack, was left half made.
   void start_afresh();
-  bool write_thread_record();
+  void write_thread_record();
 };
 
-// A thread may cost 256 KiB, and the rest is for the pages of its signal stack that get used.
-static_assert(sizeof(ThreadLog) <= size_t{240} * 1024);
+// A thread may cost 128 KiB, and the rest is for its signal stack and its chunks.
+static_assert(sizeof(ThreadLog) <= size_t{64} * 1024);
 
 // The part of this thread's stack that is in use; empty on any other stack.
 inline AddressRange live_stack(const ThreadLog& log) {

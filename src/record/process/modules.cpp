@@ -9,6 +9,7 @@
 #include "record/id_table.h"
 #include "record/process/next_function.h"
 #include "record/process/system.h"
+#include "record/store/trace_file.h"
 
 #if defined(__SANITIZE_THREAD__)
 #include <sanitizer/tsan_interface.h>
@@ -93,7 +94,10 @@ int merge_module(dl_phdr_info* info, size_t /*size*/, void* /*data*/) {
     }
   }
   drop_entries(list.unchanged, match);
-  if (list.unchanged == kMostModules) return 1;
+  if (list.unchanged == kMostModules) {
+    note_limit(format::Limit::kModules);
+    return 1;
+  }
   if (list.unchanged == list.count) list.entries[list.count++] = describe(*info, name_hash);
   ++list.unchanged;
   return 0;

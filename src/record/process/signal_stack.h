@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <csignal>
 #include <cstddef>
 
@@ -18,10 +19,21 @@ class SignalStack {
     return begin_ != nullptr && stack.ss_sp == begin_;
   }
 
+  // Unmaps one that no thread has.
+  void give_up();
+
  private:
-  void* begin_ = nullptr;
+  void map(size_t size_bytes);
+
+  char* begin_ = nullptr;
+  size_t size_bytes_ = 0;
 };
 
+// Set once the program has a handler with SA_ONSTACK.
+constinit inline std::atomic<bool> program_wants_signal_stacks{false};
+
+// In a forked child, the threads that had the large ones are gone.
+void forget_signal_stacks();
 bool running_on_signal_stack();
 
 }  // namespace gputrace::record

@@ -46,6 +46,7 @@ int move_aside(int descriptor) {
 }  // namespace
 
 void* map_memory(size_t size_bytes) {
+  const OwnSystemCalls own_calls;
   void* memory = mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   return memory == MAP_FAILED ? nullptr : memory;
@@ -87,6 +88,22 @@ File::File(const char* path, int flags)
 File::~File() {
   const KeepErrno keep_errno;
   if (descriptor_ >= 0) syscall(SYS_close, descriptor_);
+}
+
+// In glibc 2.17, lseek is a point at which a thread can be cancelled.
+uint64_t File::size_bytes() const {
+#if defined(SYS__llseek)
+  uint64_t size = 0;
+  return syscall(SYS__llseek, descriptor_, 0, 0, &size, SEEK_END) == 0 ? size : UINT64_MAX;
+#else
+  return static_cast<uint64_t>(syscall(SYS_lseek, descriptor_, off64_t{0}, SEEK_END));
+#endif
+}
+
+long File::write_at(uint64_t offset, std::initializer_list<iovec> parts) const {
+  // The offset goes in two words, and a 64-bit kernel ignores the second.
+  return syscall(SYS_pwritev, descriptor_, parts.begin(), parts.size(),
+                 static_cast<uintptr_t>(offset), static_cast<uintptr_t>(offset >> 32U));
 }
 
 std::string_view read_file(const char* path, std::span<char> buffer) {

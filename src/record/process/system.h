@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/uio.h>
+
 #include <cerrno>
 #include <cstdint>
 #include <initializer_list>
@@ -8,6 +10,7 @@
 #include <string_view>
 
 #include "record/fixed_text.h"
+#include "record/process/signal_mask.h"
 
 // The kernel, reached directly: libc's versions are cancellation points, and other preloaded
 // libraries may have replaced them.
@@ -49,6 +52,28 @@ class Mapped {
   T* object_ = nullptr;
 };
 
+// Shows in the trace that the tracer is making system calls, since a seccomp filter that kills for
+// one runs no handler.
+class OwnSystemCalls {
+ public:
+  OwnSystemCalls() { add(1); }
+  OwnSystemCalls(const OwnSystemCalls&) = delete;
+  OwnSystemCalls& operator=(const OwnSystemCalls&) = delete;
+  ~OwnSystemCalls() { add(UINT32_MAX); }
+
+  static void count_in(uint32_t* count) { current_count = count; }
+
+ private:
+  void add(uint32_t change) const {
+    if (count_ != nullptr) __atomic_fetch_add(count_, change, __ATOMIC_RELAXED);
+  }
+
+  static constinit inline std::atomic<uint32_t*> current_count{nullptr};
+
+  BusErrorsLetIn bus_errors_;
+  uint32_t* count_ = current_count;
+};
+
 // Holds back signals, so that a handler which never returns cannot leave shared state half changed.
 class SignalsHeld {
  public:
@@ -58,6 +83,7 @@ class SignalsHeld {
   ~SignalsHeld();
 
  private:
+  OwnSystemCalls own_calls_;
   uint64_t previous_ = 0;
 };
 
@@ -72,7 +98,12 @@ class File {
   explicit operator bool() const { return descriptor_ >= 0; }
   [[nodiscard]] int descriptor() const { return descriptor_; }
 
+  // The largest number if it cannot be told.
+  [[nodiscard]] uint64_t size_bytes() const;
+  [[nodiscard]] long write_at(uint64_t offset, std::initializer_list<iovec> parts) const;
+
  private:
+  OwnSystemCalls own_calls_;
   int descriptor_;
 };
 

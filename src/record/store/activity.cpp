@@ -7,26 +7,30 @@ namespace gputrace::record {
 namespace {
 
 constexpr size_t kLongestNameInPlace = 512;
+constexpr size_t kLongestRecordBytes = kLongestNameInPlace + 128;
 
 // Guarded by the TraceLock.
 struct ActivityLog {
-  format::ChunkHeader* chunk = nullptr;
-  RecordSpace space;
+  SharedLog records;
   uint64_t dropped = 0;
+  uint32_t count_in_chunk = 0;
 
-  bool write_dropped() {
-    return !space
-                .append(format::Tag::kActivityDropped,
-                        [&](format::Encoder& values) { values.number(dropped); })
-                .empty();
+  // Each chunk repeats the count, so that it outlasts the older ones. A chunk that cannot be
+  // shelved makes way for the newest.
+  bool make_room(const TraceLock& lock) {
+    if (records.has_room(kLongestRecordBytes)) return true;
+    if (!records.make_room(lock, Shelf::kCalls, 0)) {
+      dropped += count_in_chunk;
+      records.start_again(Shelf::kCalls);
+    }
+    count_in_chunk = 0;
+    return write_dropped(lock);
   }
 
-  // Each chunk repeats the count, so that it outlasts the reuse of older ones.
-  bool switch_chunk(const TraceLock& lock) {
-    if (chunk != nullptr) retire_chunk(lock, chunk, 0);
-    chunk = take_chunk(lock, format::ChunkKind::kActivity);
-    space = chunk == nullptr ? RecordSpace() : RecordSpace::of(chunk);
-    return write_dropped();
+  bool write_dropped(const TraceLock& lock) {
+    const auto count = [&](format::Encoder& values) { values.number(dropped); };
+    return records.append(lock, Shelf::kCalls,
+                          make_record(lock, format::Tag::kActivityDropped, count));
   }
 };
 
@@ -51,17 +55,18 @@ void add_activity(const Activity& activity) {
     values.text(first(activity.name, kLongestNameInPlace));
   };
   const TraceLock lock;
-  if (!lock || !activity_log.space.append(format::Tag::kActivity, fill).empty()) return;
-  if (!activity_log.switch_chunk(lock) ||
-      activity_log.space.append(format::Tag::kActivity, fill).empty())
-    ++activity_log.dropped;
+  if (!lock) return;
+  const bool is_written = activity_log.make_room(lock) &&
+                          activity_log.records.append(
+                              lock, Shelf::kCalls, make_record(lock, format::Tag::kActivity, fill));
+  is_written ? void(++activity_log.count_in_chunk) : void(++activity_log.dropped);
 }
 
 void count_dropped_activity(uint64_t count) {
   const TraceLock lock;
   if (!lock) return;
   activity_log.dropped += count;
-  if (!activity_log.write_dropped()) activity_log.switch_chunk(lock);
+  if (activity_log.make_room(lock)) activity_log.write_dropped(lock);
 }
 
 void forget_activity() { activity_log = {}; }

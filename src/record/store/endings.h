@@ -4,8 +4,9 @@
 #include "record/store/dictionary.h"
 #include "record/store/python_frames.h"
 
-// How the process stopped. Each kind has a cell set aside when the trace opens, so that recording
-// one needs neither free space nor a lock that a crashed thread may hold.
+// How the process stopped. Each kind has cells set aside when the trace opens, so that recording
+// one needs neither free space nor a lock that a crashed thread may hold. Only a long stack or text
+// does.
 namespace gputrace::record {
 
 // kRaised ends nothing, but is rewritten in place in the same way.

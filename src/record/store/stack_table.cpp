@@ -9,33 +9,31 @@ namespace {
 
 constexpr size_t kCapacity = size_t{128} * 1024;
 
-// Where the dictionary has a stack's native frames.
-struct StoredFrames {
-  const uint8_t* bytes = nullptr;
-  uint16_t size_bytes = 0;
-  uint16_t value_count = 0;
-};
-
 struct StackTable {
   uint32_t last_id = 0;
   IdTable<kCapacity> ids;
-  std::array<StoredFrames, kCapacity> native{};
+  // For a stack with Python frames, the id of its native frames alone.
+  std::array<std::atomic<uint32_t>, kCapacity> native_ids{};
 };
 
 constinit StackTable table;
 
-uint32_t add_stack(uint64_t hash, const LocatedStack& stack) {
+// `fill` appends what follows the id.
+uint32_t add_stack(uint64_t hash, Need need, FillRecord fill) {
   const TraceLock lock;
-  if (!lock || table.ids.full(lock)) return StackRecorder::kNotInDictionary;
+  if (!lock) return StackRecorder::kNotInDictionary;
+  // Ids must be left for failures, and for native stacks.
+  if (table.ids.full(lock) || (need == Need::kBulky && table.last_id > kCapacity / 2)) {
+    note_limit(format::Limit::kStacks);
+    return StackRecorder::kNotInDictionary;
+  }
+  // Another thread may have been first.
+  if (const uint32_t known = table.ids.find(hash)) return known;
   const bool stored =
-      add_to_dictionary(lock, format::Tag::kStack, Need::kUseful, [&](format::Encoder& values) {
+      add_to_dictionary(lock, format::Tag::kStack, need, [&](format::Encoder& values) {
+        table.native_ids[table.last_id + 1] = 0;
         values.number(table.last_id + 1);
-        values.marked(format::kList, stack.value_count());
-        const size_t start = values.size();
-        stack.encode_frames(values);
-        table.native[table.last_id + 1] = {values.begin() + start,
-                                           static_cast<uint16_t>(values.size() - start),
-                                           static_cast<uint16_t>(stack.value_count())};
+        fill(values);
       });
   if (!stored) return StackRecorder::kNotInDictionary;
   table.ids.add(lock, hash, ++table.last_id);
@@ -73,16 +71,12 @@ void LocatedStack::locate(const Stack& stack) {
 }
 
 void LocatedStack::encode(format::Encoder& values, std::span<const PythonFrame> python) const {
-  values.marked(format::kList, value_count() + 2 * python.size());
-  encode_frames(values);
-  encode_python(values, python);
-}
-
-void LocatedStack::encode_frames(format::Encoder& values) const {
+  values.marked(format::kList, 2 * (depth_ + python.size()));
   for (const Frame& frame : std::span(frames_.data(), depth_)) {
     values.number(frame.module);
     values.number(frame.offset);
   }
+  encode_python(values, python);
 }
 
 void StackRecorder::reset(AddressRange own_stack) {
@@ -104,7 +98,8 @@ uint32_t StackRecorder::walk(const Registers& caller) {
   uint32_t id = table.ids.find(last_hash_);
   if (id == kNotInDictionary) {
     located_.locate(stack_);
-    id = add_stack(last_hash_, located_);
+    id = add_stack(last_hash_, Need::kUseful,
+                   [&](format::Encoder& values) { located_.encode(values); });
   }
   if (id != kNotInDictionary && trail_.is_complete()) cache_.add(caller, trail_.words(), id);
   return id;
@@ -123,28 +118,19 @@ bool StackRecorder::skips(const Registers& caller, uintptr_t earlier_pc,
 }
 
 uint32_t join_stacks(uint32_t id, const PythonStack& python, Need need) {
-  if (id >= kCapacity || table.native[id].bytes == nullptr) return id;
-  const StoredFrames native = table.native[id];
-  uint64_t hash = mix(2, reinterpret_cast<uintptr_t>(native.bytes));
+  if (id == StackRecorder::kNotInDictionary || id >= kCapacity) return id;
+  const uint32_t native = table.native_ids[id] != 0 ? table.native_ids[id].load() : id;
+  uint64_t hash = mix(2, uint64_t{native} << 32U);
   for (const PythonFrame& frame : python.frames())
     hash = mix(mix(hash, uint64_t{frame.file} << 32U | frame.function), frame.line);
   if (const uint32_t known = table.ids.find(hash)) return known;
-
-  const TraceLock lock;
-  // Ids must be left for failures, and for native stacks.
-  if (!lock || table.ids.full(lock) || (need == Need::kBulky && table.last_id > kCapacity / 2))
-    return id;
-  const bool stored =
-      add_to_dictionary(lock, format::Tag::kStack, need, [&](format::Encoder& values) {
-        values.number(table.last_id + 1);
-        values.marked(format::kList, native.value_count + 2 * python.depth);
-        values.raw(native.bytes, native.size_bytes);
-        encode_python(values, python.frames());
-      });
-  if (!stored) return id;
-  table.native[++table.last_id] = native;
-  table.ids.add(lock, hash, table.last_id);
-  return table.last_id;
+  const uint32_t joined = add_stack(hash, need, [&](format::Encoder& values) {
+    table.native_ids[table.last_id + 1] = native;
+    values.marked(format::kList, 2 * python.depth);
+    encode_python(values, python.frames());
+    values.number(native);
+  });
+  return joined == StackRecorder::kNotInDictionary ? id : joined;
 }
 
 void forget_stacks() { discard_memory(&table, sizeof table); }

@@ -13,9 +13,8 @@ class LocatedStack {
  public:
   void locate(const Stack& stack);
   void encode(format::Encoder& values, std::span<const PythonFrame> python = {}) const;
-  // The same without the list's header, which would count this many values.
-  void encode_frames(format::Encoder& values) const;
-  [[nodiscard]] size_t value_count() const { return 2 * depth_; }
+
+  [[nodiscard]] size_t depth() const { return depth_; }
 
  private:
   struct Frame {
@@ -33,6 +32,7 @@ class StackRecorder {
   static constexpr uint32_t kNotInDictionary = 0;
 
   void reset(AddressRange own_stack);
+  void give_up() { cache_.give_up(); }
 
   [[gnu::always_inline]] uint32_t identify(const Registers& caller, const FunctionInfo& function) {
     if (unloads_ != unload_count.load(std::memory_order_relaxed)) [[unlikely]] {

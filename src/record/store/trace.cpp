@@ -21,16 +21,16 @@ constinit uint64_t traced_process = 0;
 
 }  // namespace
 
-int open_trace(const char* path, uint64_t bound_bytes) {
+int open_trace(const char* path, const Bounds& bounds) {
   if (live_epoch == nullptr) {
     void* page = map_memory(KnownPages::kPageBytes);
     if (page == nullptr) return ENOMEM;
     madvise(page, KnownPages::kPageBytes, kWipeOnFork);
     live_epoch = new (page) std::atomic<uint32_t>(0);
   }
-  if (const int error = create_trace_file(path, bound_bytes)) return error;
+  if (const int error = create_trace_file(path, bounds)) return error;
   traced_process = process_id();
-  start_dictionary();
+  start_chunks();
   reserve_endings();
   return 0;
 }
@@ -49,7 +49,10 @@ void forget_trace() {
   forget_trace_file();
   forget_dictionary();
   forget_stacks();
-  forget_kept_calls();
+  forget_chunks();
+  forget_call_chunks();
+  forget_kept_objects();
+  forget_kept_failures();
   forget_recorded_modules();
   forget_thread_logs();
 }

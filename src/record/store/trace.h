@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "record/store/trace_file.h"
+
 // The life of this process's trace.
 namespace gputrace::record {
 
@@ -18,7 +20,7 @@ inline uint32_t trace_epoch() {
 }
 
 // Returns zero or an errno. Facts can then be added, and calls once start_recording has run.
-int open_trace(const char* path, uint64_t bound_bytes);
+int open_trace(const char* path, const Bounds& bounds);
 void start_recording();
 // Lets go of a parent's trace.
 void forget_trace();

@@ -52,6 +52,7 @@ class TimedLock {
   static constinit inline std::atomic<bool> abandoned{false};
   static constinit inline thread_local bool wanted_by_this_thread = false;
 
+  BusErrorsLetIn bus_errors_;
   bool wanted_ = false;
   bool held_ = false;
 };

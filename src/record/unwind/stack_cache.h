@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
+#include "record/process/system.h"
 #include "record/unwind/stack_walk.h"
 
 namespace gputrace::record {
@@ -36,7 +38,7 @@ class StackCache {
           missed_ = key;
           return nullptr;
         }
-        walk = &walks_[static_cast<size_t>(walk - walks_.data() + 1) % walks_.size()];
+        if (++walk == walks_.data() + walks_.size()) walk = walks_.data();
       }
       const TrailWord* word = walk->first_unread;
       while ((key.value = load<uintptr_t>(word->address)) == word->value) ++word;
@@ -51,8 +53,10 @@ class StackCache {
   }
 
   void add(const Registers& now, std::span<const TrailWord> trail, uint32_t id) {
-    if (walk_count_ == walks_.size() / 2 || trail.size() >= words_.size() - word_count_)
+    if (walk_count_ == walks_.size() / 2 || trail.size() >= words_.size() - word_count_) {
+      grow();
       return clear();
+    }
     const size_t shared = missed_.address == now.sp
                               ? 0
                               : static_cast<size_t>(as_pointer<TrailWord>(missed_.address) + 1 -
@@ -66,30 +70,66 @@ class StackCache {
     ++walk_count_;
   }
 
+  // Must come before any other use.
   void clear() {
+    if (walks_.empty()) use(small_);
     if (walk_count_ == 0) return;
     for (Walk& walk : walks_) walk.key = {};
     walk_count_ = word_count_ = 0;
   }
 
+  void give_up() {
+    if (large_ == nullptr) return;
+    unmap_memory(large_, sizeof *large_);
+    --large_count;
+  }
+
  private:
-  static constexpr unsigned kSlotBits = 10;
+  template <size_t kSlots, size_t kWords>
+  struct Room {
+    std::array<Walk, kSlots> walks;
+    std::array<TrailWord, kWords> words;
+  };
+  using LargeRoom = Room<1024, size_t{9} * 1024>;
+
+  // Only threads with many call sites need one, and the process can afford so many.
+  static constexpr int kMostLarge = 24;
+  static constinit inline std::atomic<int> large_count{0};
+
+  template <size_t kSlots, size_t kWords>
+  void use(Room<kSlots, kWords>& room) {
+    walks_ = room.walks;
+    words_ = room.words;
+    slot_shift_ = 64U - std::countr_zero(kSlots);
+  }
+
+  void grow() {
+    if (large_ != nullptr || large_count >= kMostLarge) return;
+    large_ = static_cast<LargeRoom*>(map_memory(sizeof(LargeRoom)));
+    if (large_ == nullptr) return;
+    ++large_count;
+    use(*large_);
+  }
+
   static constexpr uintptr_t kAtTheEnd = 0;
 
   static uintptr_t sentinel_address() { return reinterpret_cast<uintptr_t>(&kAtTheEnd); }
 
-  static size_t slot_for(Key key) {
-    return ((key.value ^ (uint64_t{key.address} << 20U)) * 0x9e3779b97f4a7c15) >> (64U - kSlotBits);
+  [[nodiscard]] size_t slot_for(Key key) const {
+    return ((key.value ^ (uint64_t{key.address} << 20U)) * 0x9e3779b97f4a7c15) >> slot_shift_;
   }
 
+  std::span<Walk> walks_;
+  unsigned slot_shift_ = 0;
+  std::span<TrailWord> words_;
   size_t walk_count_ = 0;
   size_t word_count_ = 0;
   // Where the last lookup gave up.
   Key missed_{};
   Walk* vacancy_ = nullptr;
   const Walk* parent_ = nullptr;
-  std::array<Walk, size_t{1} << kSlotBits> walks_{};
-  std::array<TrailWord, size_t{9} * 1024> words_{};
+  LargeRoom* large_ = nullptr;
+  Room<128, 832> small_{};
 };
 
 }  // namespace gputrace::record

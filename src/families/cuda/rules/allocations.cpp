@@ -140,7 +140,9 @@ Verdict mismatched_free(const Case& c) {
 
 Verdict foreign_free(const Case& c) {
   const std::optional<Free> free = refused_free(c);
-  if (!free || free->allocation != nullptr || free->address == 0) return std::nullopt;
+  if (!free || free->allocation != nullptr || free->address == 0 ||
+      !c.model.objects().is_complete())
+    return std::nullopt;
   const bool is_proved = c.model.saw_everything() && !c.process().fact("process")["forked_from"];
   return Reason{
       .confidence = confirmed_if(is_proved),

@@ -189,8 +189,9 @@ bool has_untracked_memory(const read::Process& process) {
 Verdict not_device_memory(const Case& c) {
   for (const Operand& operand : suspect_operands(c)) {
     const Object* allocation = allocation_of(c, operand);
-    if (operand.side != Side::kDevice || (allocation != nullptr && !allocation->is_host_memory()))
-      continue;
+    const bool is_elsewhere =
+        allocation != nullptr ? allocation->is_host_memory() : c.model.objects().is_complete();
+    if (operand.side != Side::kDevice || !is_elsewhere) continue;
     const std::string told = c["kind"] ? model::name_in(c.call, "kind") : "it";
     return Reason{
         .confidence = confirmed_if(allocation == nullptr && c.model.saw_everything() &&

@@ -45,7 +45,8 @@ struct Ledger {
           return std::max(each.owner.device, 0) == device.ordinal;
         })),
         free(devices_of(c.model).free_memory(c.call, c.model.objects())),
-        total_bytes(free && free->total_bytes != 0 ? free->total_bytes : device.memory_bytes) {
+        total_bytes(free && free->total_bytes != 0 ? free->total_bytes : device.memory_bytes),
+        is_complete(c.model.objects().is_complete()) {
     if (const Call* shortage = shortage_in(c)) asked_bytes = bytes_asked_by(*shortage);
   }
 
@@ -56,6 +57,7 @@ struct Ledger {
   }
 
   [[nodiscard]] bool is_mostly_elsewhere() const {
+    if (!is_complete) return false;
     if (free && (free->was_measured_at_call || free->free_bytes < asked_bytes))
       return unseen_bytes() > held.size_bytes && unseen_bytes() > total_bytes / 4;
     return held.size_bytes < total_bytes / 4 && asked_bytes < total_bytes / 4;
@@ -65,6 +67,7 @@ struct Ledger {
   model::DeviceMemory held;
   std::optional<FreeMemory> free;
   uint64_t total_bytes;
+  bool is_complete;  // If not, the process may hold any amount more.
   uint64_t asked_bytes = 0;
 };
 
@@ -84,9 +87,11 @@ std::string describe_room(const Ledger& ledger) {
 
 std::string describe_holdings(const Case& c, const Ledger& ledger) {
   const model::DeviceMemory& held = ledger.held;
+  if (held.count == 0 && !ledger.is_complete) return "What this process held is not known";
   if (held.count == 0) return "This process held no allocations there";
-  const std::string text = fmt::format("This process held {} in {}", exact_bytes(held.size_bytes),
-                                       counted(held.count, "allocation"));
+  const std::string text =
+      fmt::format("This process held {}{} in {}", ledger.is_complete ? "" : "at least ",
+                  exact_bytes(held.size_bytes), counted(held.count, "allocation"));
   if (held.sites.size() == 1) return text + ", from " + c.describe(held.sites.front().first);
   std::vector<std::string> sites;
   for (const model::MemorySite& site :
@@ -200,7 +205,7 @@ Verdict out_of_memory(const Case& c) {
   const Ledger ledger(c);
   Reason reason{
       .why = account(c, ledger),
-      .help = ledger.held.count == 0
+      .help = ledger.held.count == 0 && ledger.is_complete
                   ? "ask for less, and look at other processes: nvidia-smi lists what each holds"
                   : "shrink the batch or the input, or free what is no longer needed, starting "
                     "with the call site that holds most"};
@@ -237,7 +242,7 @@ Verdict disguised(const Case& c) {
                 .help =
                     "make this call before the large allocations, or leave it room by capping the "
                     "memory pool (in TensorFlow, TF_FORCE_GPU_ALLOW_GROWTH=true)"};
-  if (ledger.is_mostly_elsewhere() || ledger.held.count == 0) {
+  if (ledger.is_mostly_elsewhere() || (ledger.held.count == 0 && ledger.is_complete)) {
     reason.why += ". Other processes most likely hold the rest";
     reason.help = kOthersHelp;
   } else if (const std::string growth = describe_growth(c, ledger); !growth.empty()) {

@@ -185,7 +185,7 @@ Verdict not_a_memory_object(const Case& c) {
     const bool wants_image = parameters[index].kind == Kind::kImage;
     const Object* memory = memory_in(c, setter);
     const uint64_t handle = setter["arg_value"].bytes_as_number().value_or(0);
-    const bool fits = memory == nullptr ? handle == 0
+    const bool fits = memory == nullptr ? handle == 0 || !c.model.objects().is_complete()
                       : wants_image     ? buffer_bytes(memory) == 0
                                         : !Image::of(memory->created);
     if (fits) continue;

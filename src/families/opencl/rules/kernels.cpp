@@ -16,7 +16,7 @@ Verdict program_not_built(const Case& c) {
   if (program == nullptr || !c.status_is({"CL_INVALID_PROGRAM_EXECUTABLE", "CL_INVALID_PROGRAM",
                                           "CL_INVALID_KERNEL_NAME"}))
     return std::nullopt;
-  const std::optional<read::Call>& build = program->described;
+  const read::Call* build = program->described.get();
   // Some drivers only say that the name is unknown.
   if (c.status_is({"CL_INVALID_KERNEL_NAME"}) && (build || !c.model.saw_everything()))
     return std::nullopt;

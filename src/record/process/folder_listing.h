@@ -8,13 +8,13 @@
 #include "record/function_ref.h"
 #include "record/process/system.h"
 
-namespace gputrace::preload {
+namespace gputrace::record {
 
 // Lists a folder without opendir, which allocates. It is too large for a small thread's stack.
 class FolderListing {
  public:
-  void for_each_file(const char* folder, record::FunctionRef<void(std::string_view)> visit) {
-    const record::File directory(folder, O_RDONLY | O_DIRECTORY);
+  void for_each_file(const char* folder, FunctionRef<void(std::string_view)> visit) {
+    const File directory(folder, O_RDONLY | O_DIRECTORY);
     for (long size = 0; directory && (size = syscall(SYS_getdents64, directory.descriptor(),
                                                      entries_.data(), entries_.size())) > 0;) {
       for (const char* next = entries_.data(); next < entries_.data() + size;) {
@@ -29,4 +29,4 @@ class FolderListing {
   alignas(dirent64) std::array<char, 4096> entries_{};
 };
 
-}  // namespace gputrace::preload
+}  // namespace gputrace::record
