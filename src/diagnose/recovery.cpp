@@ -219,10 +219,13 @@ Recovery recovery_by(const Attempt& success, const Attempt& failure, Interval in
 void Trials::add(const Operation& success, const model::Objects& objects) {
   // A tuner times each configuration several times.
   if (success.role() == Role::kLaunches && !recent_.empty() &&
-      std::get<0>(recent_.back()).entry == success.entry)
+      recent_[latest_].call.entry == success.entry)
     return;
-  if (recent_.size() == kMostRecentTrials) recent_.pop_front();
-  recent_.emplace_back(success, success.kernel, program_of(success, objects));
+  latest_ = recent_.empty() ? 0 : (latest_ + 1) % kMostRecentTrials;
+  Trial& trial = latest_ == recent_.size() ? recent_.emplace_back() : recent_[latest_];
+  trial.call = success;
+  trial.kernel = success.kernel;
+  trial.program = program_of(success, objects);
 }
 
 bool Trials::has_others_like(const Attempt& failure) const {

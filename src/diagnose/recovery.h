@@ -43,7 +43,14 @@ class Trials {
   [[nodiscard]] bool has_others_like(const Attempt& failure) const;
 
  private:
-  std::deque<std::tuple<read::Call, std::string_view, std::optional<read::Call>>> recent_;
+  struct Trial {
+    read::Call call;
+    std::string_view kernel;
+    std::optional<read::Call> program;
+  };
+
+  std::vector<Trial> recent_;  // A ring.
+  size_t latest_ = 0;
 };
 
 }  // namespace gputrace::diagnose

@@ -57,9 +57,7 @@ std::vector<Library> gpu_libraries(const read::Process& process) {
     const bool is_listed = std::ranges::any_of(
         libraries,
         [&path = module.path](const Library& library) { return library.module->path == path; });
-    if (is_listed || !(is_called || format::is_gpu_library(module.file_name()) ||
-                       format::is_gpu_library(module.soname)))
-      continue;
+    if (is_listed || !(is_called || module.is_gpu_library)) continue;
     const std::string_view from_name =
         std::max(version_in(module.file_name()), version_in(module.soname),
                  [](auto left, auto right) { return left.size() < right.size(); });

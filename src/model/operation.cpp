@@ -156,8 +156,10 @@ void lower_by_tables(const Call& call, const Objects& objects, Operation& operat
   const bool creates = signature.effect == Effect::kCreates;
   if (signature.kernel_parameter >= 0 &&
       (signature.role == Role::kLaunches || creates || !call.succeeded())) {
-    operation.kernel = objects.kernel_symbol(call);
-    operation.kernel_handle = kernel_handle(call.at(signature.kernel_parameter));
+    const read::Value kernel = call.at(signature.kernel_parameter);
+    const read::Value name = kernel.item(1);
+    operation.kernel = name ? name.text() : objects.kernel_symbol(call);
+    operation.kernel_handle = kernel_handle(kernel);
   }
   if (creates) {
     operation.size_bytes = call.number_of(call.clause(Word::kCreates)[Word::kBytes]);

@@ -12,6 +12,7 @@ using Kind = Queue::Kind;
 
 // These bound the viewer's time and memory.
 constexpr size_t kMostSites = 4096;
+constexpr size_t kFewestMerged = 256;
 constexpr size_t kMostSideLanes = 64;
 constexpr size_t kMostEvents = 250'000;
 
@@ -75,15 +76,25 @@ void Order::fill_clock(const Operation& operation, Clock& clock) const {
   }
 }
 
-void Order::forget_older_half(Lane& lane) {
-  std::vector<uint64_t> times_ns;
-  times_ns.reserve(lane.work.size());
-  for (const auto& [site, work] : lane.work) times_ns.push_back(work.latest.start_ns);
-  const auto middle = times_ns.begin() + std::ssize(times_ns) / 2;
-  std::ranges::nth_element(times_ns, middle);
-  lane.forgotten_until_ns = *middle;
-  std::erase_if(lane.work,
-                [&](const auto& entry) { return entry.second.latest.start_ns <= *middle; });
+void Order::merge_by_site(Lane& lane) {
+  std::vector<std::pair<Site, size_t>> sites;
+  sites.reserve(lane.work.size());
+  for (const Work& work : lane.work) sites.emplace_back(site_of(work.latest), sites.size());
+  std::ranges::sort(sites);
+  for (size_t index = 1; index < sites.size(); ++index) {
+    if (sites[index].first != sites[index - 1].first) continue;
+    Work& earlier = lane.work[sites[index - 1].second];
+    Work& later = lane.work[sites[index].second];
+    later.count += std::exchange(earlier.count, 0);
+    later.since_ns = earlier.since_ns;
+  }
+  std::erase_if(lane.work, [](const Work& work) { return work.count == 0; });
+  if (lane.work.size() > kMostSites) {
+    const auto first_kept = lane.work.end() - kMostSites;
+    lane.forgotten_until_ns = std::prev(first_kept)->latest.start_ns;
+    lane.work.erase(lane.work.begin(), first_kept);
+  }
+  lane.merge_at = 2 * lane.work.size();
 }
 
 bool Order::has_forgotten() const {
@@ -96,20 +107,29 @@ void Order::add_work(uint64_t id, const Operation& operation) {
   Lane& lane = lanes_[id];
   lane.family = operation.family();
   lane.context = operation.queue ? operation.queue->context : 0;
-  const Site site{operation.signature->index, operation.stack_id, operation.kernel_handle};
-  if (lane.work.size() == kMostSites && !lane.work.contains(site)) forget_older_half(lane);
-  Work& work = lane.work[site];
-  if (work.count++ == 0) work.since_ns = operation.start_ns;
-  work.latest = operation;
+  if (lane.work.capacity() == 0) lane.work.swap(spare_work_);
+  if (!lane.work.empty() && site_of(lane.work.back().latest) == site_of(operation)) {
+    ++lane.work.back().count;
+    lane.work.back().latest = operation;
+    return;
+  }
+  if (lane.work.size() >= lane.merge_at + kFewestMerged) merge_by_site(lane);
+  lane.work.push_back({operation, 1, operation.start_ns});
 }
 
 void Order::finish(uint64_t id, uint64_t time_ns) {
   const auto lane = lanes_.find(id);
   if (lane == lanes_.end()) return;
-  std::erase_if(lane->second.work,
-                [&](const auto& entry) { return covers(time_ns, entry.second.latest); });
+  std::vector<Work>& work = lane->second.work;
+  const auto later =
+      std::ranges::find_if(work, [&](const Work& each) { return each.latest.start_ns > time_ns; });
+  work.erase(std::remove_if(work.begin(), later,
+                            [&](const Work& each) { return covers(time_ns, each.latest); }),
+             later);
   if (time_ns > lane->second.forgotten_until_ns) lane->second.forgotten_until_ns = 0;
-  if (lane->second.work.empty()) lanes_.erase(lane);
+  if (!work.empty()) return;
+  spare_work_.swap(work);
+  lanes_.erase(lane);
 }
 
 // Returns whether the operation goes into a graph, and so does not run.
@@ -152,8 +172,8 @@ void Order::enqueue(const Operation& operation) {
   for (const uint64_t handle : operation.awaited_events) {
     const Event* awaited = event(operation, handle);
     const auto lane = awaited == nullptr ? lanes_.end() : lanes_.find(awaited->user_lane);
-    if (lane != lanes_.end() && !lane->second.work.begin()->second.first_held)
-      lane->second.work.begin()->second.first_held = operation;
+    if (lane != lanes_.end() && !lane->second.work.front().first_held)
+      lane->second.work.front().first_held = operation;
   }
   if (queue.kind != Kind::kOutOfOrder || operation.has(Word::kBarrier)) timeline.after = clock_;
   if (!operation.signature->is_work()) return;
@@ -239,11 +259,12 @@ std::vector<Work> Order::gather(
     const std::function<bool(uint64_t, const Lane&, const Work&)>& fits) const {
   std::map<Site, Work> by_site;
   for (const auto& [id, lane] : lanes_) {
-    for (const auto& [site, work] : lane.work) {
+    for (const Work& work : lane.work) {
       if (!fits(id, lane, work)) continue;
-      const auto [known, is_new] = by_site.try_emplace(site, work);
+      const auto [known, is_new] = by_site.try_emplace(site_of(work.latest), work);
       if (is_new) continue;
       known->second.count += work.count;
+      known->second.since_ns = std::min(known->second.since_ns, work.since_ns);
       if (work.latest.start_ns > known->second.latest.start_ns) known->second.latest = work.latest;
     }
   }
@@ -275,7 +296,7 @@ Suspects Order::suspects(api::Family family, uint64_t context) const {
   std::map<std::pair<uint32_t, uint64_t>, std::pair<uint64_t, uint64_t>> proofs;
   const read::Process* process = nullptr;
   for (const auto& [id, lane] : lanes_) {
-    for (const auto& [site, work] : lane.work) {
+    for (const Work& work : lane.work) {
       const Operation& call = work.latest;
       process = call.process;
       const bool is_whole = call.signature->kernel_parameter >= 0;

@@ -60,7 +60,9 @@ class Order {
   struct Lane {
     api::Family family = {};
     uint64_t context = 0;
-    std::map<Site, Work> work;
+    // Oldest first. Most is soon finished, so it is only merged by call site once there is much.
+    std::vector<Work> work;
+    size_t merge_at = 0;
     uint64_t forgotten_until_ns = 0;  // Unless it is zero, work from before then is missing.
   };
   struct Timeline {
@@ -83,11 +85,15 @@ class Order {
   void follow_user_event(const Operation& operation);
   void enqueue(const Operation& operation);
   void add_work(uint64_t lane, const Operation& operation);
-  static void forget_older_half(Lane& lane);
+  static Site site_of(const Operation& operation) {
+    return {operation.signature->index, operation.stack_id, operation.kernel_handle};
+  }
+  static void merge_by_site(Lane& lane);
   void finish(uint64_t lane, uint64_t time_ns);
   void prune();
 
-  std::unordered_map<uint64_t, Lane> lanes_;  // Only those with unfinished work.
+  std::map<uint64_t, Lane> lanes_;  // Only those with unfinished work.
+  std::vector<Work> spare_work_;    // The room of the last lane to be finished.
   std::map<Captures::key_type, Timeline> timelines_;
   std::map<std::pair<api::Family, uint64_t>, Event> events_;
   Captures captures_;

@@ -83,9 +83,7 @@ uint64_t Call::product_of(const api::Operand& operand) const {
 
 Value Call::input(size_t position) const {
   if (position >= signature->result_index()) return {};
-  ValueReader reader(entry, &process->texts());
-  for (size_t skipped = 0; skipped <= position; ++skipped) reader.skip();
-  return reader.next();
+  return ValueReader(process->from_argument(entry, position), &process->texts()).next();
 }
 
 Value Call::output(size_t position) const {

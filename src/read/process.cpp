@@ -59,6 +59,21 @@ Value Process::stack(uint64_t id) const {
              : Value{Value::Kind::kList, found->second.first, 0, found->second.second, &texts_};
 }
 
+std::string_view Process::from_argument(std::string_view entry, size_t position) const {
+  if (entry.data() != located_entry_.data() || entry.size() != located_entry_.size()) {
+    located_entry_ = entry;
+    argument_offsets_.clear();
+  }
+  if (position < argument_offsets_.size()) return entry.substr(argument_offsets_[position]);
+  ValueReader reader(entry.substr(argument_offsets_.empty() ? 0 : argument_offsets_.back()),
+                     &texts_);
+  while (argument_offsets_.size() <= position) {
+    reader.skip();
+    argument_offsets_.push_back(static_cast<uint32_t>(entry.size() - reader.rest().size()));
+  }
+  return reader.rest();
+}
+
 const std::vector<Value>& Process::facts(std::string_view topic) const {
   static const std::vector<Value> kNone;
   const auto found = facts_.find(topic);

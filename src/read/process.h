@@ -19,6 +19,7 @@ struct Module {
   std::string_view soname;
   std::string_view build_id;
   std::string_view version;  // Where the library said.
+  bool is_gpu_library = false;
 
   [[nodiscard]] std::string_view file_name() const { return base_name(path); }
 };
@@ -120,6 +121,10 @@ class Process {
   // The file is cut or damaged, so the absence of a record proves nothing.
   [[nodiscard]] bool is_incomplete() const { return !warnings_.empty(); }
 
+  // What is left of an entry from one of its arguments on. One call's are asked for many times in a
+  // row, so their places are remembered.
+  [[nodiscard]] std::string_view from_argument(std::string_view entry, size_t position) const;
+
  private:
   friend class ProcessIndexer;
 
@@ -137,6 +142,8 @@ class Process {
   std::map<uint32_t, Thread> threads_;
   std::vector<std::string_view> activity_chunks_;
   std::vector<std::string> warnings_;
+  mutable std::string_view located_entry_;
+  mutable std::vector<uint32_t> argument_offsets_;
   uint64_t last_ticks_ = 0;
   uint64_t call_count_ = 0;
   uint64_t lost_calls_ = 0;

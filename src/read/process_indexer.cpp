@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "format/gpu_libraries.h"
 #include "read/chunks.h"
 #include "read/input_error.h"
 #include "read/limits.h"
@@ -191,8 +192,11 @@ void ProcessIndexer::add_kept(ValueReader values) {
 
 void ProcessIndexer::collect_modules() {
   for (const Value& fact : process_.facts("module")) {
-    process_.modules_[fact["id"].number()] = {
+    Module& module = process_.modules_[fact["id"].number()];
+    module = {
         fact["path"].text(), fact["name"].text(), fact["soname"].text(), fact["build_id"].data, {}};
+    module.is_gpu_library =
+        format::is_gpu_library(module.file_name()) || format::is_gpu_library(module.soname);
   }
   for (const Value& fact : process_.facts("library_version")) {
     const auto module = process_.modules_.find(fact["module"].number());

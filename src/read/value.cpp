@@ -15,6 +15,19 @@ Value ValueReader::fail() {
   return {};
 }
 
+// The commonest kinds, without making a value of them.
+void ValueReader::skip_marked(int depth) {
+  const auto marker =
+      rest_.empty() || depth > kDeepestValue ? 0 : static_cast<uint8_t>(rest_.front());
+  if (marker != format::kNull && marker != format::kAddress && marker != format::kTextId &&
+      marker != format::kList)
+    return void(next_marked(depth));
+  rest_.remove_prefix(1);
+  const uint64_t count = marker == format::kNull ? 0 : number();
+  for (uint64_t index = 0; marker == format::kList && index < count && !damaged_; ++index)
+    skip(depth + 1);
+}
+
 Value ValueReader::next_marked(int depth) {
   if (rest_.empty() || depth > kDeepestValue) return fail();
   const auto finish = [&](Kind kind, uint64_t bits, std::string_view data = {}) {

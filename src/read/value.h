@@ -83,7 +83,7 @@ class ValueReader {
     const uint64_t bits = number();
     return {damaged_ ? Value::Kind::kAbsent : Value::Kind::kNumber, bits, 0, {}, nullptr};
   }
-  void skip(int depth = 0) { is_at_number() ? void(number()) : void(next_marked(depth)); }
+  void skip(int depth = 0) { is_at_number() ? void(number()) : skip_marked(depth); }
 
   uint64_t number() {
     const auto marker =
@@ -100,6 +100,7 @@ class ValueReader {
     return !rest_.empty() && static_cast<uint8_t>(rest_.front()) < format::kNegative;
   }
   Value next_marked(int depth);
+  void skip_marked(int depth);
   std::string_view take(uint64_t size) {
     if (size > rest_.size()) return fail().data;
     rest_.remove_prefix(size);
@@ -110,8 +111,13 @@ class ValueReader {
   uint64_t wide_number(unsigned length) {
     if (length == 0 || length > sizeof(uint64_t) || length >= rest_.size()) return fail().bits;
     uint64_t value = 0;
-    for (unsigned index = length; index > 0; --index)
-      value = value << 8U | static_cast<uint8_t>(rest_[index]);
+    if (rest_.size() > sizeof value) {
+      std::memcpy(&value, rest_.data() + 1, sizeof value);
+      value &= ~uint64_t{0} >> (64 - 8 * length);
+    } else {
+      for (unsigned index = length; index > 0; --index)
+        value = value << 8U | static_cast<uint8_t>(rest_[index]);
+    }
     rest_.remove_prefix(1 + length);
     return value;
   }

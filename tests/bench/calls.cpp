@@ -68,10 +68,10 @@ void make_calls(const std::string& mode, long count, cl_kernel kernel) {
   }
 }
 
-long anonymous_kib() {
+long mapped_kib() {
   std::ifstream status("/proc/self/status");
   long kib = 0;
-  for (std::string word; status >> word && word != "RssAnon:";) continue;
+  for (std::string word; status >> word && word != "VmSize:";) continue;
   status >> kib;
   return kib;
 }
@@ -102,7 +102,7 @@ int main(int argc, char** argv) {
       pthread_barrier_wait(&together);
       printf("{\"cpu_ns\": %.2f, \"wall_ns\": %.2f, \"kib\": %ld}\n",
              cpu_ns / static_cast<double>(count), wall_ns / static_cast<double>(count),
-             anonymous_kib());
+             mapped_kib());
       pthread_barrier_wait(&together);
     });
   }

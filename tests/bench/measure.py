@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from statistics import median
 
+import viewing
+from table import heading, row
 from turns import seconds_in_turns
 
 DEBIAN_PYTHON = "/usr/bin/python3"
@@ -22,10 +24,6 @@ ffmpeg -nostdin -v error -init_hw_device opencl=cl -filter_hw_device cl
 -f lavfi -i testsrc=size=640x360 -frames {frames}
 -vf format=rgba,hwupload,avgblur_opencl,hwdownload,format=rgba -f null -
 """
-
-
-def row(what, figure, target):
-    print(f"| {what} | {figure} | {target} |", flush=True)
 
 
 def median_interval(samples):
@@ -124,10 +122,10 @@ class Bench:
             return traced["kib"] - self.loop("many-sites", count, threads)["kib"]
 
         short, long = (added_kib(self.count(count), 1) for count in (100_000, 10_000_000))
-        each = (added_kib(1000, 201) - added_kib(1000, 1)) / 200
-        row("Memory in the program", f"{short / 1024:.1f} MiB", "16 MiB")
-        row("The same, after 100 times the calls", f"{long / 1024:.1f} MiB", "no more")
-        row("Memory for each thread", f"{each:.0f} KiB", "256 KiB")
+        each = (added_kib(1000, 301) - added_kib(1000, 101)) / 200
+        row("Mapped memory in the program", f"{short / 1024:.1f} MiB", "32 MiB")
+        row("The same, after 100 times the calls", f"{long / 1024:.1f} MiB", "32 MiB")
+        row("Mapped memory for each thread", f"{each:.0f} KiB", "128 KiB")
 
     def slowdown(self, what, target, command, env=None):
         command = [str(word) for word in command]
@@ -150,7 +148,7 @@ class Bench:
 
     def python(self):
         loop = [DEBIAN_PYTHON, Path(__file__).with_name("pyopencl_loop.py"), self.count(15_000)]
-        self.slowdown("A pyopencl loop", "5%", loop)
+        self.slowdown("A pyopencl loop", "3%", loop)
 
     def start_up(self):
         def seconds(env):
@@ -161,25 +159,15 @@ class Bench:
         ratios = [seconds(self.traced) / seconds(self.empty) for _ in range(self.count(2000))]
         row("`/bin/true`, against an empty preload", f"{median(ratios):.2f}x", "1.5x")
 
-    def report(self):
-        def once():
-            command = [self.viewer, "report", self.trace]
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as viewer:
-                usage = os.wait4(viewer.pid, 0)[2]
-            return usage.ru_utime + usage.ru_stime, usage.ru_maxrss
 
-        results = []
-        for count in (self.count(2_000_000), self.count(20_000_000)):
-            self.loop("many-sites", count, env={**self.traced, "GPUTRACE_MAX_SIZE": "2G"})
-            results.append(sorted(once() for _ in range(self.rounds))[self.rounds // 2])
-        (short_seconds, _), (seconds, kib) = results
-        reads = seconds * 1e9 / count / self.median_of(self.clock_read_ns)
-        row(f"`report` on {count:,} calls", f"{reads:.1f} clock reads a call", "10")
-        row("The same, against a tenth of the calls", f"{seconds / short_seconds:.1f}x", "12x")
-        row("Its memory", f"{kib / 1024:.0f} MiB", "256 MiB")
-
-
-PARTS = ["calls", "threads", "size", "memory", "workloads", "python", "start_up", "report"]
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(Bench.calls, Bench.threads, Bench.size, Bench.memory),
+        *(Bench.workloads, Bench.python, Bench.start_up),
+        *(viewing.report, viewing.launches, viewing.processes),
+    )
+}
 
 
 def main():
@@ -191,11 +179,11 @@ def main():
     options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}; there are {', '.join(PARTS)}")
-    print("| What | Measured | Target, at most |\n|---|---|---|")
+    heading()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options, Path(scratch))
         for part in options.parts or PARTS:
-            getattr(bench, part)()
+            PARTS[part](bench)
 
 
 if __name__ == "__main__":

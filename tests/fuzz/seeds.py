@@ -6,15 +6,15 @@ import struct
 import subprocess
 import zipfile
 
-CHUNK_BYTES = 1 << 16
+BLOCK_BYTES = 1 << 16
 LONGEST_INPUT = 40_000
 
 
 def pack(file, command):
     """The form that packed_trace.h describes."""
-    chunks = [file[at : at + CHUNK_BYTES] for at in range(0, len(file), CHUNK_BYTES)]
+    chunks = [file[at : at + BLOCK_BYTES] for at in range(0, len(file), BLOCK_BYTES)]
     # A record may end in zeros.
-    chunks = [chunk[: min(len(chunk.rstrip(b"\0")) + 16, CHUNK_BYTES - 1)] for chunk in chunks]
+    chunks = [chunk[: min(len(chunk.rstrip(b"\0")) + 16, BLOCK_BYTES - 1)] for chunk in chunks]
     return bytes([command]) + b"".join(struct.pack("<H", len(chunk)) + chunk for chunk in chunks)
 
 
@@ -24,7 +24,7 @@ def unpack(packed):
         (size,) = struct.unpack_from("<H", packed, at)
         chunks.append(packed[at + 2 : at + 2 + size])
         at += 2 + size
-    return b"".join([chunk.ljust(CHUNK_BYTES, b"\0") for chunk in chunks[:-1]] + chunks[-1:])
+    return b"".join([chunk.ljust(BLOCK_BYTES, b"\0") for chunk in chunks[:-1]] + chunks[-1:])
 
 
 def unit_test_traces(build, scratch):

@@ -1,13 +1,12 @@
 #include "record/calls/thread_log.h"
 
 #include <pthread.h>
-#include <sys/auxv.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
 #include "record/process/clock.h"
 #include "record/process/next_function.h"
+#include "record/process/own_stack.h"
 
 namespace gputrace::record {
 namespace {
@@ -26,28 +25,6 @@ constinit ThreadLog* idle_logs = nullptr;
 constinit std::atomic<size_t> idle_count{0};
 constinit pthread_key_t exit_key = 0;
 constinit bool has_exit_key = false;
-
-// The path of the program lies at the very top of the first thread's stack.
-AddressRange first_thread_stack() {
-  constexpr rlim_t kTrustedBytes = rlim_t{128} << 20U;  // The kernel maps nothing else this close.
-  rlimit limit{};
-  const uintptr_t top = getauxval(AT_EXECFN);
-  if (top == 0 || getrlimit(RLIMIT_STACK, &limit) != 0) return {};
-  return {top - static_cast<uintptr_t>(std::min(limit.rlim_cur, kTrustedBytes)), top};
-}
-
-AddressRange find_own_stack() {
-  const auto here = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa());
-  if (const AddressRange first = first_thread_stack(); first.contains(here)) return first;
-  const auto get_attributes = GPUTRACE_NEXT(pthread_getattr_np);
-  pthread_attr_t attributes;
-  if (get_attributes == nullptr || get_attributes(pthread_self(), &attributes) != 0) return {};
-  void* begin = nullptr;
-  size_t size = 0;
-  GPUTRACE_NEXT(pthread_attr_getstack)(&attributes, &begin, &size);
-  pthread_attr_destroy(&attributes);
-  return {reinterpret_cast<uintptr_t>(begin), reinterpret_cast<uintptr_t>(begin) + size};
-}
 
 void release_thread_log(void* /*unused*/) {
   const KeepErrno keep_errno;

@@ -14,7 +14,7 @@ namespace {
 // such handlers, no signal stack.
 constexpr size_t kLargeBytes = sizeof(void*) == 8 ? size_t{1} << 20U : size_t{512} << 10U;
 constexpr size_t kSmallBytes = size_t{48} << 10U;
-constexpr int kMostLarge = 4;
+constexpr int kMostLarge = 3;
 
 constinit std::atomic<int> large_count{0};
 

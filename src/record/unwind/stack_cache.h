@@ -93,7 +93,7 @@ class StackCache {
   using LargeRoom = Room<1024, size_t{9} * 1024>;
 
   // Only threads with many call sites need one, and the process can afford so many.
-  static constexpr int kMostLarge = 24;
+  static constexpr int kMostLarge = 12;
   static constinit inline std::atomic<int> large_count{0};
 
   template <size_t kSlots, size_t kWords>

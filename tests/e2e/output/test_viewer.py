@@ -8,7 +8,7 @@ import struct
 import subprocess
 
 from support.harness import EXAMPLES, SOURCE, VIEWER, TraceTest
-from support.trace_bytes import CALLS, CHUNK_BYTES
+from support.trace_bytes import CALLS, chunks
 
 GOLDEN = SOURCE / "tests" / "e2e" / "output" / "golden"
 INLINED = """
@@ -114,8 +114,8 @@ class BadInput(FailedRun):
 
     def test_a_cut_trace_is_read_as_far_as_it_goes(self):
         whole = self.calls()
-        chunks = self.file.read_bytes()[::CHUNK_BYTES]
-        os.truncate(self.file, chunks.index(CALLS) * CHUNK_BYTES + 200)
+        start = next(at for kind, _, at, _ in chunks(self.file.read_bytes()) if kind == CALLS)
+        os.truncate(self.file, start + 200)
         calls = self.calls()
         self.assertTrue(0 < len(calls) < len(whole))
         self.assertEqual(calls[:-1], whole[: len(calls) - 1])

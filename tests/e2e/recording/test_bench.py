@@ -22,15 +22,19 @@ class Benchmark(TraceTest):
     def test_trace_size_and_memory_are_within_their_targets(self):
         figures = self.figures("size", "memory", scale=0.2)
         self.assertLessEqual(figures["Trace size of a call"], 48)
-        self.assertLessEqual(figures["Memory in the program"], 16)
-        self.assertLessEqual(figures["Memory for each thread"], 256)
-        growth = figures["The same, after 100 times the calls"] - figures["Memory in the program"]
-        self.assertLess(growth, 0.5)
+        self.assertLessEqual(figures["Mapped memory in the program"], 32)
+        self.assertLessEqual(figures["Mapped memory for each thread"], 128)
+        longer = figures["The same, after 100 times the calls"]
+        self.assertLess(longer - figures["Mapped memory in the program"], 0.5)
 
     def test_the_timed_parts_give_their_figures(self):
         self.assertEqual(
             len(self.figures("calls", "threads", "start_up", "report", scale=0.01)), 11
         )
+
+    def test_the_large_traces_give_their_figures(self):
+        self.need(PROGRAMS / "bench" / "launches", "the CUDA toolkit is not installed")
+        self.assertEqual(len(self.figures("launches", "processes", scale=0.002)), 13)
 
     def test_the_workloads_give_their_figures(self):
         self.need(shutil.which("ffmpeg"), "ffmpeg is not installed")

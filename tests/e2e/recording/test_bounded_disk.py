@@ -8,6 +8,7 @@ import shutil
 from signal import SIGABRT
 
 from support.scenarios import SOURCES, ScenarioTest, tags
+from support.trace_bytes import BLOCK_BYTES
 
 CALLS = int(os.environ.get("GPUTRACE_TEST_CALLS", "1000000"))
 BOUND_MIB = int(os.environ.get("GPUTRACE_TEST_BOUND_MIB", "2"))
@@ -49,7 +50,7 @@ class BoundedDisk(ScenarioTest):
             with self.subTest(text):
                 shutil.rmtree(self.trace, ignore_errors=True)
                 self.play("many_calls", env={"GPUTRACE_MAX_SIZE": text})
-                self.assertEqual(self.trace_bytes(), mib * MIB)
+                self.assertIn(mib * MIB - self.trace_bytes(), range(BLOCK_BYTES))
 
     def test_a_bad_size_gets_one_warning_and_the_default(self):
         for text in ("lots", "-16M", "16 M B", "1e9", "0", "4k", "9" * 40):

@@ -6,7 +6,7 @@ import zipfile
 
 from support.harness import FAKES, SOURCE, VIEWER, named
 from support.pythons import DEBIAN_PYTHON, SCRIPTS, PythonTest, line_marked
-from support.trace_bytes import CHUNK_BYTES, DICTIONARY, FACT, TEXT
+from support.trace_bytes import DICTIONARY, FACT, TEXT, chunks
 
 SCRIPT = SCRIPTS / "evidence.py"
 PACKAGE = {"PYTHONPATH": SOURCE / "python", "PYTHONDONTWRITEBYTECODE": 1, "GPUTRACE_VIEWER": VIEWER}
@@ -44,11 +44,8 @@ def decode(data, texts):
 
 
 def records(file):
-    for start in range(0, len(file), CHUNK_BYTES):
-        at = start or 64
-        kind, cell_bytes = struct.unpack_from("<II", file, at)
-        at += 16
-        while kind in (DICTIONARY, CELLS) and at + 3 <= min(start + CHUNK_BYTES, len(file)):
+    for kind, cell_bytes, at, end in chunks(file):
+        while kind in (DICTIONARY, CELLS) and at + 3 <= end:
             tag, length = struct.unpack_from("<BH", file, at)
             if tag == 0 and kind == DICTIONARY:
                 break
@@ -57,7 +54,7 @@ def records(file):
 
 
 def facts_in(file, topic):
-    texts = dict(decode(data, {}) for tag, data in records(file) if tag == TEXT)
+    texts = dict(list(decode(data, {}))[:2] for tag, data in records(file) if tag == TEXT)
     facts = [decode(data, texts) for tag, data in records(file) if tag == FACT]
     return [dict(zip(fact, fact, strict=True)) for fact in facts if next(fact) == topic]
 

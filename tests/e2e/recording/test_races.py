@@ -21,18 +21,24 @@ ARGUMENTS = {
     "ignored_failure": [100_000, 500],
     "killed": [1000, 1, 5000],
     "long_entries": [4000],
+    "memory_use": [3000, 20, 15_000],
     "raise": [int(SIGTERM)],
     "reloaded_library": [FOLDER / "libsmall_frame.so", FOLDER / "liblarge_frame.so"],
+    "workers": [3, 100, 1],
 }
 LEAVE_NO_TRACE = {"nothing", "no_shared_mappings", "trace_is_deleted"}
 CANNOT_RUN = {
+    "busy_for_ever": "it never ends",
     "calls_from_handlers": "the sanitizer holds back the signals that it waits for",
     "freed_block": "it has the recorder read freed memory",
     "hang_inside_a_call": "it never ends",
     "jump_out_of_handlers": "the sanitizer holds back the signals that it waits for",
+    "objects_come_and_go": "it has one thread, and takes a minute",
     "signal_is_ignored_too_late": "this build leaves sigaction to the sanitizer",
     "signal_frames": "the sanitizer objects to its printing from a handler",
     "stack_use": "its stack is too small for the sanitizer",
+    "tight_address_space": "the sanitizer needs address space",
+    "trace_is_emptied_under": "this build leaves handlers and masks to the sanitizer",
 }
 
 

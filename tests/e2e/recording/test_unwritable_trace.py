@@ -51,20 +51,20 @@ class UnwritableTrace(ScenarioTest):
         self.assert_warned(self.on_a_disk("ro"), "read-only")
 
     def test_a_disk_that_is_full_from_the_start(self):
-        self.assert_warned(self.on_a_disk("size=64k"), "the disk is full")
+        self.assert_warned(self.on_a_disk("size=16k"), "the disk is full")
         self.assertEqual(list(self.trace.iterdir()), [])
 
     def test_a_disk_that_fills_up_keeps_the_newest_calls(self):
         self.assert_warned(self.on_a_disk("size=700k"), "the disk is full")
         self.assert_newest_calls_kept()
 
-    def test_a_disk_that_fills_up_as_the_file_grows_ahead_of_need(self):
+    def test_a_disk_that_fills_up_late(self):
         self.assert_warned(self.on_a_disk("size=4500k"), "the disk is full")
         self.assert_newest_calls_kept()
 
     def test_a_thread_records_on_while_another_waits_for_the_disk(self):
         self.assertEqual(self.filtered("disk_stalls").returncode, 0)
-        self.assertEqual(tags(self.calls()).count(3), 10_000)
+        self.assertEqual(tags(self.calls()).count(3), 20)
 
     def test_a_file_size_limit_of_zero(self):
         self.warns("file_size_limit", 0, reason="ulimit -f")
@@ -82,6 +82,13 @@ class UnwritableTrace(ScenarioTest):
 
     def test_a_file_that_is_emptied_during_the_run(self):
         self.warns("trace_is_emptied", reason="cut short")
+
+    def test_the_same_under_the_program_s_own_handler_or_mask(self):
+        for guard, seen in (("handler", "0, handled 1 then 1"), ("mask", "1, handled 0 then 1")):
+            with self.subTest(guard):
+                result = self.traced(self.program, "trace_is_emptied_under", guard)
+                self.assertEqual((result.returncode, result.stdout), (0, f"blocked {seen}\n"))
+                self.assertIn("cut short", result.stderr)
 
     def test_an_abort_after_the_file_was_emptied_is_still_an_abort(self):
         self.play("trace_is_emptied", "then abort", status=-SIGABRT)

@@ -19,7 +19,7 @@ function(set_up_scenario_target target folder)
 endfunction()
 
 function(add_scenario_program name library)
-  add_executable(recording_${name} main.cpp control_flow.cpp endings.cpp files.cpp long_runs.cpp pointers.cpp
+  add_executable(recording_${name} main.cpp control_flow.cpp endings.cpp files.cpp large.cpp long_runs.cpp pointers.cpp
                                    repeats.cpp signals.cpp stacks.cpp threads.cpp)
   set_up_scenario_target(recording_${name} recording ${ARGN})
   set_target_properties(recording_${name} PROPERTIES OUTPUT_NAME ${name})

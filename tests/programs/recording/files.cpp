@@ -131,6 +131,26 @@ SCENARIO(trace_is_emptied) {
   return many_calls();
 }
 
+// Argument: "handler" for a SIGBUS handler of its own, or "mask" to block every signal. Either must
+// still work as the program meant it to.
+SCENARIO(trace_is_emptied_under) {
+  static volatile sig_atomic_t handled = 0;
+  sigset_t signals;
+  sigfillset(&signals);
+  open_gpu();
+  signal(SIGBUS, [](int) { handled = handled + 1; });
+  if (std::string(arguments[0]) == "mask") pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  raise(SIGBUS);
+  for_each_trace_file([](const char* path) { close(open(path, O_WRONLY | O_TRUNC)); });
+  const int changes = many_calls();
+  const int handled_before = handled;
+  sigset_t blocked;
+  pthread_sigmask(SIG_UNBLOCK, &signals, &blocked);
+  printf("blocked %d, handled %d then %d\n", sigismember(&blocked, SIGBUS), handled_before,
+         handled);
+  return changes;
+}
+
 // Stands in for a file system that cannot map files, by refusing this process's shared mappings.
 SCENARIO(no_shared_mappings) {
   sock_filter steps[] = {
@@ -151,7 +171,7 @@ SCENARIO(disk_stalls) {
   many_calls();
   std::thread([] {
     while (sem_wait(&stalled) != 0) continue;
-    for (int call = 0; call < 10'000; ++call) tagged_call(3);
+    for (int call = 0; call < 20; ++call) tagged_call(3);
     _exit(0);
   }).detach();
   signal(SIGSYS, [](int) {
@@ -160,7 +180,7 @@ SCENARIO(disk_stalls) {
   });
   sock_filter steps[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 0, 1),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pwritev, 0, 1),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };

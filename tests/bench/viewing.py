@@ -1,0 +1,68 @@
+"""What the viewer costs on large traces, by its CPU time."""
+
+import json
+import os
+import subprocess
+
+from table import row
+
+OUTPUTS = {
+    "Markdown": ["report", "--format", "markdown"],
+    "HTML": ["report", "--format", "html"],
+    "`share`": ["share", "--force", "-o", "report.zip"],
+}
+
+
+def cost(bench, *words):
+    """The seconds and KiB of the median round."""
+
+    def once():
+        command = [bench.viewer, *words, bench.trace]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, cwd=bench.trace.parent, **quiet) as viewer:
+            _, status, usage = os.wait4(viewer.pid, 0)
+        if status != 0:
+            raise SystemExit(f"gputrace {words[0]} failed")
+        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss
+
+    return sorted(once() for _ in range(bench.rounds))[bench.rounds // 2]
+
+
+def clock_reads_a_call(bench, seconds, calls):
+    return f"{seconds * 1e9 / calls / bench.median_of(bench.clock_read_ns):.1f} clock reads a call"
+
+
+def report(bench):
+    results = []
+    for count in (bench.count(2_000_000), bench.count(20_000_000)):
+        bench.loop("many-sites", count, env={**bench.traced, "GPUTRACE_MAX_SIZE": "2G"})
+        results.append(cost(bench, "report"))
+    (short_seconds, _), (seconds, kib) = results
+    row(f"`report` on {count:,} calls", clock_reads_a_call(bench, seconds, count), "10")
+    row("The same, against a tenth of the calls", f"{seconds / short_seconds:.1f}x", "12x")
+    row("Its memory", f"{kib / 1024:.0f} MiB", "256 MiB")
+
+
+def launches(bench):
+    for sites in (200, 200_000):
+        program = [bench.programs / "launches", sites, bench.count(7_000_000)]
+        bench.run(program, {**bench.traced, "GPUTRACE_CUPTI": "off"})
+        verdict = subprocess.check_output([bench.viewer, "report", bench.trace, "--format", "json"])
+        seconds, _ = cost(bench, "report")
+        figure = clock_reads_a_call(bench, seconds, json.loads(verdict)["calls"])
+        row(f"`report` on CUDA launches from {sites:,} call sites", figure, "12")
+        for name, words in OUTPUTS.items():
+            figure = f"{cost(bench, *words)[0] / seconds:.1f}x"
+            row(f"{name} on those from {sites:,}, against `report`", figure, "3x")
+
+
+def processes(bench):
+    commands = {"`report`": ["report"], **OUTPUTS, "`diff`": ["diff", bench.trace]}
+    results = []
+    for count in (bench.count(512), bench.count(5120)):
+        bench.run([bench.programs / "workers", count], bench.traced)
+        results.append({name: cost(bench, *words) for name, words in commands.items()})
+    for name in commands:
+        (few_seconds, _), (seconds, kib) = (result[name] for result in results)
+        figure = f"{seconds / few_seconds:.1f}x, in {kib / 1024:.0f} MiB"
+        row(f"{name} on {count:,} processes, against a tenth", figure, "12x, in 256 MiB")
