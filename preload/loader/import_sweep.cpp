@@ -94,6 +94,16 @@ bool is_cudnn_part(const Module& module) {
   return module.image().soname().starts_with("libcudnn_");
 }
 
+// A GPU library that is preloaded ahead of us, as Oclgrind's is, takes the calls and passes none on
+// to our exports. Any other library there is taken for a shim, whose calls do reach them.
+bool is_answered_before_us(Modules modules, const Import& import) {
+  for (const Module& module : modules) {
+    if (module.is_tracer()) break;
+    if (module.image().find_function(import.name, import.version)) return is_gpu_module(module);
+  }
+  return false;
+}
+
 void sweep(Modules modules, Module& module, Findings& findings) {
   const ElfImage tracer = std::ranges::find_if(modules, &Module::is_tracer)->image();
   module.swept = true;
@@ -102,7 +112,8 @@ void sweep(Modules modules, Module& module, Findings& findings) {
     const bool is_api = !functions_named(import.name).empty();
     if (!is_api && !(module.binds_deeply && tracer.find_function(import.name))) return;
     if (is_api && !import.version.empty() && tracer.find_function(import.name, import.version) &&
-        (!module.binds_deeply || is_thunk(*import.slot))) {
+        (!module.binds_deeply || is_thunk(*import.slot)) &&
+        !is_answered_before_us(modules, import)) {
       return correct_export(modules, module, import, findings);
     }
     const uintptr_t real = target_of(modules, module, import);
