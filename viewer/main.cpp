@@ -1,21 +1,35 @@
+#include <unistd.h>
+
+#include <cstdio>
 #include <exception>
 
 #include "viewer/command.h"
-#include "viewer/memory_cap.h"
 #include "viewer/trace_input.h"
 
-int main(int argc, char** argv) {
-  using namespace gputrace::viewer;
+namespace gputrace::viewer {
+namespace {
+
+int exit_status_of(int argc, char** argv) {
   try {
     const int status = run_command_line(argc, argv);
     flush_output();
     return status;
   } catch (const std::bad_alloc&) {
     on_closed_pipe_exit_with(kBadInput);
-    say(why_memory_ran_out());
+    say("out of memory. The trace may be damaged.");
   } catch (const std::exception& error) {
     on_closed_pipe_exit_with(kBadInput);
     say(error.what());
   }
   return kBadInput;
+}
+
+}  // namespace
+}  // namespace gputrace::viewer
+
+int main(int argc, char** argv) {
+  const int status = gputrace::viewer::exit_status_of(argc, argv);
+  std::fflush(nullptr);
+  // A preloaded leak checker is meant for the traced program, and at exit() it could change this.
+  _exit(status);
 }
