@@ -40,10 +40,10 @@ std::filesystem::path default_trace();
 
 // Why a program may leave no calls behind.
 inline constexpr std::string_view kWhyNothingIsRecorded =
-    "The program may not have reached its first CUDA or OpenCL call; or it uses "
-    "another API, such "
-    "as Vulkan or HIP; or the preload could not enter it, because it is fully static, setuid or "
-    "for another "
-    "architecture, or because sudo or a script cleared LD_PRELOAD.";
+    "The program may not have reached its first CUDA or OpenCL call; or it uses another API, such "
+    "as Vulkan or HIP; or a library ahead of libgputrace.so in LD_PRELOAD answered the calls "
+    "itself; or the trace could not be written, which stderr would have said; or the preload "
+    "could not enter the program, because it is fully static, setuid or for another architecture, "
+    "or because sudo or a script cleared or replaced LD_PRELOAD.";
 
 }  // namespace gputrace::read

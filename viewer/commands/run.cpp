@@ -9,7 +9,10 @@
 #include "report/report.h"
 #include "viewer/command.h"
 #include "viewer/installation.h"
+#include "viewer/memory_cap.h"
 #include "viewer/run/child_process.h"
+#include "viewer/run/descriptors.h"
+#include "viewer/run/exit_status.h"
 #include "viewer/run/launch_record.h"
 #include "viewer/run/program_check.h"
 #include "viewer/run/stderr_relay.h"
@@ -39,6 +42,18 @@ std::string choose_folder(const Settings& settings) {
   return fmt::format("gputrace-{:%Y%m%d-%H%M%S}-{}", fmt::localtime(std::time(nullptr)), getpid());
 }
 
+// Ours goes first, but for AddressSanitizer's runtime, which insists on that place.
+std::string preloads_with(const std::string& library) {
+  const std::string others = variable("LD_PRELOAD");
+  const size_t start = others.find_first_not_of(": ");
+  if (start == std::string::npos) return library;
+  const size_t end = std::min(others.find_first_of(": ", start), others.size());
+  const std::string first = fs::path(others.substr(start, end - start)).filename();
+  return first.starts_with("libasan.") || first.starts_with("libclang_rt.asan")
+             ? others.substr(0, end) + ":" + library + others.substr(end)
+             : library + ":" + others;
+}
+
 // Returns false, having said why, if the program must run untraced.
 bool prepare_tracing(const std::string& folder, const std::string& run_name) {
   const std::string library = preloadable_path();
@@ -51,30 +66,25 @@ bool prepare_tracing(const std::string& folder, const std::string& run_name) {
         folder, error.message()));
     return false;
   }
-  const std::string others = variable("LD_PRELOAD");
-  setenv("LD_PRELOAD", (others.empty() ? library : library + ":" + others).c_str(), 1);
+  setenv("LD_PRELOAD", preloads_with(library).c_str(), 1);
   setenv("GPUTRACE_OUTPUT", fs::absolute(folder).c_str(), 1);
   setenv("GPUTRACE_RUN", run_name.c_str(), 1);
   return true;
 }
 
-// Whatever goes wrong here, the exit status is still the program's.
 void print_report(const std::string& folder, const std::string& run_name) {
-  try {
-    read::Run run = read::open_run(folder, run_name);
-    run.others.clear();
-    symbols::Symbolizer symbols;
-    const diagnose::Diagnosis diagnosis = diagnose::diagnose(run, symbols);
-    if (diagnosis.verdict == diagnose::Diagnosis::Verdict::kNoGpuFault) {
-      for (const std::string& lead : diagnosis.leads) say(lead);
-      return;
-    }
-    std::fputc('\n', stderr);
-    report::formats().at("text")->write({run, diagnosis, symbols, false}, stderr);
-    say("the trace is in " + folder);
-  } catch (const std::exception& error) {
-    say(error.what());
+  cap_memory();
+  read::Run run = read::open_run(folder, run_name);
+  run.others.clear();
+  symbols::Symbolizer symbols;
+  const diagnose::Diagnosis diagnosis = diagnose::diagnose(run, symbols);
+  if (diagnosis.verdict == diagnose::Diagnosis::Verdict::kNoGpuFault) {
+    for (const std::string& lead : diagnosis.leads) say(lead);
+    return;
   }
+  std::fputc('\n', stderr);
+  report::formats().at("text")->write({run, diagnosis, symbols, false}, stderr);
+  say("the trace is in " + folder);
 }
 
 int run_program(const Settings& settings) {
@@ -97,9 +107,11 @@ int run_program(const Settings& settings) {
   LaunchRecord record(folder, run_name, settings.command);
   std::optional<StderrRelay> relay;
   std::optional<ChildProcess> child;
+  const bool has_stderr = fcntl(STDERR_FILENO, F_GETFD) >= 0;
+  reserve_standard_descriptors();
   try {
-    if (settings.keeps_stderr && is_traced && fcntl(STDERR_FILENO, F_GETFD) >= 0) relay.emplace();
-    child.emplace(settings.command, relay ? relay->descriptor() : STDERR_FILENO);
+    if (settings.keeps_stderr && is_traced && has_stderr) relay.emplace();
+    child.emplace(settings.command, relay ? std::optional(relay->descriptor()) : std::nullopt);
   } catch (const std::system_error& error) {
     const bool is_missing = error.code().value() == ENOENT;
     say(fmt::format("cannot run {}: {}.", name,
@@ -107,19 +119,25 @@ int run_program(const Settings& settings) {
                                : error.code().message()));
     return is_missing ? kNotFound : kCannotExecute;
   }
-  std::signal(SIGXFSZ, SIG_IGN);
-  std::signal(SIGPIPE, SIG_IGN);
   if (is_traced) record.started(child->pid());
   const int status = child->wait();
-  if (is_traced) {
+  if (!is_traced) exit_like_child(status);
+
+  // Whatever goes wrong from here on, the exit status is still the program's.
+  keep_exit_status(status);
+  on_memory_cap_call(exit_with_kept_status);
+  try {
     if (const auto refusal = doctor::find_refusal(
             settings.command, WIFEXITED(status) ? WEXITSTATUS(status) : 0, find_program))
       record.refused(*refusal);
     if (relay) record.keep_stderr(relay->finish());
     record.ended(status);
     if (!settings.is_quiet) print_report(folder, run_name);
+  } catch (const std::exception& error) {
+    say(error.what());
   }
-  return exit_like_child(status);
+  std::fflush(nullptr);
+  exit_like_child(status);
 }
 
 void declare(Options& options, Settings& settings) {

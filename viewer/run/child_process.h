@@ -1,20 +1,22 @@
 #pragma once
 
 #include <sys/types.h>
-#include <unistd.h>
 
-#include <csignal>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "viewer/run/signal_relay.h"
+
 namespace gputrace::viewer {
 
-// A child that inherits our descriptors and signal settings. Signals sent to us are forwarded to
-// it.
+// The program, as a child that inherits all that it would by an exec. To our caller we stand in for
+// it: it gets our signals and dies with us, and we stop when it does. Every signal stays blocked
+// from here on.
 class ChildProcess {
  public:
-  // Throws std::system_error if it cannot be started.
-  explicit ChildProcess(std::vector<std::string> command, int stderr_descriptor = STDERR_FILENO);
+  // The command must be the end of our own. Throws std::system_error if it cannot be started.
+  ChildProcess(std::vector<std::string> command, std::optional<int> stderr_descriptor);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   // Returns the wait status.
@@ -22,11 +24,7 @@ class ChildProcess {
 
  private:
   pid_t pid_ = 0;
-  sigset_t awaited_{};
-  sigset_t original_mask_{};
+  std::optional<SignalRelay> signals_;
 };
-
-// Returns the exit status; or, if the child died of a signal, dies of the same one.
-int exit_like_child(int wait_status);
 
 }  // namespace gputrace::viewer

@@ -9,12 +9,12 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <filesystem>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include "format/kept_stderr.h"
+#include "viewer/run/descriptors.h"
+#include "viewer/run/signals.h"
 
 namespace gputrace::viewer {
 namespace {
@@ -35,22 +35,10 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
-// An inherited pipe left open here would keep its reader from seeing the end.
-void close_all_but(std::initializer_list<int> wanted) {
-  std::vector<int> open = {STDIN_FILENO, STDOUT_FILENO};
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error))
-    open.push_back(std::stoi(entry.path().filename()));
-  for (const int descriptor : open) {
-    if (std::ranges::count(wanted, descriptor) == 0) close(descriptor);
-  }
-}
-
 // The relay must outlive a signal to the process group, which the program may report on stderr.
 pid_t fork_with_signals_blocked() {
-  sigset_t all;
+  const sigset_t all = all_signals();
   sigset_t original;
-  sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &original);
   const pid_t child = fork();
   if (child != 0) sigprocmask(SIG_SETMASK, &original, nullptr);
