@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <map>
+#include <unordered_map>
 
 #include "read/process.h"
 #include "symbols/names.h"
+#include "text/text_buffer.h"
 
 namespace gputrace::model {
 namespace {
@@ -14,12 +17,46 @@ using api::Type;
 using read::Value;
 using Kind = Decoded::Kind;
 
-Decoded scalar(Kind kind, uint64_t bits) { return {kind, {}, bits, {}, {}, 0}; }
+// Braces would first clear the whole of it, which takes longer than the rest of decoding a number.
+Decoded scalar(Kind kind, uint64_t bits) {
+  Decoded decoded;
+  decoded.kind = kind;
+  decoded.bits = bits;
+  return decoded;
+}
 
-Decoded textual(Kind kind, std::string text) { return {kind, {}, 0, std::move(text), {}, 0}; }
+Decoded textual(Kind kind, std::string_view text) {
+  Decoded decoded = scalar(kind, 0);
+  decoded.text.append(text);
+  return decoded;
+}
 
 Decoded address(uint64_t value) {
-  return value == 0 ? Decoded{} : textual(Kind::kWord, fmt::format("{:#x}", value));
+  if (value == 0) return scalar(Kind::kNull, 0);
+  std::array<char, 18> text{'0', 'x'};
+  return textual(Kind::kWord, {text.data(), std::to_chars(&text[2], text.end(), value, 16).ptr});
+}
+
+// A type's name with what the catalog says of it, which is null for one that is built in.
+struct NamedType {
+  std::string_view name;
+  const Type* type = nullptr;
+};
+
+struct Field {
+  const api::Parameter* declared;
+  NamedType type;
+};
+
+// The catalog is slow to search, and never changes.
+const std::vector<Field>& fields_of(const Type& type, int release) {
+  static std::map<std::pair<const Type*, int>, std::vector<Field>> known;
+  const auto [entry, is_new] = known.try_emplace({&type, release});
+  if (!is_new) return entry->second;
+  for (const api::Parameter* field : type.recorded_fields())
+    entry->second.push_back(
+        {field, {field->type, api::built_in_catalog().type(field->type, release)}});
+  return entry->second;
 }
 
 Decoded flag_names(const Type& type, uint64_t value) {
@@ -42,32 +79,33 @@ class Decoder {
   explicit Decoder(const read::Call& call)
       : release_(call.signature->release), pointer_bytes_(call.process->header().pointer_bytes) {}
 
-  [[nodiscard]] Decoded typed(const Value& value, std::string_view type_name) const {
-    const Type* type = api::built_in_catalog().type(type_name, release_);
-    if (type_name == "kernel" && value.item(1))
-      return textual(Kind::kText, symbols::demangle(value.item(1).text()));
-    if (value.is_integer()) return number(value, type_name, type);
+  [[nodiscard]] Decoded typed(const Value& value, const NamedType& named) const {
+    if (value.is_integer()) return number(value, named.name, named.type);
     if (value.kind != Value::Kind::kList) return decode_plain(value);
-    const bool is_one_struct = type != nullptr && type->kind == Type::Kind::kStruct;
-    return is_one_struct ? record(value, *type) : array(value, type_name);
+    if (named.name == "kernel" && value.item(1))
+      return textual(Kind::kText, kernel_name(value.item(1).text()));
+    const bool is_one_struct = named.type != nullptr && named.type->kind == Type::Kind::kStruct;
+    return is_one_struct ? record(value, *named.type) : array(value, named);
   }
 
-  [[nodiscard]] Decoded array(const Value& value, std::string_view type_name) const {
+  [[nodiscard]] Decoded array(const Value& value, const NamedType& named) const {
     if (value.kind != Value::Kind::kList) return decode_plain(value);
     Decoded list = scalar(Kind::kList, 0);
     list.full_length = value.full_length;
-    for (const Value& item : value.items()) list.parts.push_back(typed(item, type_name));
+    list.parts.reserve(std::min<size_t>(value.bits, value.data.size()));
+    for (read::ValueReader items(value.data, value.texts); !items.at_end();)
+      list.parts.push_back(typed(items.next(), named));
     return list;
   }
 
-  [[nodiscard]] Decoded pairs(const Value& value, std::string_view key_type) const {
+  [[nodiscard]] Decoded pairs(const Value& value, const NamedType& key_type) const {
     if (value.kind != Value::Kind::kList) return decode_plain(value);
     const std::vector<Value> items = value.items();
     Decoded properties = scalar(Kind::kRecord, 0);
     for (size_t index = 0; index + 1 < items.size(); index += 2) {
       const bool looks_like_handle = items[index + 1].number() > 0xffffff;
-      Decoded& property =
-          properties.parts.emplace_back(typed(items[index + 1], looks_like_handle ? "ptr" : "u64"));
+      Decoded& property = properties.parts.emplace_back(
+          typed(items[index + 1], {looks_like_handle ? "ptr" : "u64"}));
       property.name = to_text(typed(items[index], key_type));
     }
     return properties;
@@ -79,13 +117,15 @@ class Decoder {
     Decoded decoded = scalar(Kind::kList, 0);
     const size_t size = size_of(query->answer_type);
     if (query->answer_type == "char") {
-      decoded = textual(Kind::kText, std::string(value.data.substr(0, value.data.find('\0'))));
+      decoded = textual(Kind::kText, value.data.substr(0, value.data.find('\0')));
     } else if (size == 0 || value.data.size() % size != 0) {
       return decode_plain(value);
     } else {
+      const NamedType named{query->answer_type,
+                            api::built_in_catalog().type(query->answer_type, release_)};
       for (size_t offset = 0; offset < value.data.size(); offset += size) {
-        decoded.parts.push_back(typed(
-            number_at(value.data.substr(offset, size), query->answer_type), query->answer_type));
+        decoded.parts.push_back(
+            typed(number_at(value.data.substr(offset, size), named.name), named));
       }
       if (!query->answer_is_array && decoded.parts.size() == 1) return decoded.parts.front();
     }
@@ -107,10 +147,14 @@ class Decoder {
 
   [[nodiscard]] Decoded record(const Value& value, const Type& type) const {
     Decoded fields = scalar(Kind::kRecord, 0);
-    for (const api::Parameter* field : type.recorded_fields()) {
-      const Value item = value.item(fields.parts.size());
-      fields.parts.push_back(field->is_array ? array(item, field->type) : typed(item, field->type));
-      fields.parts.back().name = field->name;
+    const std::vector<Field>& all = fields_of(type, release_);
+    fields.parts.reserve(all.size());
+    read::ValueReader items(value.data, value.texts);
+    for (const Field& field : all) {
+      const Value item = items.next();
+      fields.parts.push_back(field.declared->is_array ? array(item, field.type)
+                                                      : typed(item, field.type));
+      fields.parts.back().name = field.declared->name;
     }
     return fields;
   }
@@ -162,14 +206,76 @@ Decoded raw_bytes(const Value& value) {
   return bytes;
 }
 
+// A text, a list or a group.
+Decoded plain_sequence(const Value& value) {
+  Decoded decoded = textual(Kind::kText, value.text());
+  decoded.full_length = value.full_length;
+  if (value.kind == Value::Kind::kText) return decoded;
+  decoded.kind = value.kind == Value::Kind::kList ? Kind::kList : Kind::kRecord;
+  for (read::ValueReader items(value.data, value.texts); !items.at_end();) {
+    const Value item = items.next();
+    if (decoded.kind == Kind::kList) {
+      decoded.parts.push_back(decode_plain(item));
+    } else if (!items.at_end()) {
+      const Value named = items.next();
+      if (!item.text().empty()) decoded.parts.emplace_back(decode_plain(named)).name = item.text();
+    }
+  }
+  return decoded;
+}
+
+Decoded decode_parameter(const read::Call& call, size_t position) {
+  const read::Signature& signature = *call.signature;
+  const api::Parameter& parameter = signature.declaration.parameters[position];
+  const NamedType type{parameter.type, signature.types[position]};
+  const Value value = call.at(static_cast<int>(position));
+  const Decoder decoder(call);
+  if (type.name == "info") {
+    const int asked = signature.declaration.index_of("param_name");
+    const Type* queries = asked < 0 ? nullptr : signature.types[static_cast<size_t>(asked)];
+    return decoder.answer(
+        value, queries == nullptr ? nullptr : queries->enumerator(call.at(asked).signed_number()));
+  }
+  if (parameter.is_array)
+    return parameter.bounds.front() == "pairs" ? decoder.pairs(value, type)
+                                               : decoder.array(value, type);
+  if (parameter.direction != api::Direction::kValue && !value.is_null() &&
+      call.state == read::Call::State::kReturned &&
+      parameter.name == signature.declaration.annotations.argument("status")) {
+    return decoder.typed({call.status < 0 ? Value::Kind::kNegative : Value::Kind::kNumber,
+                          static_cast<uint64_t>(int64_t{call.status}),
+                          0,
+                          {},
+                          nullptr},
+                         type);
+  }
+  return decoder.typed(value, type);
+}
+
+void append_parts(TextBuffer& out, const Decoded& value, size_t most) {
+  const size_t start = (out << '{').size();
+  // {x, y, z} needs no names.
+  const bool shows_names = value.parts.size() != 3 || value.parts.front().name != "x";
+  bool is_cut = value.full_length != 0;
+  for (const Decoded& part : value.parts) {
+    if (out.size() - start > 3 * most) {
+      is_cut = true;
+      break;
+    }
+    if (out.size() != start) out << ", ";
+    if (shows_names && !part.name.empty()) out << part.name << " = ";
+    append_text(out, part, most);
+  }
+  out << (is_cut ? ", ...}" : "}");
+}
+
 }  // namespace
 
 Decoded decode_plain(const Value& value) {
-  Decoded decoded;
   switch (value.kind) {
     case Value::Kind::kAbsent:
     case Value::Kind::kNull:
-      return {};
+      return scalar(Kind::kNull, 0);
     case Value::Kind::kNumber:
       return scalar(Kind::kUnsigned, value.bits);
     case Value::Kind::kNegative:
@@ -183,54 +289,21 @@ Decoded decode_plain(const Value& value) {
     case Value::Kind::kBytes:
       return raw_bytes(value);
     case Value::Kind::kText:
-      decoded = textual(Kind::kText, std::string(value.data));
-      break;
     case Value::Kind::kList:
-      decoded.kind = Kind::kList;
-      for (const Value& item : value.items()) decoded.parts.push_back(decode_plain(item));
+    case Value::Kind::kGroup:
       break;
-    case Value::Kind::kGroup: {
-      decoded.kind = Kind::kRecord;
-      const std::vector<Value> items = value.items();
-      for (size_t index = 0; index + 1 < items.size(); index += 2) {
-        if (!items[index].text().empty())
-          decoded.parts.emplace_back(decode_plain(items[index + 1])).name = items[index].text();
-      }
-    }
   }
-  decoded.full_length = value.full_length;
-  return decoded;
+  return plain_sequence(value);
 }
 
 Decoded decode_argument(const read::Call& call, size_t position) {
   const read::Signature& signature = *call.signature;
-  const Value value = call.at(static_cast<int>(position));
-  const Decoder decoder(call);
-  if (position >= signature.result_index())
-    return decoder.typed(value, signature.declaration.result);
-
-  const api::Parameter& parameter = signature.declaration.parameters[position];
-  Decoded decoded;
-  if (parameter.type == "info") {
-    const int asked = signature.declaration.index_of("param_name");
-    const Type* queries = asked < 0 ? nullptr : signature.types[static_cast<size_t>(asked)];
-    decoded = decoder.answer(
-        value, queries == nullptr ? nullptr : queries->enumerator(call.at(asked).signed_number()));
-  } else if (parameter.is_array) {
-    decoded = parameter.bounds.front() == "pairs" ? decoder.pairs(value, parameter.type)
-                                                  : decoder.array(value, parameter.type);
-  } else if (parameter.name == signature.declaration.annotations.argument("status") &&
-             !value.is_null() && call.state == read::Call::State::kReturned) {
-    decoded = decoder.typed({call.status < 0 ? Value::Kind::kNegative : Value::Kind::kNumber,
-                             static_cast<uint64_t>(int64_t{call.status}),
-                             0,
-                             {},
-                             nullptr},
-                            parameter.type);
-  } else {
-    decoded = decoder.typed(value, parameter.type);
-  }
-  decoded.name = parameter.name;
+  const bool is_result = position >= signature.result_index();
+  Decoded decoded =
+      is_result ? Decoder(call).typed(call.at(static_cast<int>(position)),
+                                      {signature.declaration.result, signature.types.back()})
+                : decode_parameter(call, position);
+  if (!is_result) decoded.name.append(signature.declaration.parameters[position].name);
   return decoded;
 }
 
@@ -239,37 +312,57 @@ std::string name_in(const read::Call& call, api::Key parameter) {
   return position < 0 ? "" : to_text(decode_argument(call, static_cast<size_t>(position)), 400);
 }
 
-std::string to_text(const Decoded& value, size_t most) {
-  const std::string_view more = value.full_length != 0 ? "..." : "";
+void append_text(TextBuffer& out, const Decoded& value, size_t most) {
   switch (value.kind) {
     case Kind::kNull:
-      return "NULL";
+      out << "NULL";
+      return;
     case Kind::kUnsigned:
-      return std::to_string(value.bits);
+      out << value.bits;
+      return;
     case Kind::kSigned:
-      return std::to_string(static_cast<int64_t>(value.bits));
+      out << static_cast<int64_t>(value.bits);
+      return;
     case Kind::kReal:
-      return fmt::format("{:g}", std::bit_cast<double>(value.bits));
-    case Kind::kWord:
-      return value.text + std::string(more);
-    case Kind::kText:
-      return in_quotes(value.text, most) + std::string(more);
+      out << fmt::format("{:g}", std::bit_cast<double>(value.bits));
+      return;
     case Kind::kUnreadable:
-      return value.text + " (unreadable)";
+      out << value.text << " (unreadable)";
+      return;
     case Kind::kList:
     case Kind::kRecord:
+      return append_parts(out, value, most);
+    case Kind::kWord:
+      out << value.text;
       break;
+    case Kind::kText:
+      out << '"' << std::string_view(value.text).substr(0, most)
+          << (value.text.size() > most ? "...\"" : "\"");
   }
-  std::string text;
-  for (const Decoded& part : value.parts) {
-    if (text.size() > 3 * most) return "{" + text + ", ...}";
-    // {x, y, z} needs no names.
-    const bool shows_name =
-        !part.name.empty() && (value.parts.size() != 3 || value.parts.front().name != "x");
-    text += fmt::format("{}{}{}{}", text.empty() ? "" : ", ", shows_name ? part.name : "",
-                        shows_name ? " = " : "", to_text(part, most));
+  if (value.full_length != 0) out << "...";
+}
+
+std::string to_text(const Decoded& value, size_t most) {
+  TextBuffer text;
+  append_text(text, value, most);
+  return std::string(text.view());
+}
+
+std::string kernel_name(std::string_view symbol) {
+  if (!symbol.starts_with("_Z")) return std::string(symbol);
+  constexpr size_t kMostBytes = size_t{16} << 20U;
+  static std::unordered_map<std::string, std::string> known;
+  static size_t size_bytes = 0;
+  if (size_bytes > kMostBytes) {
+    known.clear();
+    size_bytes = 0;
   }
-  return fmt::format("{{{}{}}}", text, more.empty() ? "" : ", ...");
+  const auto [entry, is_new] = known.try_emplace(std::string(symbol));
+  if (is_new) {
+    entry->second = symbols::demangle(symbol);
+    size_bytes += sizeof *entry + symbol.size() + entry->second.size();
+  }
+  return entry->second;
 }
 
 }  // namespace gputrace::model

@@ -5,6 +5,10 @@
 
 #include "read/call.h"
 
+namespace gputrace {
+class TextBuffer;
+}
+
 namespace gputrace::model {
 
 // A value with its meaning applied, ready for any format.
@@ -39,5 +43,9 @@ std::string name_in(const read::Call& call, api::Key parameter);
 
 // On one line, with long texts and lists cut to about `most` characters.
 std::string to_text(const Decoded& value, size_t most = 60);
+void append_text(TextBuffer& out, const Decoded& value, size_t most = 60);
+
+// Demangled. It remembers recent answers, since every launch asks again.
+std::string kernel_name(std::string_view symbol);
 
 }  // namespace gputrace::model

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "diagnose/rule.h"
 #include "report/prose.h"
 
@@ -12,13 +14,48 @@ using State = read::Call::State;
 
 bool shows_process(const CallListing& listing) { return listing.run.processes.size() > 1; }
 
+void append_call(TextBuffer& out, const model::CallInContext& seen) {
+  out << seen.call.name() << '(';
+  std::string_view separator;
+  for (const model::Decoded& argument : seen.arguments())
+    model::append_text(out << std::exchange(separator, ", ") << argument.name << " = ", argument);
+  out << ')';
+}
+
+void append_seconds(TextBuffer& out, uint64_t ns) {
+  // A tie goes the way that the nearest double does.
+  if (ns % 1000 == 500) {
+    out << fmt::format("{:.6f}", static_cast<double>(ns) / 1e9);
+  } else {
+    out.decimal(ns / 1000 + (ns % 1000 > 500 ? 1 : 0), 6);
+  }
+}
+
+void append_columns(CallListing& listing, const read::Call& call) {
+  TextBuffer& line = listing.line;
+  size_t start = line.size();
+  append_seconds(line, call.start_ns - listing.origin_ns);
+  start = (line.align_right(start, 11) << ' ').size();
+  if (shows_process(listing))
+    start = ((line << listing.pid_of(call)).align_right(start, 7) << ' ').size();
+  (line << call.thread << ':' << call.number).align_right(start, 12);
+  line.repeat(' ', 2 + 2 * size_t{call.depth});
+}
+
+// A line for each frame.
+std::string stack_lines(const CallListing& listing, const read::Call& call) {
+  std::string lines;
+  for (const symbols::Frame& frame : listing.symbols.frames(call))
+    lines += printable(symbols::describe_location(frame, working_folder(*call.process))) + '\n';
+  return lines;
+}
+
 }  // namespace
 
 std::string call_text(const model::CallInContext& seen) {
-  std::vector<std::string> arguments;
-  for (const model::Decoded& argument : seen.arguments())
-    arguments.push_back(argument.name + " = " + model::to_text(argument));
-  return fmt::format("{}({})", seen.call.name(), fmt::join(arguments, ", "));
+  TextBuffer text;
+  append_call(text, seen);
+  return std::string(text.view());
 }
 
 std::string outcome_text(const read::Call& call) {
@@ -35,7 +72,8 @@ std::string outcome_text(const read::Call& call) {
   if (call.failed()) return diagnose::status_text(call);
   const size_t result = call.signature->result_index();
   if (call.output(result)) return model::to_text(model::decode_argument(call, result));
-  return call.status_name().empty() ? "done" : std::string(call.status_name());
+  const std::string_view status = call.status_name();
+  return std::string(status.empty() ? "done" : status);
 }
 
 void write_call_heading(const CallListing& listing, Terminal& out) {
@@ -45,28 +83,37 @@ void write_call_heading(const CallListing& listing, Terminal& out) {
       .end_line();
 }
 
-void write_call_text(const CallListing& listing, const model::CallInContext& seen, bool is_marked,
+void write_call_text(CallListing& listing, const model::CallInContext& seen, bool is_marked,
                      Terminal& out) {
   const read::Call& call = seen.call;
-  const std::string columns = fmt::format(
-      "{:11.6f} {}{:>12}  {:{}}", static_cast<double>(call.start_ns - listing.origin_ns) / 1e9,
-      shows_process(listing) ? fmt::format("{:7} ", call.process->pid()) : "",
-      fmt::format("{}:{}", call.thread, call.number), "", 2 * call.depth);
-  out.add(is_marked ? ">" : " ", Style::kError)
-      .add(columns, Style::kDim)
-      .add(call_text(seen))
-      .add(" -> ", Style::kDim);
+  TextBuffer& line = listing.line;
+  const auto add_line = [&](Style style) {
+    out.add(line.view(), style);
+    line.truncate(0);
+  };
+  out.add(is_marked ? ">" : " ", Style::kError);
+  append_columns(listing, call);
+  const size_t indent = line.size() + 5;
+  add_line(Style::kDim);
+  append_call(line, seen);
+  add_line(Style::kPlain);
+  out.add(" -> ", Style::kDim);
   out.add(outcome_text(call), call.succeeded() ? Style::kPlain : Style::kError);
-  if (call.end_ns > call.start_ns)
-    out.add("  " + duration(call.end_ns - call.start_ns), Style::kDim);
-  if (!listing.shows_stacks) out.add("  " + listing.symbols.location(call), Style::kDim);
+  if (call.end_ns > call.start_ns) {
+    line << "  " << duration(call.end_ns - call.start_ns);
+    add_line(Style::kDim);
+  }
+  if (!listing.shows_stacks) {
+    out.add(listing.stacks.of(call, [&] { return "  " + listing.symbols.location(call); }),
+            Style::kDim);
+    return out.end_line();
+  }
   out.end_line();
-  if (!listing.shows_stacks) return;
-  for (const symbols::Frame& frame : listing.symbols.frames(call)) {
-    out.add(std::string(columns.size() + 5, ' ') +
-                symbols::describe_location(frame, working_folder(*call.process)),
-            Style::kDim)
-        .end_line();
+  std::string_view frames = listing.stacks.of(call, [&] { return stack_lines(listing, call); });
+  while (!frames.empty()) {
+    line.repeat(' ', indent) << take_until(frames, '\n');
+    add_line(Style::kDim);
+    out.end_line();
   }
 }
 

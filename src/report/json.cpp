@@ -1,55 +1,70 @@
 #include "report/json.h"
 
-#include <bit>
-
 #include "report/call_lines.h"
+#include "report/json_text.h"
 
 namespace gputrace::report {
 namespace {
 
 using State = read::Call::State;
 
-Json notes_of(const read::Call& call) {
-  Json notes = Json::object();
-  for (const model::Decoded& note : model::decode_plain(call.notes()).parts) {
+using model::Decoded;
+
+std::vector<Decoded> notes_of(const read::Call& call) {
+  std::vector<Decoded> notes;
+  if (call.returned.empty()) return notes;
+  for (Decoded& note : model::decode_plain(call.notes()).parts) {
     if (note.name == format::kWholeStackNote) continue;
     // These come once for each kernel or device.
     if (note.name == "kernel" || note.name == "build_log") {
-      notes[note.name].push_back(to_json(note));
+      auto list = std::ranges::find(notes, note.name, &Decoded::name);
+      if (list == notes.end())
+        list = notes.insert(list, {Decoded::Kind::kList, note.name, 0, {}, {}, 0});
+      list->parts.push_back(std::move(note));
     } else {
-      notes[note.name] = to_json(note);
+      notes.push_back(std::move(note));
     }
   }
   return notes;
 }
 
+void append_text_or_null(TextBuffer& out, std::string_view text) {
+  text.empty() ? void(out << "null") : append_json(out, text);
+}
+
+void append_if(TextBuffer& out, bool is_known, auto number) {
+  is_known ? out << number : out << "null";
+}
+
+// The object is left open, for its stack.
+void append_call(TextBuffer& out, const model::CallInContext& seen, uint64_t pid,
+                 uint64_t origin_ns) {
+  const read::Call& call = seen.call;
+  constexpr std::array<std::string_view, 4> kStates = {"returned", "never_returned", "unwound",
+                                                       "return_lost"};
+  append_json(out << R"({"function":)", call.name());
+  append_if(out << R"(,"status":)", call.state == State::kReturned, call.status);
+  append_text_or_null(out << R"(,"status_name":)", call.status_name());
+  out << R"(,"pid":)" << pid << R"(,"thread":)" << call.thread << R"(,"number":)" << call.number;
+  append_if(out << R"(,"parent":)", call.parent != 0, call.parent);
+  out << R"(,"depth":)" << unsigned{call.depth};
+  append_json(out << R"(,"api":)", call.signature->api);
+  append_json(out << R"(,"symbol":)", call.signature->declaration.symbol);
+  out << R"(,"state":")" << kStates.at(static_cast<size_t>(call.state));
+  out << R"(","start_ns":)" << call.start_ns - origin_ns;
+  append_if(out << R"(,"end_ns":)", call.end_ns != 0, call.end_ns - origin_ns);
+  append_text_or_null(out << R"(,"kernel":)", seen.kernel);
+  append_json(out << R"(,"args":)", seen.arguments());
+  append_json(out << R"(,"result":)", model::decode_argument(call, call.signature->result_index()));
+  append_json(out << R"(,"notes":)", notes_of(call));
+}
+
 }  // namespace
 
-Json to_json(const model::Decoded& value) {
-  using Kind = model::Decoded::Kind;
-  Json json = value.kind == Kind::kList ? Json::array() : Json::object();
-  switch (value.kind) {
-    case Kind::kNull:
-      return nullptr;
-    case Kind::kUnsigned:
-      return value.bits;
-    case Kind::kSigned:
-      return static_cast<int64_t>(value.bits);
-    case Kind::kReal:
-      return std::bit_cast<double>(value.bits);
-    case Kind::kUnreadable:
-      return {{"unreadable", value.text}};
-    case Kind::kWord:
-    case Kind::kText:
-      json = value.text;
-      break;
-    case Kind::kList:
-      for (const model::Decoded& part : value.parts) json.push_back(to_json(part));
-      break;
-    case Kind::kRecord:
-      for (const model::Decoded& part : value.parts) json[part.name] = to_json(part);
-  }
-  return value.full_length == 0 ? json : Json{{"start", json}, {"full_length", value.full_length}};
+Json to_json(const Decoded& value) {
+  TextBuffer text;
+  append_json(text, value);
+  return Json::parse(text.view());
 }
 
 Json to_json(const symbols::Frames& frames) {
@@ -67,39 +82,26 @@ Json to_json(const symbols::Frames& frames) {
 }
 
 Json to_json(const model::CallInContext& seen, symbols::Symbolizer& symbols, uint64_t origin_ns) {
-  const read::Call& call = seen.call;
-  const bool returned = call.state == State::kReturned;
-  constexpr std::array kStates = {"returned", "never_returned", "unwound", "return_lost"};
-  Json arguments = Json::object();
-  for (const model::Decoded& argument : seen.arguments())
-    arguments[argument.name] = to_json(argument);
-  return {{"function", call.name()},
-          {"status", returned ? Json(call.status) : Json()},
-          {"status_name", text_or_null(call.status_name())},
-          {"pid", call.process->pid()},
-          {"thread", call.thread},
-          {"number", call.number},
-          {"parent", call.parent == 0 ? Json() : Json(call.parent)},
-          {"depth", call.depth},
-          {"api", call.signature->api},
-          {"symbol", call.signature->declaration.symbol},
-          {"state", kStates.at(static_cast<size_t>(call.state))},
-          {"start_ns", call.start_ns - origin_ns},
-          {"end_ns", call.end_ns == 0 ? Json() : Json(call.end_ns - origin_ns)},
-          {"kernel", text_or_null(seen.kernel)},
-          {"args", std::move(arguments)},
-          {"result", to_json(model::decode_argument(call, call.signature->result_index()))},
-          {"notes", notes_of(call)},
-          {"stack", to_json(symbols.frames(call))}};
+  TextBuffer text;
+  append_call(text, seen, seen.call.process->pid(), origin_ns);
+  Json json = Json::parse((text << '}').view());
+  json["stack"] = to_json(symbols.frames(seen.call));
+  return json;
 }
 
 std::string serialize(const Json& json, int indent) {
   return json.dump(indent, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
-void write_call_json(const CallListing& listing, const model::CallInContext& seen,
-                     std::FILE* stream) {
-  std::fputs(serialize(to_json(seen, listing.symbols, listing.origin_ns)).c_str(), stream);
+void write_call_json(CallListing& listing, const model::CallInContext& seen, std::FILE* stream) {
+  TextBuffer& line = listing.line;
+  line.truncate(0);
+  append_call(line, seen, listing.pid_of(seen.call), listing.origin_ns);
+  line << listing.stacks.of(seen.call, [&] {
+    std::string ending = R"(,"stack":)" + serialize(to_json(listing.symbols.frames(seen.call)));
+    return ending.insert(ending.size() - 1, "}");
+  });
+  std::fwrite(line.view().data(), 1, line.size(), stream);
 }
 
 }  // namespace gputrace::report

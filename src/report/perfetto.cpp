@@ -10,6 +10,7 @@
 #include "report/call_lines.h"
 #include "report/gpu_lanes.h"
 #include "report/json.h"
+#include "report/json_text.h"
 #include "report/prose.h"
 #include "report/steps.h"
 
@@ -21,17 +22,18 @@ using read::Call;
 constexpr size_t kLongestValue = 200;
 // Beyond Linux's largest pid, so that a made-up id is never taken for a real one.
 constexpr uint64_t kFirstMadeUpId = 5'000'000;
+constexpr size_t kBufferBytes = size_t{64} << 10U;
 
 // As a JSON string. Perfetto shows control characters as they are, so they are spelt out.
-std::string quote(std::string_view text) {
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::ranges::all_of(text, is_plain)) return fmt::format("\"{}\"", text);
-  std::string json = serialize(printable(text));
-  json.pop_back();
-  return json;
-}
+struct Quoted {
+  std::string_view text;
+};
 
-std::string microseconds(uint64_t ns) { return fmt::format("{}.{:03}", ns / 1000, ns % 1000); }
+TextBuffer& operator<<(TextBuffer& out, Quoted quoted) {
+  if (needs_no_escapes(quoted.text)) return out << '"' << quoted.text << '"';
+  append_json(out, printable(quoted.text));
+  return out;
+}
 
 struct Track {
   uint64_t pid = 0;
@@ -47,17 +49,18 @@ class Exporter {
         origin_ns_(report.run.started_ns()) {}
 
   void write() {
-    std::fputs(R"({"displayTimeUnit":"ns","traceEvents":[)", stream_);
+    out_ << R"({"displayTimeUnit":"ns","traceEvents":[)";
     for (const read::Process* process : report_.run.processes) {
       write_process(*process);
       write_memory(*process);
       write_activity(*process);
     }
     for_each_step(report_.run, [&](const Step& step) {
-      if (std::ferror(stream_) == 0) write_call(step);
+      if (is_writable_) write_call(step);
     });
     write_findings();
-    std::fputs("\n]}\n", stream_);
+    out_ << "\n]}\n";
+    flush();
   }
 
  private:
@@ -70,29 +73,34 @@ class Exporter {
     bool has_activity = false;
   };
 
-  void event(char phase, std::string_view name, const Track& track, uint64_t time_ns,
-             std::string_view rest) {
-    const std::string line =
-        fmt::format(R"({}{{"ph":"{}","name":{},"pid":{},"tid":{},"ts":{},{}}})",
-                    std::exchange(separator_, ",\n"), phase, quote(name), track.pid, track.tid,
-                    microseconds(std::max(time_ns, origin_ns_) - origin_ns_), rest);
-    std::fwrite(line.data(), 1, line.size(), stream_);
+  void flush() {
+    std::fwrite(out_.view().data(), 1, out_.size(), stream_);
+    out_.truncate(0);
+    is_writable_ = std::ferror(stream_) == 0;
   }
 
-  void slice(std::string_view name, std::string_view category, const Track& track,
-             uint64_t start_ns, uint64_t end_ns, std::string_view arguments) {
-    event('X', name, track, start_ns,
-          fmt::format(R"("dur":{},"cat":{},"args":{{{}}})",
-                      microseconds(std::max(start_ns, end_ns) - start_ns), quote(category),
-                      arguments));
+  // The caller adds its own fields, and closes it.
+  TextBuffer& event(char phase, std::string_view name, const Track& track, uint64_t time_ns) {
+    if (out_.size() >= kBufferBytes) flush();
+    out_ << std::exchange(separator_, ",\n") << R"({"ph":")" << phase << R"(","name":)"
+         << Quoted{name} << R"(,"pid":)" << track.pid << R"(,"tid":)" << track.tid << R"(,"ts":)";
+    return out_.decimal(std::max(time_ns, origin_ns_) - origin_ns_, 3) << ',';
+  }
+
+  // The caller adds the arguments, and closes them and the event.
+  TextBuffer& slice(std::string_view name, std::string_view category, const Track& track,
+                    uint64_t start_ns, uint64_t end_ns) {
+    event('X', name, track, start_ns) << R"("dur":)";
+    return out_.decimal(std::max(start_ns, end_ns) - start_ns, 3)
+           << R"(,"cat":)" << Quoted{category} << R"(,"args":{)";
   }
 
   // Each end binds to the slice around it. A device's clock can run a little behind the host's, and
   // an arrow that ends before it starts would be dropped.
   void arrow(const Track& from, uint64_t from_ns, const Track& to, uint64_t to_ns) {
-    event('s', "launch", from, from_ns, fmt::format(R"("cat":"launch","id":{})", ++arrows_));
-    event('f', "launch", to, std::max(from_ns, to_ns),
-          fmt::format(R"("cat":"launch","id":{},"bp":"e")", arrows_));
+    event('s', "launch", from, from_ns) << R"("cat":"launch","id":)" << ++arrows_ << '}';
+    event('f', "launch", to, std::max(from_ns, to_ns))
+        << R"("cat":"launch","id":)" << arrows_ << R"(,"bp":"e"})";
   }
 
   // Ids come round again after an exec, and on another host.
@@ -102,7 +110,7 @@ class Exporter {
 
   Track new_track(uint64_t pid, uint64_t system_id, std::string_view name) {
     const Track track{pid, unique(used_tids_, system_id)};
-    event('M', "thread_name", track, 0, fmt::format(R"("args":{{"name":{}}})", quote(name)));
+    event('M', "thread_name", track, 0) << R"("args":{"name":)" << Quoted{name} << "}}";
     return track;
   }
 
@@ -110,8 +118,8 @@ class Exporter {
     ProcessTracks& tracks = processes_[&process];
     tracks.pid = unique(used_pids_, process.pid());
     tracks.last_moment_ns = last_moment_ns(report_.run, process);
-    event('M', "process_name", {tracks.pid, tracks.pid}, 0,
-          fmt::format(R"("args":{{"name":{}}})", quote(describe_process(process))));
+    event('M', "process_name", {tracks.pid, tracks.pid}, 0)
+        << R"("args":{"name":)" << Quoted{describe_process(process)} << "}}";
     for (const auto& [number, thread] : process.threads())
       tracks.threads[number] =
           new_track(tracks.pid, thread.system_id, fmt::format("thread {}", number));
@@ -120,8 +128,8 @@ class Exporter {
   void write_memory(const read::Process& process) {
     const uint64_t pid = processes_[&process].pid;
     const model::MemoryHistory history(process, [&](const model::MemoryLevel& level) {
-      event('C', "device memory", {pid, pid}, level.time_ns,
-            fmt::format(R"("args":{{"bytes":{}}})", level.size_bytes));
+      event('C', "device memory", {pid, pid}, level.time_ns)
+          << R"("args":{"bytes":)" << level.size_bytes << "}}";
     });
   }
 
@@ -133,9 +141,10 @@ class Exporter {
     for (const GpuLane& lane : gpu_lanes(std::move(work))) {
       const Track track = new_track(tracks.pid, 0, lane.name);
       for (const model::Activity& activity : lane.work) {
-        const bool is_kernel = activity.kind == model::Activity::Kind::kKernel;
-        slice(names_.work(activity), "gpu", track, activity.start_ns, activity.end_ns,
-              is_kernel ? "" : fmt::format(R"("bytes":{})", activity.bytes));
+        slice(names_.work(activity), "gpu", track, activity.start_ns, activity.end_ns);
+        if (activity.kind != model::Activity::Kind::kKernel)
+          out_ << R"("bytes":)" << activity.bytes;
+        out_ << "}}";
         if (activity.call_number == 0) continue;
         tracks.arrivals.emplace(std::pair(activity.thread, activity.call_number),
                                 std::pair(track, activity.start_ns));
@@ -143,23 +152,36 @@ class Exporter {
     }
   }
 
+  void write_arguments(const Step& step) {
+    const Call& call = step.call;
+    // No parameter's name has a space, so these cannot clash with one.
+    out_ << R"("call number":)" << call.number << R"(,"call outcome":)"
+         << Quoted{outcome_text(call)} << R"(,"call site":)" << call_sites_.of(call, [&] {
+              TextBuffer site;
+              return std::string((site << Quoted{report_.symbols.location(call)}).view());
+            });
+    for (const model::Decoded& argument : step.model.in_context(call).arguments()) {
+      scratch_.truncate(0);
+      if (argument.kind == model::Decoded::Kind::kText) {
+        scratch_ << std::string_view(argument.text).substr(0, kLongestValue);
+      } else {
+        model::append_text(scratch_, argument);
+      }
+      out_ << ',' << Quoted{argument.name} << ':' << Quoted{scratch_.view()};
+    }
+  }
+
   void write_call(const Step& step) {
     const Call& call = step.call;
     ProcessTracks& tracks = processes_[call.process];
     const Track& track = tracks.threads[call.thread];
-    // No parameter's name has a space, so these cannot clash with one.
-    std::string arguments =
-        fmt::format(R"("call number":{},"call outcome":{},"call site":{})", call.number,
-                    quote(outcome_text(call)), quote(names_.location(call)));
-    for (const model::Decoded& argument : step.model.in_context(call).arguments()) {
-      const bool is_text = argument.kind == model::Decoded::Kind::kText;
-      arguments += fmt::format(
-          ",{}:{}", quote(argument.name),
-          quote(is_text ? argument.text.substr(0, kLongestValue) : model::to_text(argument)));
-    }
     const bool is_open = call.state == Call::State::kNeverReturned;
-    slice(call.name(), call.signature->api + (call.failed() ? ",failed" : ""), track, call.start_ns,
-          is_open ? tracks.last_moment_ns : call.end_ns, arguments);
+    scratch_.truncate(0);
+    scratch_ << call.signature->api << (call.failed() ? ",failed" : "");
+    slice(call.name(), scratch_.view(), track, call.start_ns,
+          is_open ? tracks.last_moment_ns : call.end_ns);
+    write_arguments(step);
+    out_ << "}}";
     const auto [first, last] = tracks.arrivals.equal_range({call.thread, call.number});
     for (auto each = first; each != last; ++each)
       arrow(track, call.start_ns, each->second.first, each->second.second);
@@ -173,7 +195,8 @@ class Exporter {
     if (is_new) queue->second = new_track(caller.pid, 0, step.stream->name() + " (enqueues)");
     const std::string& kernel = names_.kernel(step.model.objects().kernel_symbol(step.call));
     slice(kernel.empty() ? "enqueued" : kernel, "enqueue", queue->second, step.call.end_ns,
-          step.call.end_ns, "");
+          step.call.end_ns)
+        << "}}";
     arrow(caller, step.call.start_ns, queue->second, step.call.end_ns);
   }
 
@@ -182,24 +205,28 @@ class Exporter {
       if (!finding.culprit) continue;
       const Call& call = finding.culprit->call;
       event('i', &finding.culprit.value() == report_.diagnosis.culprit() ? "culprit" : "finding",
-            {processes_[call.process].pid, processes_[call.process].pid}, call.start_ns,
-            fmt::format(R"("s":"p","cat":"diagnosis","args":{{"rule":{},"message":{}}})",
-                        quote(finding.rule), quote(finding.message())));
+            {processes_[call.process].pid, processes_[call.process].pid}, call.start_ns)
+          << R"("s":"p","cat":"diagnosis","args":{"rule":)" << Quoted{finding.rule}
+          << R"(,"message":)" << Quoted{finding.message()} << "}}";
     }
     for (const read::Ending& ending : report_.diagnosis.endings) {
       const auto tracks = processes_.find(ending.process);
       if (tracks == processes_.end()) continue;
-      event('i', "ending", {tracks->second.pid, tracks->second.pid}, tracks->second.last_moment_ns,
-            fmt::format(R"("s":"p","cat":"diagnosis","args":{{"message":{}}})",
-                        quote(describe_ending(report_, ending))));
+      event('i', "ending", {tracks->second.pid, tracks->second.pid}, tracks->second.last_moment_ns)
+          << R"("s":"p","cat":"diagnosis","args":{"message":)"
+          << Quoted{describe_ending(report_, ending)} << "}}";
     }
   }
 
   const Report& report_;
   std::FILE* stream_;
+  TextBuffer out_;
+  TextBuffer scratch_;
+  bool is_writable_ = true;
   Names names_;
+  StackTexts call_sites_;
   uint64_t origin_ns_;
-  const char* separator_ = "\n";
+  std::string_view separator_ = "\n";
   std::map<const read::Process*, ProcessTracks> processes_;
   std::map<Stream, Track> queues_;
   std::set<uint64_t> used_pids_;

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
 
 #include "read/progress.h"
 #include "text/strings.h"
@@ -36,6 +38,18 @@ size_t safe_length(std::string_view text) {
   return code < kSmallest.at(length) || code > 0x10ffff || is_surrogate || steers_or_hides(code)
              ? 0
              : length;
+}
+
+// Eight bytes at a time, as nearly all text is.
+bool is_plain_ascii(std::string_view text) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  uint64_t high_bits = 0;
+  for (uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    high_bits |= word | (word + kOnes) | (word - ' ' * kOnes);
+  }
+  return (high_bits & 0x80 * kOnes) == 0 &&
+         std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
 }
 
 bool wants_colour(std::FILE* stream) {
@@ -69,9 +83,13 @@ Terminal::Terminal(std::FILE* stream) : stream_(stream), colour_(wants_colour(st
 Terminal& Terminal::add(std::string_view text, Style style) {
   constexpr std::array kCodes = {"", "1", "2", "1;31", "1;34", "1;32", "1;36"};
   const bool styled = colour_ && style != Style::kPlain;
-  line_ += styled ? fmt::format("\x1b[{}m{}\x1b[0m", kCodes.at(static_cast<size_t>(style)),
-                                printable(text))
-                  : printable(text);
+  if (styled) line_.append("\x1b[").append(kCodes.at(static_cast<size_t>(style))).append("m");
+  if (is_plain_ascii(text)) {
+    line_ += text;
+  } else {
+    line_ += printable(text);
+  }
+  if (styled) line_ += "\x1b[0m";
   return *this;
 }
 

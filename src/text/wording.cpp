@@ -38,7 +38,7 @@ std::string exact_bytes(uint64_t size_bytes) {
 }
 
 std::string duration(uint64_t ns) {
-  if (ns < 1'000'000) return fmt::format("{} us", (ns + 999) / 1000);
+  if (ns < 1'000'000) return std::to_string((ns + 999) / 1000) + " us";
   if (ns < 1'000'000'000) return fmt::format("{} ms", ns / 1'000'000);
   const double seconds = static_cast<double>(ns) / 1e9;
   if (seconds < 120) return fmt::format("{:.1f} s", seconds);

@@ -29,7 +29,7 @@ bool is_inert(std::string output) {
 }
 
 void list_calls(const Report& report, std::FILE* stream) {
-  const report::CallListing listing{report.run, report.symbols, report.run.started_ns(), true};
+  report::CallListing listing{report.run, report.symbols, report.run.started_ns(), true};
   report::Terminal terminal(stream);
   for (const read::Process* process : report.run.processes) {
     model::Model model(*process);

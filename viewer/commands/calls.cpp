@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -109,7 +110,7 @@ class Lister {
   }
 
  private:
-  void take(model::CallInContext seen, bool is_centre) {
+  void take(model::CallInContext&& seen, bool is_centre) {
     if (is_centre) {
       for (const model::CallInContext& earlier : before_centre_) write(earlier, false);
       passed_centre_ = true;
@@ -125,9 +126,16 @@ class Lister {
   }
 
   void write(const model::CallInContext& seen, bool is_centre) {
-    if (settings_.format == "jsonl") return report::write_call_json(listing_, seen, stdout);
-    if (!std::exchange(wrote_heading_, true)) report::write_call_heading(listing_, terminal_);
+    if (!std::exchange(has_begun_, true)) begin_output();
+    if (is_json_) return report::write_call_json(listing_, seen, stdout);
     report::write_call_text(listing_, seen, is_centre, terminal_);
+  }
+
+  // No sooner, since the progress line gives way to a stream that has a buffer.
+  void begin_output() {
+    static std::array<char, size_t{64} << 10U> buffer;
+    if (isatty(STDOUT_FILENO) == 0) std::setvbuf(stdout, buffer.data(), _IOFBF, buffer.size());
+    if (!is_json_) report::write_call_heading(listing_, terminal_);
   }
 
   const Settings& settings_;
@@ -138,7 +146,8 @@ class Lister {
   std::optional<Centre> centre_;
   std::deque<model::CallInContext> before_centre_;
   bool passed_centre_ = false;
-  bool wrote_heading_ = false;
+  bool is_json_ = settings_.format == "jsonl";
+  bool has_begun_ = false;
   uint64_t left_after_centre_ = 0;
 };
 

@@ -90,7 +90,8 @@ void SignalRelay::collect() {
   wait_for_group_signals_under_way();
   const Clock::time_point now = Clock::now();
   const bool has_moved = group_in_place_of_ours() != 0;
-  for (const Witness::Sighting& each : has_moved ? outside : inside) delivered_.push_back({each, now});
+  for (const Witness::Sighting& each : has_moved ? outside : inside)
+    delivered_.push_back({each, now});
   if (has_moved) {
     for (const Witness::Sighting& each : inside) sent_to_group_.push_back({each, now});
   }
@@ -100,7 +101,8 @@ void SignalRelay::collect() {
     const bool is_about_us = (info->si_signo == SIGCHLD && info->si_code > 0) ||
                              sender == getpid() || sender == outside_.pid();
     // With no witness, these two are taken to address the group, as they mostly do.
-    const bool is_for_all = !inside_.is_alive() && (info->si_code == SI_KERNEL || sender == program_);
+    const bool is_for_all =
+        !inside_.is_alive() && (info->si_code == SI_KERNEL || sender == program_);
     if (!is_about_us && !is_for_all) held_.push_back({*info, now});
   }
 
@@ -160,8 +162,9 @@ void SignalRelay::pass_on(const Held& held) {
 }
 
 void SignalRelay::step() {
-  std::array<pollfd, 3> ready = {
-      {{signals_, POLLIN, 0}, {inside_.descriptor(), POLLIN, 0}, {outside_.descriptor(), POLLIN, 0}}};
+  std::array<pollfd, 3> ready = {{{signals_, POLLIN, 0},
+                                  {inside_.descriptor(), POLLIN, 0},
+                                  {outside_.descriptor(), POLLIN, 0}}};
   const bool is_idle = held_.empty() && delivered_.empty() && sent_to_group_.empty();
   poll(ready.data(), ready.size(), is_idle && signals_ >= 0 ? -1 : kHoldingStepMs);
 

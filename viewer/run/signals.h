@@ -32,7 +32,9 @@ inline std::optional<siginfo_t> take_signal() {
 }
 
 // By sigqueue and its like, which can address only one process.
-inline bool is_queued(const siginfo_t& info) { return info.si_code < 0 && info.si_code != SI_TKILL; }
+inline bool is_queued(const siginfo_t& info) {
+  return info.si_code < 0 && info.si_code != SI_TKILL;
+}
 
 // Zero for the kernel.
 inline pid_t sender_of(const siginfo_t& info) { return info.si_code <= 0 ? info.si_pid : 0; }
