@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <utility>
-
 #include "diagnose/rule.h"
 #include "report/prose.h"
 
@@ -14,11 +12,12 @@ using State = read::Call::State;
 
 bool shows_process(const CallListing& listing) { return listing.run.processes.size() > 1; }
 
-void append_call(TextBuffer& out, const model::CallInContext& seen) {
-  out << seen.call.name() << '(';
-  std::string_view separator;
-  for (const model::Decoded& argument : seen.arguments())
-    model::append_text(out << std::exchange(separator, ", ") << argument.name << " = ", argument);
+void append_argument(TextBuffer& out, const model::Decoded& argument) {
+  model::append_text(out << argument.name << " = ", argument);
+}
+
+void append_call(TextBuffer& out, const model::CallInContext& seen, ArgumentTexts& arguments) {
+  arguments.append(out << seen.call.name() << '(', seen, ", ", append_argument);
   out << ')';
 }
 
@@ -54,7 +53,8 @@ std::string stack_lines(const CallListing& listing, const read::Call& call) {
 
 std::string call_text(const model::CallInContext& seen) {
   TextBuffer text;
-  append_call(text, seen);
+  ArgumentTexts arguments;
+  append_call(text, seen, arguments);
   return std::string(text.view());
 }
 
@@ -95,7 +95,7 @@ void write_call_text(CallListing& listing, const model::CallInContext& seen, boo
   append_columns(listing, call);
   const size_t indent = line.size() + 5;
   add_line(Style::kDim);
-  append_call(line, seen);
+  append_call(line, seen, listing.arguments);
   add_line(Style::kPlain);
   out.add(" -> ", Style::kDim);
   out.add(outcome_text(call), call.succeeded() ? Style::kPlain : Style::kError);

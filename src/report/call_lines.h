@@ -4,6 +4,7 @@
 
 #include "model/model.h"
 #include "read/run.h"
+#include "report/argument_texts.h"
 #include "report/stack_texts.h"
 #include "report/terminal.h"
 #include "symbols/symbolizer.h"
@@ -12,13 +13,14 @@
 // One call a line, for `gputrace calls`.
 namespace gputrace::report {
 
-// It serves one format, whose text for each stack it keeps.
+// It serves one format, whose texts it keeps.
 struct CallListing {
   const read::Run& run;
   symbols::Symbolizer& symbols;
   uint64_t origin_ns = 0;
   bool shows_stacks = false;
 
+  ArgumentTexts arguments{};
   StackTexts stacks{};
   TextBuffer line{};
   std::pair<const read::Process*, uint64_t> last_pid{};

@@ -36,9 +36,14 @@ void append_if(TextBuffer& out, bool is_known, auto number) {
   is_known ? out << number : out << "null";
 }
 
+void append_argument(TextBuffer& out, const Decoded& argument) {
+  append_json(out, argument.name);
+  append_json(out << ':', argument);
+}
+
 // The object is left open, for its stack.
-void append_call(TextBuffer& out, const model::CallInContext& seen, uint64_t pid,
-                 uint64_t origin_ns) {
+void append_call(TextBuffer& out, const model::CallInContext& seen, ArgumentTexts& arguments,
+                 uint64_t pid, uint64_t origin_ns) {
   const read::Call& call = seen.call;
   constexpr std::array<std::string_view, 4> kStates = {"returned", "never_returned", "unwound",
                                                        "return_lost"};
@@ -54,8 +59,9 @@ void append_call(TextBuffer& out, const model::CallInContext& seen, uint64_t pid
   out << R"(","start_ns":)" << call.start_ns - origin_ns;
   append_if(out << R"(,"end_ns":)", call.end_ns != 0, call.end_ns - origin_ns);
   append_text_or_null(out << R"(,"kernel":)", seen.kernel);
-  append_json(out << R"(,"args":)", seen.arguments());
-  append_json(out << R"(,"result":)", model::decode_argument(call, call.signature->result_index()));
+  arguments.append(out << R"(,"args":{)", seen, ",", append_argument);
+  append_json(out << R"(},"result":)",
+              model::decode_argument(call, call.signature->result_index()));
   append_json(out << R"(,"notes":)", notes_of(call));
 }
 
@@ -83,7 +89,8 @@ Json to_json(const symbols::Frames& frames) {
 
 Json to_json(const model::CallInContext& seen, symbols::Symbolizer& symbols, uint64_t origin_ns) {
   TextBuffer text;
-  append_call(text, seen, seen.call.process->pid(), origin_ns);
+  ArgumentTexts arguments;
+  append_call(text, seen, arguments, seen.call.process->pid(), origin_ns);
   Json json = Json::parse((text << '}').view());
   json["stack"] = to_json(symbols.frames(seen.call));
   return json;
@@ -96,7 +103,7 @@ std::string serialize(const Json& json, int indent) {
 void write_call_json(CallListing& listing, const model::CallInContext& seen, std::FILE* stream) {
   TextBuffer& line = listing.line;
   line.truncate(0);
-  append_call(line, seen, listing.pid_of(seen.call), listing.origin_ns);
+  append_call(line, seen, listing.arguments, listing.pid_of(seen.call), listing.origin_ns);
   line << listing.stacks.of(seen.call, [&] {
     std::string ending = R"(,"stack":)" + serialize(to_json(listing.symbols.frames(seen.call)));
     return ending.insert(ending.size() - 1, "}");

@@ -35,6 +35,23 @@ TextBuffer& operator<<(TextBuffer& out, Quoted quoted) {
   return out;
 }
 
+void append_argument(TextBuffer& out, const model::Decoded& argument) {
+  const size_t start = (out << ',' << Quoted{argument.name} << ':').size();
+  if (argument.kind == model::Decoded::Kind::kText) {
+    out << Quoted{std::string_view(argument.text).substr(0, kLongestValue)};
+    return;
+  }
+  model::append_text(out << '"', argument);
+  const std::string_view text = out.view().substr(start + 1);
+  if (needs_no_escapes(text)) {
+    out << '"';
+  } else {
+    const std::string copy(text);
+    out.truncate(start);
+    out << Quoted{copy};
+  }
+}
+
 struct Track {
   uint64_t pid = 0;
   uint64_t tid = 0;
@@ -160,15 +177,7 @@ class Exporter {
               TextBuffer site;
               return std::string((site << Quoted{report_.symbols.location(call)}).view());
             });
-    for (const model::Decoded& argument : step.model.in_context(call).arguments()) {
-      scratch_.truncate(0);
-      if (argument.kind == model::Decoded::Kind::kText) {
-        scratch_ << std::string_view(argument.text).substr(0, kLongestValue);
-      } else {
-        model::append_text(scratch_, argument);
-      }
-      out_ << ',' << Quoted{argument.name} << ':' << Quoted{scratch_.view()};
-    }
+    arguments_.append(out_, step.model.in_context(call), "", append_argument);
   }
 
   void write_call(const Step& step) {
@@ -176,9 +185,8 @@ class Exporter {
     ProcessTracks& tracks = processes_[call.process];
     const Track& track = tracks.threads[call.thread];
     const bool is_open = call.state == Call::State::kNeverReturned;
-    scratch_.truncate(0);
-    scratch_ << call.signature->api << (call.failed() ? ",failed" : "");
-    slice(call.name(), scratch_.view(), track, call.start_ns,
+    const std::string& api = call.signature->api;
+    slice(call.name(), call.failed() ? api + ",failed" : api, track, call.start_ns,
           is_open ? tracks.last_moment_ns : call.end_ns);
     write_arguments(step);
     out_ << "}}";
@@ -221,9 +229,9 @@ class Exporter {
   const Report& report_;
   std::FILE* stream_;
   TextBuffer out_;
-  TextBuffer scratch_;
   bool is_writable_ = true;
   Names names_;
+  ArgumentTexts arguments_;
   StackTexts call_sites_;
   uint64_t origin_ns_;
   std::string_view separator_ = "\n";
