@@ -97,6 +97,7 @@ class Lister {
       if (is_centre || is_wanted(settings_, call)) take(model.in_context(call), is_centre);
       model.apply(model.lower(call));
     });
+    std::fflush(stdout);  // Or a warning could land in the middle of a line.
     if (centre_ && !passed_centre_)
       throw read::InputError(fmt::format("{} has no call {} on thread {}.", listing_.run.name,
                                          centre_->number, centre_->thread));

@@ -137,6 +137,18 @@ class Signals(Job):
                 os.kill(pid, signal.SIGUSR1)
             self.assertEqual(self.arrivals(run.pid), [signal.SIGUSR1], word)
 
+    def test_a_hangup_reaches_the_program_when_run_leads_the_session(self):
+        terminal, line = pty.openpty()
+        self.addCleanup(os.close, line)
+
+        def take_terminal():
+            os.setsid()
+            fcntl.ioctl(line, termios.TIOCSCTTY)
+
+        run, _ = self.start(*ECHO, preexec_fn=take_terminal)
+        os.close(terminal)
+        self.assertEqual(self.arrivals(run.pid), [signal.SIGHUP, signal.SIGCONT])
+
     def test_a_signal_to_its_parent_reaches_the_caller(self):
         script = 'trap "echo told" USR1; "$@"; echo $?'
         result = self.bare("sh", "-c", script, "-", *self.under_run("sh", "-c", "kill -USR1 $PPID"))
@@ -158,8 +170,12 @@ class Ending(Job):
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGXCPU})
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-        prelude = "signal.signal(24, signal.SIG_DFL); signal.pthread_sigmask(1, signals)"
-        run, _ = self.start(*ECHO, prelude + "; signals = {1}", preexec_fn=block_and_ignore)
+        prelude = [
+            "signal.signal(signal.SIGXCPU, signal.SIG_DFL)",
+            "signals.remove(signal.SIGXCPU)",
+            "signal.pthread_sigmask(signal.SIG_SETMASK, signals)",
+        ]
+        run, _ = self.start(*ECHO, *prelude, preexec_fn=block_and_ignore)
         job = children_of(run.pid)
         run.send_signal(signal.SIGXCPU)
         self.assertEqual(run.wait(PATIENCE_SECONDS), -signal.SIGXCPU)
@@ -237,6 +253,9 @@ class Terminal(Transparency):
         super().setUp()
         self.shell, self.terminal = pty.fork()
         if self.shell == 0:
+            # The tests may have been started in the background.
+            for each in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, *STOPS):
+                signal.signal(each, signal.SIG_DFL)
             os.environ.update(PS1="outer> ", TERM="dumb", HISTFILE="")
             os.execvp("bash", ["bash", "--norc", "--noediting", "-i"])
         self.addCleanup(os.waitpid, self.shell, 0)
@@ -251,13 +270,15 @@ class Terminal(Transparency):
         self.type(shlex.join(self.under_run(*command)) + suffix + "\n")
 
     def test_each_key_and_a_new_size_signal_once(self):
+        self.type("stty noflsh\n")  # Or each key would discard what the last one printed.
+        self.expect("outer> ")
         for prelude in ("pass", "os.setpgid(0, 0)"):
             self.launch(*ECHO, prelude)
             program = self.expect_pid()
             run = os.tcgetpgrp(self.terminal)
             self.type("\x03\x1c\x1a")
             _, before = self.expect(r"\^Z")
-            self.unread = before + self.unread
+            self.unread = before + self.unread  # The program may have answered the first two.
             size = bytes([len(prelude), 0, 80, 0, 0, 0, 0, 0])
             fcntl.ioctl(self.terminal, termios.TIOCSWINSZ, size)
             expected = [signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH]
