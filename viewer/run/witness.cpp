@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <string>
 #include <utility>
 
 #include "viewer/run/descriptors.h"
@@ -26,7 +27,7 @@ constexpr int kPatienceMs = 10;
 // as it hits both `run` and the program. So only our own words leave the command line.
 void take_own_name(std::string_view program_word) {
   constexpr std::string_view kName = "witness";
-  prctl(PR_SET_NAME, kName.data());
+  prctl(PR_SET_NAME, std::string(kName).c_str());
   char* const start = program_invocation_name;
   char* end = start;
   while (end != program_word) end += std::strlen(end) + 1;
