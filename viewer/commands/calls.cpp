@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -96,6 +97,7 @@ class Lister {
       if (is_centre || is_wanted(settings_, call)) take(model.in_context(call), is_centre);
       model.apply(model.lower(call));
     });
+    std::fflush(stdout);  // Or a warning could land in the middle of a line.
     if (centre_ && !passed_centre_)
       throw read::InputError(fmt::format("{} has no call {} on thread {}.", listing_.run.name,
                                          centre_->number, centre_->thread));
@@ -109,7 +111,7 @@ class Lister {
   }
 
  private:
-  void take(model::CallInContext seen, bool is_centre) {
+  void take(model::CallInContext&& seen, bool is_centre) {
     if (is_centre) {
       for (const model::CallInContext& earlier : before_centre_) write(earlier, false);
       passed_centre_ = true;
@@ -125,9 +127,16 @@ class Lister {
   }
 
   void write(const model::CallInContext& seen, bool is_centre) {
-    if (settings_.format == "jsonl") return report::write_call_json(listing_, seen, stdout);
-    if (!std::exchange(wrote_heading_, true)) report::write_call_heading(listing_, terminal_);
+    if (!std::exchange(has_begun_, true)) begin_output();
+    if (is_json_) return report::write_call_json(listing_, seen, stdout);
     report::write_call_text(listing_, seen, is_centre, terminal_);
+  }
+
+  // No sooner, since the progress line gives way to a stream that has a buffer.
+  void begin_output() {
+    static std::array<char, size_t{64} << 10U> buffer;
+    if (isatty(STDOUT_FILENO) == 0) std::setvbuf(stdout, buffer.data(), _IOFBF, buffer.size());
+    if (!is_json_) report::write_call_heading(listing_, terminal_);
   }
 
   const Settings& settings_;
@@ -138,7 +147,8 @@ class Lister {
   std::optional<Centre> centre_;
   std::deque<model::CallInContext> before_centre_;
   bool passed_centre_ = false;
-  bool wrote_heading_ = false;
+  bool is_json_ = settings_.format == "jsonl";
+  bool has_begun_ = false;
   uint64_t left_after_centre_ = 0;
 };
 
