@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "format/untraced_notice.h"
 #include "preload/endings/exit_hooks.h"
 #include "preload/endings/signal_watch.h"
 #include "preload/facts/environment_facts.h"
@@ -59,11 +60,24 @@ int open_new_file(std::string_view folder, Path& path) {
   return error;
 }
 
+void tell_run(int error) {
+  // That is how a seccomp filter refuses, and it may kill for a socket.
+  if (run_setting().empty() || error == EPERM || error == ENOSYS) return;
+  const long socket = syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (socket < 0) return;
+  const format::UntracedNotice notice{static_cast<int32_t>(process_id()), error};
+  const sockaddr_un address = format::notice_address(run_setting());
+  syscall(SYS_sendto, socket, &notice, sizeof notice, MSG_DONTWAIT | MSG_NOSIGNAL, &address,
+          sizeof address);
+  syscall(SYS_close, socket);
+}
+
 bool open_session() {
   static constinit Path path;
   const Run& run = current_run();
   if (const int error = open_new_file(run.folder.view(), path)) {
     note_untraced_child();
+    tell_run(error);
     warn({"cannot write a trace in ", run.folder.view(), ": ", describe_errno(error),
           ". The program runs untraced; set GPUTRACE_OUTPUT to another folder."});
     return false;

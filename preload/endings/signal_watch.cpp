@@ -146,15 +146,7 @@ void adopt(int signal) {
 // For a SIGBUS that the program blocks, and that only came in because the tracer was writing.
 [[gnu::noinline]] void treat_as_blocked(siginfo_t* info, void* context) {
   if (info->si_code > 0) return record_and_die(SIGBUS, info, context);
-  const KeepErrno keep_errno;
-  set_blocked(SIG_BLOCK, SIGBUS);
-  sigaddset(&static_cast<ucontext_t*>(context)->uc_sigmask, SIGBUS);
-  const auto process = static_cast<pid_t>(process_id());
-  if (info->si_code == SI_TKILL) {
-    syscall(SYS_tgkill, process, static_cast<pid_t>(thread_id()), SIGBUS);
-  } else {
-    syscall(SYS_kill, process, SIGBUS);
-  }
+  deferred_bus_signal = info->si_code == SI_TKILL ? SentTo::kThread : SentTo::kProcess;
 }
 
 // Does what the kernel would: of the threads that meet a one-shot handler, only the first gets it.

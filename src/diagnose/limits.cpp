@@ -60,7 +60,7 @@ void add_missing_processes(const read::Run& run, Sentences& sentences) {
       const uint64_t count = untraced["count"].number();
       sentences.push_back(fmt::format("{} could not be traced: {}.",
                                       count > 1
-                                          ? grouped(count) + " processes"
+                                          ? "At least " + grouped(count) + " processes"
                                           : fmt::format("Process {}", untraced["pid"].number()),
                                       untraced["why"].text()));
     }

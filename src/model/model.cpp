@@ -1,7 +1,5 @@
 #include "model/model.h"
 
-#include "symbols/names.h"
-
 namespace gputrace::model {
 namespace {
 
@@ -24,6 +22,7 @@ Decoded descriptor_contents(const Decoded& handle, const Call& described) {
 
 std::vector<Decoded> CallInContext::arguments() const {
   std::vector<Decoded> decoded;
+  decoded.reserve(call.signature->result_index());
   for (size_t position = 0; position < call.signature->result_index(); ++position) {
     Decoded& argument = decoded.emplace_back(decode_argument(call, position));
     if (static_cast<int>(position) == call.signature->kernel_parameter && !kernel.empty()) {
@@ -68,7 +67,7 @@ bool Model::a_family_has_forgotten() const {
 }
 
 CallInContext Model::in_context(const Call& call) const {
-  CallInContext seen{call, symbols::demangle(objects_.kernel_symbol(call)), {}};
+  CallInContext seen{call, kernel_name(objects_.kernel_symbol(call)), {}};
   const read::Signature& signature = *call.signature;
   for (size_t position = 0; position < signature.result_index(); ++position) {
     if (static_cast<int>(position) == signature.subject || signature.types[position] == nullptr)

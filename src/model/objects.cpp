@@ -45,6 +45,7 @@ const Object* Objects::named_by(const Call& call, int position) const {
 }
 
 const Object* Objects::program_of(const Call& call) const {
+  if (!has_programs_) return nullptr;
   const Object* kernel = call.signature->effect == Effect::kCreates && !call.signature->is_work()
                              ? nullptr
                              : named_by(call, call.signature->kernel_parameter);
@@ -189,6 +190,7 @@ void Objects::create(const Operation& operation, const Key& key) {
             named_by(operation, operation.clause(Word::kClones).first().position()))
       object.settings = original->settings;
   }
+  has_programs_ = has_programs_ || api::is(key.first, Word::kProgram);
   count_bytes(object, true);
   if (key.first != nullptr) {
     handles_.insert_or_assign(key, std::move(object));

@@ -100,6 +100,7 @@ class Objects {
   std::map<std::pair<api::Family, int>, uint64_t> held_bytes_;
   uint64_t total_held_bytes_ = 0;
   bool has_every_creation_;
+  bool has_programs_ = false;
   bool was_full_ = false;
   bool forgot_released_ = false;
 };

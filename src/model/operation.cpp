@@ -157,9 +157,10 @@ void lower_by_tables(const Call& call, const Objects& objects, Operation& operat
   if (signature.kernel_parameter >= 0 &&
       (signature.role == Role::kLaunches || creates || !call.succeeded())) {
     const read::Value kernel = call.at(signature.kernel_parameter);
-    const read::Value name = kernel.item(1);
-    operation.kernel = name ? name.text() : objects.kernel_symbol(call);
-    operation.kernel_handle = kernel_handle(kernel);
+    read::ValueReader named(kernel.kind == read::Value::Kind::kList ? kernel.data : "",
+                            kernel.texts);
+    operation.kernel_handle = named.at_end() ? kernel.number() : named.next().number();
+    operation.kernel = named.at_end() ? objects.kernel_symbol(call) : named.next().text();
   }
   if (creates) {
     operation.size_bytes = call.number_of(call.clause(Word::kCreates)[Word::kBytes]);

@@ -114,7 +114,7 @@ void Order::add_work(uint64_t id, const Operation& operation) {
     return;
   }
   if (lane.work.size() >= lane.merge_at + kFewestMerged) merge_by_site(lane);
-  lane.work.push_back({operation, 1, operation.start_ns});
+  lane.work.emplace_back(operation, 1, operation.start_ns);
 }
 
 void Order::finish(uint64_t id, uint64_t time_ns) {

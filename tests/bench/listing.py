@@ -4,7 +4,10 @@ import os
 import subprocess
 from statistics import median
 
-from measure import UFTRACE, row
+from table import row
+
+UFTRACE = ["uftrace", "record", "--force", "-A", "clSetKernelArg@arg1,arg2,arg3,arg4"]
+UFTRACE += ["-R", "clSetKernelArg@retval", "-F", "clSetKernelArg"]
 
 
 def cpu_seconds(*command):

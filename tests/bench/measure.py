@@ -12,13 +12,12 @@ from pathlib import Path
 from statistics import median
 
 import viewing
+from listing import UFTRACE, listing
 from table import heading, row
 from turns import seconds_in_turns
 
 DEBIAN_PYTHON = "/usr/bin/python3"
 PAIRS_A_ROUND = 3
-UFTRACE = ["uftrace", "record", "--force", "-A", "clSetKernelArg@arg1,arg2,arg3,arg4"]
-UFTRACE += ["-R", "clSetKernelArg@retval", "-F", "clSetKernelArg"]
 FFMPEG = """
 ffmpeg -nostdin -v error -init_hw_device opencl=cl -filter_hw_device cl
 -f lavfi -i testsrc=size=640x360 -frames {frames}
@@ -165,7 +164,7 @@ PARTS = {
     for part in (
         *(Bench.calls, Bench.threads, Bench.size, Bench.memory),
         *(Bench.workloads, Bench.python, Bench.start_up),
-        *(viewing.report, viewing.launches, viewing.processes),
+        *(listing, viewing.report, viewing.launches, viewing.processes),
     )
 }
 

@@ -16,6 +16,7 @@
 #include "viewer/run/launch_record.h"
 #include "viewer/run/program_check.h"
 #include "viewer/run/stderr_relay.h"
+#include "viewer/run/untraced_notices.h"
 #include "viewer/trace_input.h"
 
 namespace gputrace::viewer {
@@ -97,8 +98,9 @@ int run_program(const Settings& settings) {
                     fs::exists(name) ? " in PATH. Did you mean ./" + name : ""));
     return kNotFound;
   }
-  if (const std::string reason = why_preload_fails(*program); !reason.empty())
-    say(fmt::format("warning: {} cannot be traced: {}.", name, reason));
+  const std::string why_untraceable = why_preload_fails(*program);
+  if (!why_untraceable.empty())
+    say(fmt::format("warning: {} cannot be traced: {}.", name, why_untraceable));
 
   const std::string folder = choose_folder(settings);
   const std::string run_name = new_run_name();
@@ -109,6 +111,7 @@ int run_program(const Settings& settings) {
   std::optional<ChildProcess> child;
   const bool has_stderr = fcntl(STDERR_FILENO, F_GETFD) >= 0;
   reserve_standard_descriptors();
+  const UntracedNotices notices(run_name);
   try {
     if (settings.keeps_stderr && is_traced && has_stderr) relay.emplace();
     child.emplace(settings.command, relay ? std::optional(relay->descriptor()) : std::nullopt);
@@ -130,6 +133,8 @@ int run_program(const Settings& settings) {
     if (const auto refusal = doctor::find_refusal(
             settings.command, WIFEXITED(status) ? WEXITSTATUS(status) : 0, find_program))
       record.refused(*refusal);
+    if (!why_untraceable.empty()) record.untraced({child->pid()}, why_untraceable);
+    for (const auto& [why, pids] : notices.take()) record.untraced(pids, why);
     if (relay) record.keep_stderr(relay->finish());
     record.ended(status);
     if (!settings.is_quiet) print_report(folder, run_name);

@@ -133,6 +133,15 @@ void LaunchRecord::refused(const doctor::Refusal& refusal) {
   }
 }
 
+void LaunchRecord::untraced(const std::vector<pid_t>& pids, std::string_view why) {
+  if (records_.size() > format::kBlockBytes / 2) return;
+  records_ += fact("untraced", [&](format::Encoder& values) {
+    values.pair("pid", static_cast<uint64_t>(pids.front()));
+    values.pair("count", pids.size());
+    values.pair("why", why);
+  });
+}
+
 void LaunchRecord::keep_stderr(std::string_view text) {
   records_ += fact("stderr", [&](format::Encoder& values) { values.pair("text", text); });
 }

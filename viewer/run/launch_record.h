@@ -20,7 +20,8 @@ class LaunchRecord {
 
   void started(pid_t child);
   void refused(const doctor::Refusal& refusal);
-  // Written with the wait status.
+  // These two are written with the wait status.
+  void untraced(const std::vector<pid_t>& pids, std::string_view why);
   void keep_stderr(std::string_view text);
   void ended(int wait_status);
 

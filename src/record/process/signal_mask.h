@@ -6,6 +6,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdint>
+#include <utility>
 
 // This thread's blocked signals.
 namespace gputrace::record {
@@ -31,6 +32,10 @@ enum class BusMask : uint8_t { kUnknown, kOpen, kOpenedByUs };
 // Back to unknown whenever the program changes its mask.
 constinit inline thread_local BusMask bus_mask = BusMask::kUnknown;
 
+// A SIGBUS that was sent while it was opened by us, and is to be sent again once it is blocked.
+enum class SentTo : uint8_t { kNobody, kThread, kProcess };
+constinit inline thread_local SentTo deferred_bus_signal = SentTo::kNobody;
+
 // A store to a trace that was cut short is a SIGBUS, which kills a thread that blocks it. So such a
 // thread has it unblocked while the tracer writes, and only then.
 class BusErrorsLetIn {
@@ -48,13 +53,20 @@ class BusErrorsLetIn {
   BusErrorsLetIn& operator=(const BusErrorsLetIn&) = delete;
 
   ~BusErrorsLetIn() {
-    if (!was_blocked_) [[likely]]
-      return;
-    set_blocked(SIG_BLOCK, SIGBUS);
-    bus_mask = BusMask::kUnknown;
+    if (was_blocked_) [[unlikely]]
+      block_again();
   }
 
  private:
+  [[gnu::noinline]] static void block_again() {
+    set_blocked(SIG_BLOCK, SIGBUS);
+    bus_mask = BusMask::kUnknown;
+    const SentTo target = std::exchange(deferred_bus_signal, SentTo::kNobody);
+    if (target == SentTo::kProcess) syscall(SYS_kill, syscall(SYS_getpid), SIGBUS);
+    if (target == SentTo::kThread)
+      syscall(SYS_tgkill, syscall(SYS_getpid), syscall(SYS_gettid), SIGBUS);
+  }
+
   bool was_blocked_ = false;
 };
 

@@ -28,9 +28,8 @@ class Benchmark(TraceTest):
         self.assertLess(longer - figures["Mapped memory in the program"], 0.5)
 
     def test_the_timed_parts_give_their_figures(self):
-        self.assertEqual(
-            len(self.figures("calls", "threads", "start_up", "report", scale=0.01)), 11
-        )
+        parts = ("calls", "threads", "start_up", "listing", "report")
+        self.assertEqual(len(self.figures(*parts, scale=0.01)), 14)
 
     def test_the_large_traces_give_their_figures(self):
         self.need(PROGRAMS / "bench" / "launches", "the CUDA toolkit is not installed")

@@ -116,7 +116,7 @@ class Processes(LargeJob):
         (self.folder / "taken").touch()
         elsewhere = ("env", f"GPUTRACE_OUTPUT={self.folder}/taken", self.program, "many_calls")
         self.viewer("run", "-o", self.trace, "--", *elsewhere)
-        self.assertRegex(self.not_seen(), r"Process \d+ could not be traced: a file stands")
+        self.assertRegex(self.not_seen(), r"Process \d+ could not be traced: .*Not a directory")
 
     def test_a_busy_one_can_be_read_with_no_gap(self):
         env = {**os.environ, "LD_PRELOAD": str(PRELOAD), "GPUTRACE_OUTPUT": str(self.trace)}

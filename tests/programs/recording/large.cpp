@@ -123,10 +123,7 @@ SCENARIO(worker_without_rights) {
   constexpr uid_t kNobody = 65534;
   open_gpu();
   if (setuid(kNobody) != 0) return 77;
-  if (fork() == 0) {
-    if (arguments[0] != nullptr) execl("/proc/self/exe", "worker", "many_calls", nullptr);
-    _exit(new_buffer(0) == nullptr ? 1 : 0);
-  }
+  if (fork() == 0) _exit(new_buffer(0) == nullptr ? 1 : 0);
   wait(nullptr);
   return 0;
 }
