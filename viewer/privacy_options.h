@@ -18,8 +18,14 @@ class PrivacyOptions {
   std::vector<std::string> redactions_;
   bool keeps_source_ = false;
   bool no_redaction_ = false;
+  share::Asked asked_;
 };
 
 void warn_if_diagnosis_differs(const share::PublicCopy& copy);
+
+// Prints the program's text that `holder`, such as "the zip", has and that its sender has not seen,
+// and names what the options let in unread.
+void show_unseen(std::string_view holder, const share::Listing& unseen,
+                 const share::PrivacySettings& settings);
 
 }  // namespace gputrace::viewer

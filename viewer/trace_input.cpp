@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 
+#include "read/input_error.h"
 #include "read/run.h"
 #include "report/terminal.h"
 #include "share/zip_file.h"
@@ -12,12 +14,52 @@
 
 namespace gputrace::viewer {
 
+namespace {
+
+namespace fs = std::filesystem;
+
+// The viewer would need a library for each of these, and tar is everywhere.
+void refuse_tarball(const fs::path& path) {
+  using namespace std::string_view_literals;
+  constexpr size_t kTarMagicOffset = 257;
+  std::error_code error;
+  if (!fs::is_regular_file(path, error)) return;
+  std::array<char, kTarMagicOffset + 5> start{};
+  const int descriptor = read::open_regular_file(path);
+  if (descriptor < 0) return;
+  std::ignore = ::read(descriptor, start.data(), start.size());
+  close(descriptor);
+  const std::string_view bytes(start.data(), start.size());
+  // Of gzip, xz, zstd and bzip2.
+  const bool is_compressed = std::ranges::any_of(
+      std::array{"\x1f\x8b"sv, "\xfd\x37zXZ"sv, "\x28\xb5\x2f\xfd"sv, "BZh"sv},
+      [&](std::string_view magic) { return bytes.starts_with(magic); });
+  if (!is_compressed && (!bytes.ends_with("ustar") || bytes.starts_with("GPUTRACE"))) return;
+  throw read::InputError(fmt::format(
+      "cannot read {0}: it is a tarball{1}, and gputrace opens only zips. Unpack it, as with tar -xf "
+      "{0}, and give the trace's folder.",
+      path.string(), is_compressed ? " or another compressed file" : ""));
+}
+
+// An unpacked bundle has its trace in a folder beside the post.
+fs::path trace_in(const fs::path& path) {
+  std::error_code error;
+  const auto has_trace = [&](const fs::path& folder) {
+    return std::ranges::any_of(fs::directory_iterator(folder, error), [](const auto& entry) {
+      return entry.path().extension() == format::kFileExtension;
+    });
+  };
+  return has_trace(path / "trace") && !has_trace(path) ? path / "trace" : path;
+}
+
+}  // namespace
+
 read::Run open_trace(const std::string& path) {
   cap_memory();
-  const std::filesystem::path chosen =
-      path.empty() ? read::default_trace() : std::filesystem::path(path);
-  read::Run run =
-      share::is_zip(chosen) ? share::open_zip(read::FileBytes(chosen)) : read::open_run(chosen);
+  const fs::path chosen = path.empty() ? read::default_trace() : fs::path(path);
+  refuse_tarball(chosen);
+  read::Run run = share::is_zip(chosen) ? share::open_zip(read::FileBytes(chosen))
+                                        : read::open_run(trace_in(chosen));
   if (path.empty()) say("reading " + run.name);
   for (const std::string& warning : run.warnings) say("warning: " + warning);
   if (const uint64_t trimmed = run.trimmed_calls()) {

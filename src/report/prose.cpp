@@ -157,7 +157,7 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
 }
 
 std::string all_clear(const Report& report) {
-  const std::string calls = counted(report.run.call_count(), "call");
+  const std::string calls = counted(report.run.call_count() + report.run.trimmed_calls(), "call");
   if (report.diagnosis.verdict == diagnose::Diagnosis::Verdict::kNothingRecorded) {
     return report.run.warnings.empty()
                ? fmt::format("no GPU call was seen. {}", read::kWhyNothingIsRecorded)

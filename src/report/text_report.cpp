@@ -171,7 +171,7 @@ class TextWriter {
     for (size_t index = 0; index < shown; ++index) {
       out_.paragraph(index == 0 ? "processes:" : "          ", Style::kBold,
                      fmt::format("{} ({})", describe_ending(report_, endings[index]),
-                                 counted(endings[index].process->call_count(), "call")),
+                                 counted(endings[index].process->call_count() + endings[index].process->trimmed_calls(), "call")),
                      13);
     }
     if (shown < endings.size())

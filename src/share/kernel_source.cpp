@@ -150,7 +150,7 @@ void KernelSource::note_log(const Call& creation, std::string_view log) {
   });
 }
 
-std::vector<std::string> KernelSource::cited_only(const Call& creation, size_t position) const {
+std::vector<std::string> KernelSource::cited_only(const Call& creation, size_t position, const Filters& filters) const {
   const std::vector<Value> pieces = pieces_of(creation.input(position));
   std::vector<std::string> texts(pieces.size());
   const auto first = std::ranges::find(pieces, Value::Kind::kText, &Value::kind);
@@ -164,11 +164,11 @@ std::vector<std::string> KernelSource::cited_only(const Call& creation, size_t p
     kept = "<source>";
   } else {
     for_each_numbered_line(source, numbers->second, [&](std::string_view line, bool is_cited) {
-      if (is_cited) kept += line.substr(0, kLongestCitedLine);
-      if (!is_cited || !kept.ends_with('\n')) kept += '\n';
+      if (is_cited) kept += filters.line(take_until(line, '\n').substr(0, kLongestCitedLine));
+      kept += '\n';
     });
   }
-  const std::string outline = outline_of(source);
+  const std::string outline = outline_of(source, filters);
   kept += outline;
   // Of source with no kernel, a finding gives the size.
   if (outline.empty())
@@ -176,18 +176,18 @@ std::vector<std::string> KernelSource::cited_only(const Call& creation, size_t p
   return texts;
 }
 
-std::string KernelSource::outline_of(std::string_view source) const {
+std::string KernelSource::outline_of(std::string_view source, const Filters& filters) const {
   std::string outline;
   for (const model::KernelDeclaration& kernel : model::kernels_in(source)) {
     std::vector<std::string> parameters;
     for (const model::KernelParameter& parameter : kernel.parameters) {
       const bool is_quoted = contains(findings_, "(" + parameter.text + ")");
-      parameters.push_back(is_quoted ? parameter.text : stand_in_for(parameter));
+      parameters.push_back(is_quoted ? filters.line(parameter.text) : stand_in_for(parameter));
     }
-    outline += fmt::format("\nkernel {}({});", kernel.name, fmt::join(parameters, ", "));
+    outline += fmt::format("\nkernel {}({});", filters.name(kernel.name), fmt::join(parameters, ", "));
   }
   for (const std::string& name : missing_kernels_) {
-    if (contains(source, " " + name + "(")) outline += fmt::format("\nfunction {}();", name);
+    if (contains(source, " " + name + "(")) outline += fmt::format("\nfunction {}();", filters.name(name));
   }
   return outline;
 }

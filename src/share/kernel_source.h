@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_set>
@@ -19,12 +20,18 @@ class KernelSource {
 
   [[nodiscard]] static bool is_source(const read::Signature& signature, size_t position);
 
+  // What becomes of each line and each kernel's name that is kept.
+  struct Filters {
+    std::function<std::string(std::string_view)> line;
+    std::function<std::string(std::string_view)> name;
+  };
+
   // One text for each piece of that argument. Lines that no error cites are empty,
   // so the rest keep their numbers. An outline of the kernels follows, since rules rest on that:
   // their names, the kind and size of each parameter, and the text of those parameters that a
   // finding quotes.
   [[nodiscard]] std::vector<std::string> cited_only(const read::Call& creation,
-                                                    size_t position) const;
+                                                    size_t position, const Filters& filters) const;
   static std::vector<read::Value> pieces_of(const read::Value& source) {
     return source.kind == read::Value::Kind::kText ? std::vector{source} : source.items();
   }
@@ -38,7 +45,7 @@ class KernelSource {
 
   void note_creation(const read::Call& call);
   void note_log(const read::Call& creation, std::string_view log);
-  [[nodiscard]] std::string outline_of(std::string_view source) const;
+  [[nodiscard]] std::string outline_of(std::string_view source, const Filters& filters) const;
   [[nodiscard]] bool is_uncited_source(std::string_view line, bool may_be_cut) const;
 
   std::string findings_;

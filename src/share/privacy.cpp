@@ -8,7 +8,9 @@
 #include "format/kept_stderr.h"
 #include "model/activity.h"
 #include "read/call_stream.h"
+#include "report/text_report.h"
 #include "share/characters.h"
+#include "share/kept_events.h"
 #include "symbols/names.h"
 
 namespace gputrace::share {
@@ -24,54 +26,96 @@ bool identifies_hardware(std::string_view name) {
                                      [&](std::string_view word) { return lower.ends_with(word); });
 }
 
-// Most small values are numbers and handles, which must stay as they are.
-bool may_be_text(std::string_view bytes) {
-  const auto is_printable = [](char c) { return c >= ' ' && c < 0x7f; };
-  if (bytes.size() > sizeof(uint64_t))
-    return !std::ranges::search_n(bytes, 3, true, {}, is_printable).empty();
-  const size_t end = end_of_run(bytes, 0, is_printable);
-  return end >= 3 && bytes.find_first_not_of('\0', end) == std::string_view::npos;
+bool holds_only_numbers(const api::Enumerator& query) {
+  const api::Type* type = api::built_in_catalog().type(query.answer_type);
+  return type != nullptr ? type->kind != api::Type::Kind::kStruct
+                         : is_one_of(query.answer_type, "i32 u32 i64 u64 isize usize ptr");
 }
 
 std::string messages_of(const diagnose::Diagnosis& diagnosis) {
   std::string messages;
-  for (const diagnose::Finding& finding : diagnosis.findings) messages += finding.message();
+  for (const diagnose::Finding& finding : diagnosis.findings) messages += finding.message() + "\n";
   return messages;
 }
 
 }  // namespace
 
-Privacy::Privacy(const read::Run& run, const diagnose::Diagnosis& diagnosis,
-                 symbols::Symbolizer& symbols, PrivacySettings settings)
-    : settings_(std::move(settings)),
+Privacy::Privacy(const report::Report& report, PrivacySettings settings)
+    : run_(report.run),
+      symbols_(report.symbols),
+      report_(report::to_string(report, report::write_diagnosis_text) +
+              report::to_string(report, report::write_environment_text) +
+              messages_of(report.diagnosis)),
+      settings_(std::move(settings)),
       redactor_(settings_.redacts),
-      source_(messages_of(diagnosis)) {
+      source_(messages_of(report.diagnosis)) {
   for (const std::string& text : settings_.also_hidden) redactor_.add_asked(text);
+  settings_.asked.all_text = settings_.asked.all_text || !settings_.redacts;
   if (!settings_.redacts) return;
-  learn_identities(run);
-  if (!std::ranges::all_of(run.files, &read::Process::is_shared)) learn_this_account(run);
-  for (const auto& file : run.files) {
+  learn_identities();
+  if (!std::ranges::all_of(run_.files, &read::Process::is_shared)) learn_this_account();
+  for (const auto& file : run_.files) {
     for (const auto& [topic, facts] : file->all_facts()) {
       for (const Value& fact : facts) learn(fact);
     }
-    model::for_each_activity(*file,
-                             [&](const model::Activity& activity) { learn_text(activity.name); });
-  }
-  std::set<std::pair<const read::Process*, uint32_t>> stacks;
-  read::for_each_call(run.processes, read::Order::kEntry, [&](const read::Call& call) {
-    if (hides_source()) source_.note(call);
-    for (const std::string_view values : {call.entry, call.returned}) {
-      for (read::ValueReader reader(values, &call.process->texts()); !reader.at_end();)
-        learn(reader.next());
+    const auto gives_source = [](const read::Signature& each) { return each.has(Word::kSource); };
+    if (hides_source() && std::ranges::any_of(file->signatures(), gives_source)) {
+      read::for_each_call(std::array<const read::Process*, 1>{file.get()}, read::Order::kEntry,
+                          [&](const read::Call& call) { source_.note(call); });
     }
-    // Whoever built a binary is named by the paths of its source.
-    if (!stacks.insert({call.process, call.stack_id}).second) return;
-    for (const symbols::Frame& frame : symbols.frames(call)) learn_text(frame.file);
-  });
+  }
 }
 
-void Privacy::learn_identities(const read::Run& run) {
-  for (const auto& file : run.files) {
+void Privacy::start_copy(const Selection* selection, AllowList::Room room) {
+  filter_.emplace(report_, room, settings_.asked);
+  results_.clear();
+  if (!settings_.redacts) return;
+  for (const auto& file : run_.files) {
+    learn_calls(*file, selection);
+    model::for_each_activity(*file, [&](const model::Activity& activity) {
+      if (selection == nullptr || selection->keeps(*file, activity)) learn_text(activity.name);
+    });
+  }
+}
+
+void Privacy::favour(bool is_evidence) { filter_->list().favour(is_evidence); }
+
+void Privacy::learn_calls(const read::Process& process, const Selection* selection) {
+  std::unordered_set<uint64_t> stacks;
+  std::unordered_set<Address, HashAddress> addresses;
+  const auto learn_entry = [&](read::ValueReader reader) {
+    Value stack = reader.next();
+    learn_values(reader);
+    if (stack.is_integer() && !stacks.insert(stack.number()).second) return;
+    if (stack.is_integer()) stack = process.stack(stack.number());
+    learn(stack);
+    // Whoever built a binary is named by the paths of its source.
+    for_each_address(stack, [&](const Address& address) {
+      const read::Module* module =
+          addresses.insert(address).second ? process.module(address.first) : nullptr;
+      if (module == nullptr) return;
+      for (const symbols::Frame& frame : symbols_.frames_at(process, *module, address.second))
+        learn_text(frame.file);
+    });
+  };
+  for (const auto& [number, thread] : process.threads()) {
+    const ThreadSelection* chosen = selection == nullptr ? nullptr : &selection->of(process, number);
+    for_each_kept_event(process, number, chosen, [&](Event event) {
+      if (event.tag != format::Tag::kEntry) return learn_values(event.rest);
+      event.rest.skip();
+      learn_entry(event.rest);
+    });
+    for (const auto& [call, kept] : thread.kept) {
+      read::ValueReader entry(kept.entry, &process.texts());
+      for (int unused = 0; unused < 3; ++unused) entry.skip();
+      learn_entry(entry);
+      learn_values({kept.returned, &process.texts()});
+    }
+  }
+}
+
+void Privacy::learn_identities() {
+  for (const auto& file : run_.files) {
     const Value process = file->fact("process");
     redactor_.add_user(process["user"].text());
     redactor_.add_user(process["login"].text());
@@ -82,9 +126,9 @@ void Privacy::learn_identities(const read::Run& run) {
 
 // The trace may have been made with no USER or HOME, and a token may have been given to the
 // program with nothing to label it.
-void Privacy::learn_this_account(const read::Run& run) {
+void Privacy::learn_this_account() {
   std::set<uid_t> accounts = {getuid()};
-  for (const auto& file : run.files) {
+  for (const auto& file : run_.files) {
     if (struct stat status{}; stat(file->file().name().c_str(), &status) == 0)
       accounts.insert(status.st_uid);
   }
@@ -106,10 +150,16 @@ void Privacy::learn_this_account(const read::Run& run) {
   if (utsname system{}; uname(&system) == 0) redactor_.add_host(system.nodename);
 }
 
+void Privacy::learn_values(read::ValueReader reader) {
+  while (!reader.at_end()) {
+    if (const Value value = reader.next(); !value.data.empty()) learn(value);
+  }
+}
+
 void Privacy::learn(const Value& value) {
-  if (value.kind == Value::Kind::kText) return learn_text(value.data);
-  if (value.kind != Value::Kind::kList && value.kind != Value::Kind::kGroup) return;
-  for (read::ValueReader reader(value.data, value.texts); !reader.at_end();) learn(reader.next());
+  if (value.kind == Value::Kind::kText) learn_text(value.data);
+  if (value.kind == Value::Kind::kList || value.kind == Value::Kind::kGroup)
+    learn_values({value.data, value.texts});
 }
 
 void Privacy::learn_text(std::string_view text) {
@@ -117,17 +167,7 @@ void Privacy::learn_text(std::string_view text) {
   if (learnt_.insert(std::hash<std::string_view>()(text)).second) redactor_.learn(text);
 }
 
-std::string Privacy::redact(std::string_view text) {
-  if (!text.starts_with("_Z"))
-    return redactor_.redact(hides_source() ? source_.without_quotations(text) : text);
-  // A mangled name spells out the length of each part, so it cannot be changed as it stands.
-  const std::string plain = symbols::demangle(text);
-  if (plain == text) return redactor_.redact(text);
-  const std::string redacted = redactor_.redact_code(plain);
-  return redacted == plain ? redactor_.redact_code(text) : redacted;
-}
-
-std::string Privacy::text(std::string_view key, std::string_view text) {
+std::string Privacy::redact(std::string_view key, std::string_view text) {
   if (settings_.redacts && !key.empty()) {
     // What is left of a first line may be the end of a secret, without its label.
     if (key == "stderr" && text.size() == format::kKeptStderrBytes)
@@ -138,30 +178,65 @@ std::string Privacy::text(std::string_view key, std::string_view text) {
     if (labels_a_secret(key)) return redactor_.replace(text, Private::kSecret);
   }
   if (key == "function") return redactor_.redact_code(text);
-  if (redacted_.size() == kMostRemembered) redacted_.clear();
-  const auto [entry, is_new] = redacted_.try_emplace(std::string(text));
-  if (is_new) entry->second = redact(text);
+  if (!text.starts_with("_Z"))
+    return redactor_.redact(hides_source() ? source_.without_quotations(text) : text);
+  // A mangled name spells out the length of each part, so it cannot be changed as it stands.
+  const std::string plain = symbols::demangle(text);
+  if (plain == text) return redactor_.redact(text);
+  const std::string redacted = redactor_.redact_code(plain);
+  return redacted == plain ? redactor_.redact_code(text) : redacted;
+}
+
+const std::string& Privacy::text(Origin origin, std::string_view key, std::string_view text) {
+  (lookup_.assign(key) += '\0') += text;
+  if (results_.size() == kMostRemembered) results_.clear();
+  const auto [entry, is_new] = results_.try_emplace(lookup_);
+  if (is_new)
+    entry->second =
+        filter_->filter(origin, text.starts_with("_Z") ? "kernel" : key, redact(key, text));
   return entry->second;
 }
 
-std::string Privacy::bytes(std::string_view key, std::string_view bytes) {
+std::optional<std::string> Privacy::bytes(std::string_view key, std::string_view bytes) {
   if (settings_.redacts && !key.empty() && identifies_hardware(key)) {
     std::ignore = redactor_.replace(bytes, Private::kDeviceId);
     return std::string(bytes.size(), '\0');
   }
-  return may_be_text(bytes) ? redactor_.overwrite(bytes) : std::string(bytes);
+  if (key == "build_id" || !may_be_text(bytes)) return std::string(bytes);
+  if (settings_.asked.all_text) return redactor_.overwrite(bytes);
+  filter_->list().placeholder(Piece::kText, bytes);
+  return std::nullopt;
 }
 
-std::string Privacy::answer(const api::Enumerator* query, std::string_view bytes) {
+std::optional<std::string> Privacy::answer(const api::Enumerator* query, std::string_view bytes) {
   // What a vendor's own query returns could be anything.
   if (query == nullptr && settings_.redacts && bytes.size() > sizeof(uint64_t))
     return std::string(bytes.size(), '\0');
   if (query == nullptr) return this->bytes({}, bytes);
-  if (hides_source() && is_one_of(query->name, "CL_PROGRAM_SOURCE CL_PROGRAM_IL"))
-    return std::string("<source>") + '\0';
-  if (query->answer_type != "char") return this->bytes(query->name, bytes);
+  const bool is_source = is_one_of(query->name, "CL_PROGRAM_SOURCE CL_PROGRAM_IL");
+  if (is_source && hides_source()) return std::string("<source>") + '\0';
+  if (query->answer_type != "char") {
+    if (is_source) return redactor_.overwrite(bytes);
+    return holds_only_numbers(*query) && !identifies_hardware(query->name)
+               ? std::string(bytes)
+               : this->bytes(query->name, bytes);
+  }
   // Past the terminator lies whatever the program's buffer held before.
-  return text(query->name, bytes.substr(0, bytes.find('\0'))) + '\0';
+  bytes = bytes.substr(0, bytes.find('\0'));
+  return (is_source ? redact({}, bytes) : text(Origin::kCall, query->name, bytes)) + '\0';
+}
+
+std::vector<std::string> Privacy::source(const read::Call& creation, size_t position) {
+  if (hides_source()) {
+    return source_.cited_only(
+        creation, position,
+        {[&](std::string_view line) { return filter_->source_line(redactor_.redact(line)); },
+         [&](std::string_view name) { return text(Origin::kCall, "kernel", name); }});
+  }
+  std::vector<std::string> texts;
+  for (const Value& piece : KernelSource::pieces_of(creation.input(position)))
+    texts.push_back(redact({}, piece.text()));
+  return texts;
 }
 
 Removed Privacy::removed() const {

@@ -32,6 +32,18 @@ bool same_diagnosis(const Diagnosis& one, const Diagnosis& other) {
          std::ranges::equal(one.findings, other.findings, same_finding);
 }
 
+// Which frame is the user's own depends on the names of folders and functions.
+bool same_call_site(const report::Report& one, const report::Report& other) {
+  const auto site = [](const report::Report& report) {
+    const model::CallInContext* culprit = report.diagnosis.culprit();
+    const symbols::Frames frames =
+        culprit == nullptr ? symbols::Frames() : report.symbols.frames(culprit->call);
+    const symbols::Frame* own = symbols::users_frame(frames);
+    return own == nullptr ? std::pair<int, uint64_t>() : std::pair(own->line, own->offset);
+  };
+  return site(one) == site(other);
+}
+
 // The numbers in a message, such as bytes held or repeats, up to the first placeholder of either.
 bool same_figures(const Finding& original, const Finding& copy) {
   const std::string before = original.message();
@@ -39,6 +51,20 @@ bool same_figures(const Finding& original, const Finding& copy) {
   const auto differs = std::ranges::mismatch(before, after).in2;
   return original.count == copy.count &&
          (differs == after.end() || std::isdigit(static_cast<unsigned char>(*differs)) == 0);
+}
+
+void count_as_in(const Diagnosis& original, Diagnosis& copy) {
+  for (size_t index = 0; index < copy.findings.size(); ++index) {
+    const Finding& from = original.findings[index];
+    Finding& to = copy.findings[index];
+    to.count = from.count;
+    for (size_t step = 0; step < std::min(from.consequences.size(), to.consequences.size()); ++step)
+      to.consequences[step].count = from.consequences[step].count;
+  }
+  copy.nested_failures = original.nested_failures;
+  if (copy.harmless.size() != original.harmless.size()) return;
+  for (size_t index = 0; index < copy.harmless.size(); ++index)
+    copy.harmless[index].count = original.harmless[index].count;
 }
 
 Bundle bundle_of(std::unique_ptr<PublicCopy> copy) {
@@ -56,19 +82,33 @@ Bundle bundle_of(std::unique_ptr<PublicCopy> copy) {
 
 }  // namespace
 
-PublicCopy::PublicCopy(read::Run rewritten)
-    : run(std::move(rewritten)), diagnosis(diagnose::diagnose(run, symbols)) {}
+PublicCopy::PublicCopy(read::Run rewritten, AllowList its_list)
+    : run(std::move(rewritten)),
+      diagnosis(diagnose::diagnose(run, symbols)),
+      allow_list(std::move(its_list)) {}
 
-Publisher::Publisher(const read::Run& run, const PrivacySettings& settings)
+Publisher::Publisher(const read::Run& run, const PrivacySettings& settings, bool shows_all)
     : run_(run),
       diagnosis_(diagnose::diagnose(run, symbols_)),
-      privacy_(run, diagnosis_, symbols_, settings) {}
+      privacy_({run, diagnosis_, symbols_, shows_all}, settings) {}
 
-std::unique_ptr<PublicCopy> Publisher::copy_with(const Selection* selection) {
-  auto copy = std::make_unique<PublicCopy>(rewrite(run_, symbols_, privacy_, selection));
+std::unique_ptr<PublicCopy> Publisher::copy_with(const Selection* selection, AllowList::Room room) {
+  const report::Report original{run_, diagnosis_, symbols_};
+  privacy_.start_copy(selection, room);
+  read::Run rewritten = rewrite(original, privacy_, selection);
+  auto copy = std::make_unique<PublicCopy>(std::move(rewritten), privacy_.allow_list());
   copy->removed = privacy_.removed();
-  copy->differs_from_original = !same_diagnosis(diagnosis_, copy->diagnosis);
+  copy->differs_from_original = !same_diagnosis(diagnosis_, copy->diagnosis) ||
+                                !same_call_site(original, copy->report(false));
   return copy;
+}
+
+// The sender is given more to read only if the diagnosis turns out to need it.
+std::unique_ptr<PublicCopy> Publisher::copy_with(const Selection* selection) {
+  auto copy = copy_with(selection, AllowList::Room::kUsual);
+  if (!copy->differs_from_original || copy->allow_list.withheld().empty()) return copy;
+  auto fuller = copy_with(selection, AllowList::Room::kAmple);
+  return std::move(fuller->differs_from_original ? copy : fuller);
 }
 
 std::unique_ptr<PublicCopy> Publisher::copy(uint64_t most_calls) {
@@ -90,23 +130,47 @@ std::unique_ptr<PublicCopy> Publisher::smallest_copy() {
   return copy->differs_from_original ? this->copy(0) : std::move(copy);
 }
 
-Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, uint64_t most_bytes) {
+std::unique_ptr<PublicCopy> Publisher::excerpt(uint64_t most_calls) {
+  if (run_.call_count() <= most_calls) return copy_with(nullptr);
+  const Selection selection = select_calls(run_, diagnosis_, most_calls, Care::kLeast);
+  auto copy = copy_with(&selection);
+  if (!copy->differs_from_original) count_as_in(diagnosis_, copy->diagnosis);
+  if (copy->differs_from_original ||
+      !std::ranges::equal(diagnosis_.findings, copy->diagnosis.findings, same_figures)) {
+    copy = this->copy(most_calls);
+    if (!copy->differs_from_original) count_as_in(diagnosis_, copy->diagnosis);
+  }
+  // The report speaks for all of the original.
+  const auto tells_of_trimming = [](const std::string& gap) { return contains(gap, "trimmed"); };
+  std::erase_if(copy->diagnosis.not_seen, tells_of_trimming);
+  std::ranges::copy_if(diagnosis_.not_seen, std::back_inserter(copy->diagnosis.not_seen),
+                       tells_of_trimming);
+  return copy;
+}
+
+uint64_t usual_calls(const read::Run& run) {
+  constexpr uint64_t kLongestWholeRun = 500'000;
+  constexpr uint64_t kCallsOfALongRun = 100'000;
+  return run.call_count() <= kLongestWholeRun ? run.call_count() : kCallsOfALongRun;
+}
+
+Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, uint64_t most_calls,
+                   uint64_t most_bytes) {
   constexpr int kMostAttempts = 5;
   // No call compresses to less than this.
   constexpr uint64_t kLeastBytesPerCall = 2;
   Publisher publisher(run, settings);
-  uint64_t most_calls =
-      std::min({run.call_count(), kMostPublicCalls, most_bytes / kLeastBytesPerCall});
-  size_t last_size = SIZE_MAX;
+  most_calls = std::min({most_calls, run.call_count(), most_bytes / kLeastBytesPerCall});
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
     Bundle bundle = bundle_of(publisher.copy(most_calls));
     if (bundle.zip.size() <= most_bytes) return bundle;
-    if (bundle.zip.size() == last_size) break;
-    last_size = bundle.zip.size();
     // Part of the size is fixed, so each guess aims further below the limit.
-    const double share = static_cast<double>(most_bytes) / static_cast<double>(last_size);
-    most_calls = static_cast<uint64_t>(static_cast<double>(most_calls) * share *
-                                       (1 - 0.04 * attempt * attempt));
+    const double share = static_cast<double>(most_bytes) / static_cast<double>(bundle.zip.size()) *
+                         (1 - 0.04 * attempt * attempt);
+    const uint64_t kept = bundle.copy->run.call_count();
+    const auto excess = static_cast<uint64_t>(static_cast<double>(kept) * (1 - share));
+    if (excess >= most_calls) break;
+    most_calls -= excess;
   }
   Bundle bundle = bundle_of(publisher.smallest_copy());
   if (bundle.zip.size() <= most_bytes) return bundle;

@@ -10,7 +10,7 @@ namespace gputrace::share {
 
 // A rewritten run and its own diagnosis. What is written from it can hold nothing that it lacks.
 struct PublicCopy {
-  explicit PublicCopy(read::Run rewritten);
+  PublicCopy(read::Run rewritten, AllowList its_list);
 
   [[nodiscard]] report::Report report(bool shows_all) {
     return {run, diagnosis, symbols, shows_all};
@@ -20,6 +20,7 @@ struct PublicCopy {
   symbols::Symbolizer symbols;
   diagnose::Diagnosis diagnosis;
   Removed removed;
+  AllowList allow_list;  // Knows every text that the copy holds.
   // Redaction, as with --redact libcuda, has changed which rule or call is named.
   bool differs_from_original = false;
 };
@@ -27,7 +28,7 @@ struct PublicCopy {
 // Makes public copies of one run.
 class Publisher {
  public:
-  Publisher(const read::Run& run, const PrivacySettings& settings);
+  Publisher(const read::Run& run, const PrivacySettings& settings, bool shows_all = false);
 
   [[nodiscard]] const diagnose::Diagnosis& original() const { return diagnosis_; }
 
@@ -35,9 +36,13 @@ class Publisher {
   std::unique_ptr<PublicCopy> copy(uint64_t most_calls);
   // The smallest that names the same rules and calls, though it may count fewer repeats.
   std::unique_ptr<PublicCopy> smallest_copy();
+  // For a report that travels without its trace, and so need not be drawn from it again: repeats
+  // are left out, and counted as in the original.
+  std::unique_ptr<PublicCopy> excerpt(uint64_t most_calls);
 
  private:
   std::unique_ptr<PublicCopy> copy_with(const Selection* selection);
+  std::unique_ptr<PublicCopy> copy_with(const Selection* selection, AllowList::Room room);
 
   const read::Run& run_;
   symbols::Symbolizer symbols_;
@@ -45,8 +50,12 @@ class Publisher {
   Privacy privacy_;
 };
 
-// A copy is held in memory, so a longer run is trimmed even where no size is asked for.
+// A copy is held in memory, so a longer run is trimmed however large a size is asked for.
 inline constexpr uint64_t kMostPublicCalls = 2'000'000;
+
+// How many of a run's calls to keep where nobody has asked for more. Copying takes ten times as
+// long as diagnosing, so a long run keeps fewer than would fit.
+uint64_t usual_calls(const read::Run& run);
 
 struct Bundle {
   std::string zip;
@@ -54,8 +63,9 @@ struct Bundle {
   std::unique_ptr<PublicCopy> copy;
 };
 
-// The post, the page and the trace, in at most `most_bytes`. Throws read::InputError if the
-// evidence alone takes more.
-Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, uint64_t most_bytes);
+// The post, the page and the trace, with up to `most_calls` routine calls, in at most `most_bytes`.
+// Throws read::InputError if the evidence alone takes more.
+Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, uint64_t most_calls,
+                   uint64_t most_bytes);
 
 }  // namespace gputrace::share

@@ -3,12 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "model/activity.h"
 #include "read/ending.h"
 #include "read/progress.h"
 #include "report/environment.h"
-#include "share/trace_writer.h"
+#include "share/kept_events.h"
 
 namespace gputrace::share {
 namespace {
@@ -18,18 +19,24 @@ using read::Call;
 using read::Value;
 using read::ValueReader;
 using Kind = Value::Kind;
+using Origin = Privacy::Origin;
 
 constexpr size_t kMostStoredFrames = 150'000;
 constexpr size_t kMostOpenCalls = 64;
+// Enough to cover what a post shows.
+constexpr size_t kFavouredFindings = 4;
+constexpr size_t kFavouredSuspects = 8;
+constexpr uint64_t kFavouredCallsBefore = 16;
 
 // Every value is decoded and written anew, so that nothing gets through unseen: no spare bytes, no
 // overwritten calls, no text that nothing refers to.
 class Rewriter {
  public:
-  Rewriter(const read::Process& process, symbols::Symbolizer& symbols, Privacy& privacy)
-      : process_(process), symbols_(symbols), privacy_(privacy), out_(process.header()) {}
+  Rewriter(const read::Process& process, symbols::Symbolizer& symbols, Privacy& privacy, read::Progress& progress)
+      : process_(process), symbols_(symbols), privacy_(privacy), progress_(progress), out_(process.header()) {}
 
   void copy_facts() {
+    origin_ = Origin::kFact;
     for (const auto& [topic, facts] : process_.all_facts()) {
       if (topic.starts_with("shared")) continue;
       for (const Value& fact : facts) {
@@ -43,32 +50,33 @@ class Rewriter {
       out_.add_to_dictionary(Tag::kSignature, Values().raw(record));
   }
 
-  // Returns how many calls it left out.
-  uint64_t copy_calls(const Selection* selection, read::Progress& progress) {
-    uint64_t trimmed = 0;
+  void copy_calls(const Selection* selection) {
     for (const auto& [number, thread] : process_.threads()) {
-      const ThreadSelection* chosen =
-          selection == nullptr ? nullptr : &selection->of(process_, number);
-      const auto keeps = [&](uint64_t call) { return chosen == nullptr || chosen->keeps(call); };
-      open_.clear();
-      for (const read::Segment& segment : thread.segments) {
-        const uint64_t calls =
-            copy_segment({number, thread.system_id, segment.first_call, segment.ticks},
-                         segment.records, keeps, trimmed);
-        process_.file().note_progress(segment.records.size());
-        progress.advance(calls);
-      }
+      copy_thread(number, selection == nullptr ? nullptr : &selection->of(process_, number));
       for (const auto& [call, kept] : thread.kept) copy_kept(number, thread.system_id, call, kept);
     }
-    return trimmed;
   }
 
-  // What the GPU did goes with the call that started it. What is left out counts as dropped.
+  // These three only show the evidence to `privacy_`, ahead of everything else.
+  void meet(const Call& call) {
+    copy_entry(call);
+    copy_outputs(call, {call.returned, &process_.texts()});
+  }
+  void meet(const read::Ending& ending) {
+    origin_ = Origin::kFact;
+    copy_pairs(ending.details, {});
+  }
+  void meet_calls_before(uint32_t thread, uint64_t end) {
+    ThreadSelection chosen;
+    chosen.runs[end - std::min(end, kFavouredCallsBefore)] = end;
+    copy_thread(thread, &chosen);
+  }
+
+  // What is left out counts as dropped.
   void copy_activity(const Selection* selection) {
     uint64_t dropped = model::summarise_activity(process_).dropped;
     model::for_each_activity(process_, [&](const model::Activity& activity) {
-      if (selection != nullptr && activity.start_ns < selection->latest_from_ns &&
-          !selection->of(process_, activity.thread).keeps(activity.outermost_call)) {
+      if (selection != nullptr && !selection->keeps(process_, activity)) {
         ++dropped;
         return;
       }
@@ -79,13 +87,13 @@ class Rewriter {
                                    activity.stream, activity.bytes, uint64_t{activity.thread},
                                    activity.call_number, activity.outermost_call})
         values_.number(field);
-      out_.add_text(privacy_.text({}, activity.name), values_);
+      out_.add_text(privacy_.text(Origin::kCall, "kernel", activity.name), values_);
       out_.add_activity(Tag::kActivity, values_);
     });
     if (dropped != 0) out_.add_activity(Tag::kActivityDropped, Values().number(dropped));
   }
 
-  void store_symbols() {
+  void store_frames() {
     size_t stored = 0;
     for (const auto& [module, offset] : addresses_) {
       for (const symbols::Frame& frame :
@@ -100,6 +108,9 @@ class Rewriter {
         out_.add_to_dictionary(Tag::kFact, values_);
       }
     }
+  }
+
+  void store_modules() {
     report::gpu_code(process_, symbols_);
     for (const auto& [id, module] : process_.modules()) {
       const std::set<symbols::GpuTarget> targets = symbols_.known_gpu_targets(process_, module);
@@ -118,7 +129,8 @@ class Rewriter {
   }
 
   // Adds what could only be known on this machine, or from the original files.
-  std::string finish(const read::Run& run, const std::string& name, uint64_t trimmed) {
+  std::string finish(const read::Run& run, const std::string& name, const std::vector<std::string>& run_warnings) {
+    const uint64_t trimmed = process_.call_count() - std::min(process_.call_count(), copied_calls_);
     start_fact("shared").pair("trimmed_calls", process_.trimmed_calls() + trimmed);
     if (const read::Ending ending = read::ending_of(run, process_);
         ending.kind == read::Ending::Kind::kRunning)
@@ -127,13 +139,10 @@ class Rewriter {
     for (const std::string& damage : process_.warnings())
       add_pair("damage",
                damage.starts_with(old_name) ? name + damage.substr(old_name.size()) : damage);
-    for (const std::string& warning : run.warnings) {
-      const auto is_about = [&](const auto& file) {
-        return std::ranges::count(file->warnings(), warning) != 0;
-      };
-      if (&process_ == run.files.front().get() && std::ranges::none_of(run.files, is_about))
-        add_pair("run_warning", warning);
-    }
+    for (const std::string& warning : run_warnings) add_pair("run_warning", warning);
+    for (const Value& parameter : process_.fact("shared").all("changed"))
+      changed_.insert(parameter.text());
+    for (const std::string_view parameter : changed_) values_.text("changed").text(parameter);
     out_.add_to_dictionary(Tag::kFact, values_);
     return out_.finish();
   }
@@ -146,44 +155,33 @@ class Rewriter {
 
   void add_pair(std::string_view key, std::string_view text) {
     values_.text(key);
-    out_.add_text(privacy_.text(key, text), values_);
+    out_.add_text(privacy_.text(Origin::kFact, key, text), values_);
   }
 
-  template <class Keeps>
-  uint64_t copy_segment(TraceWriter::Cursor cursor, std::string_view records, Keeps keeps,
-                        uint64_t& trimmed) {
-    const uint64_t first_call = cursor.next_call;
-    while (const auto record = read::take_record(records)) {
-      const bool is_entry = record->tag == Tag::kEntry;
-      if (!is_entry && record->tag != Tag::kReturn && record->tag != Tag::kUnwound) continue;
-      ValueReader reader(record->values, &process_.texts());
-      const uint64_t first = reader.number();
-      const uint64_t elapsed = reader.number();
-      const TraceWriter::Cursor before = cursor;
-      const uint64_t number = is_entry ? cursor.next_call++ : cursor.next_call - 1 - first;
-      cursor.ticks += elapsed;
-      if (!keeps(number)) {
-        trimmed += is_entry ? 1 : 0;
-        continue;
-      }
+  void copy_thread(uint32_t thread, const ThreadSelection* chosen) {
+    open_.clear();
+    for_each_kept_event(process_, thread, chosen, [&](Event event) {
       values_.clear();
-      values_.number(first).number(elapsed);
-      if (is_entry) {
-        values_.number(reader.number());
+      values_.number(event.first).number(event.elapsed);
+      if (event.tag == Tag::kEntry) {
+        ++copied_calls_;
+        progress_.advance();
+        values_.number(event.rest.number());
         if (open_.size() == kMostOpenCalls) open_.erase(open_.begin());
-        copy_entry(open_.emplace_back(call_for(cursor.thread, number, first, reader.rest())));
+        copy_entry(
+            open_.emplace_back(call_for(thread, event.number, event.first, event.rest.rest())));
       } else {
         // The entry may have been overwritten.
-        const auto open = std::ranges::find(open_, number, &Call::number);
-        if (record->tag == Tag::kReturn) copy_return(open == open_.end() ? Call() : *open, reader);
+        const auto open = std::ranges::find(open_, event.number, &Call::number);
+        if (event.tag == Tag::kReturn) copy_return(open == open_.end() ? Call() : *open, event.rest);
         open_.erase(open, open_.end());
       }
-      out_.add_event(record->tag, values_, before, cursor);
-    }
-    return cursor.next_call - first_call;
+      out_.add_event(event.tag, values_, event.before, event.after);
+    });
   }
 
   void copy_kept(uint32_t thread, uint64_t system_id, uint64_t number, const read::KeptCall& kept) {
+    ++copied_calls_;
     Values record;
     record.number(thread)
         .number(system_id)
@@ -219,19 +217,36 @@ class Rewriter {
 
   void copy_entry(const Call& call) {
     if (call.signature == nullptr) return;
+    origin_ = Origin::kCall;
     ValueReader reader(call.entry, &process_.texts());
     const Value stack = reader.next();
     if (stack.number() != 0 && stacks_.insert(stack.number()).second) store_stack(stack.number());
     copy(stack, "stack");
     for (size_t position = 0; !reader.at_end(); ++position) {
       const Value value = reader.next();
-      if ((value.kind == Kind::kList || value.kind == Kind::kText) &&
-          privacy_.source() != nullptr && KernelSource::is_source(*call.signature, position)) {
+      if (value.kind != Kind::kList && value.kind != Kind::kText) {
+        copy(value, {});
+      } else if (KernelSource::is_source(*call.signature, position)) {
         copy_source(call, value, position);
       } else {
-        copy(value, {});
+        copy_argument(*call.signature, value, position);
       }
     }
+  }
+
+  // `diff` must know which texts are no longer the program's own.
+  void copy_argument(const read::Signature& signature, const Value& value, size_t position) {
+    const auto& parameters = signature.declaration.parameters;
+    const bool names_kernel =
+        std::cmp_equal(position, signature.kernel_parameter) ||
+        std::cmp_equal(position, signature.meaning[Word::kNames].first().position());
+    const std::string_view name =
+        position < parameters.size() ? std::string_view(parameters[position].name) : "";
+    has_changed_text_ = false;
+    copy(value, names_kernel ? "kernel" : name);
+    if (!has_changed_text_) return;
+    changed_.insert(name);
+    if (names_kernel) changed_.insert("kernel");
   }
 
   void store_stack(uint64_t id) {
@@ -246,17 +261,30 @@ class Rewriter {
 
   void copy_source(const Call& call, const Value& source, size_t position) {
     const std::vector<Value> pieces = KernelSource::pieces_of(source);
-    const std::vector<std::string> kept = privacy_.source()->cited_only(call, position);
+    const std::vector<std::string> kept = privacy_.source(call, position);
+    if (source.full_length != 0 && source.kind == Kind::kList)
+      values_.marker(format::kCut).number(source.full_length);
     if (source.kind == Kind::kList) values_.marker(format::kList).number(pieces.size());
     for (size_t index = 0; index < pieces.size(); ++index) {
-      const bool is_text = pieces[index].kind == Kind::kText;
-      copy(is_text ? Value{Kind::kText, 0, 0, kept[index], nullptr} : pieces[index], {});
+      const Value& piece = pieces[index];
+      if (piece.kind != Kind::kText) {
+        copy(piece, {});
+        continue;
+      }
+      if (piece.full_length != 0 && kept[index] == piece.data)
+        values_.marker(format::kCut).number(piece.full_length);
+      out_.add_text(kept[index], values_);
     }
   }
 
-  // The status, then outputs by position and notes by name.
   void copy_return(const Call& call, ValueReader reader) {
     copy(reader.next(), {});
+    copy_outputs(call, reader);
+  }
+
+  // Outputs by position, and notes by name.
+  void copy_outputs(const Call& call, ValueReader reader) {
+    origin_ = Origin::kCall;
     while (call.signature != nullptr && !reader.at_end()) {
       const Value key = reader.next();
       const Value value = reader.next();
@@ -271,11 +299,15 @@ class Rewriter {
       const int asked = call.signature->declaration.index_of("param_name");
       const api::Type* queries =
           asked < 0 ? nullptr : call.signature->types[static_cast<size_t>(asked)];
-      if (value.full_length != 0) values_.marker(format::kCut).number(value.full_length);
-      values_.bytes(privacy_.answer(
-          queries == nullptr ? nullptr : queries->enumerator(call.at(asked).signed_number()),
-          value.data));
+      add_bytes(value, privacy_.answer(queries == nullptr ? nullptr : queries->enumerator(call.at(asked).signed_number()), value.data));
     }
+  }
+
+  // Of bytes that are left out, the length remains.
+  void add_bytes(const Value& original, const std::optional<std::string>& kept) {
+    if (original.full_length != 0 || !kept)
+      values_.marker(format::kCut).number(std::max<uint64_t>(original.full_length, original.data.size()));
+    values_.bytes(kept ? std::string_view(*kept) : "");
   }
 
   // Keys are the recorder's own words.
@@ -299,7 +331,7 @@ class Rewriter {
   }
 
   void copy(const Value& value, std::string_view key) {
-    if (value.full_length != 0) values_.marker(format::kCut).number(value.full_length);
+    if (value.full_length != 0 && value.kind != Kind::kBytes) values_.marker(format::kCut).number(value.full_length);
     switch (value.kind) {
       case Kind::kAbsent:
       case Kind::kNull:
@@ -320,17 +352,22 @@ class Rewriter {
         values_.marker(value.kind == Kind::kAddress ? format::kAddress : format::kUnreadable)
             .number(value.bits);
         break;
-      case Kind::kText:
-        out_.add_text(privacy_.text(key, value.data), values_);
+      case Kind::kText: {
+        const std::string& text = privacy_.text(origin_, key, value.data);
+        has_changed_text_ = has_changed_text_ || text != value.data;
+        out_.add_text(text, values_);
         break;
+      }
       case Kind::kBytes:
-        values_.bytes(privacy_.bytes(key, value.data));
+        add_bytes(value, privacy_.bytes(key, value.data));
         break;
       case Kind::kList:
-        if (key.ends_with("stack"))
-          for_each_address(process_, value, [&](uint64_t module, uint64_t offset) {
-            addresses_.emplace(module, offset);
+        if (key.ends_with("stack")) {
+          for_each_address(value, [&](const Address& address) {
+            if (known_addresses_.insert(address).second && process_.module(address.first) != nullptr)
+              addresses_.push_back(address);
           });
+        }
         values_.marker(format::kList).number(value.bits);
         for (ValueReader reader(value.data, value.texts); !reader.at_end();)
           copy(reader.next(), key);
@@ -345,28 +382,79 @@ class Rewriter {
   const read::Process& process_;
   symbols::Symbolizer& symbols_;
   Privacy& privacy_;
+  read::Progress& progress_;
   TraceWriter out_;
+  Origin origin_ = Origin::kFact;
+  uint64_t copied_calls_ = 0;
+  bool has_changed_text_ = false;
+  std::set<std::string_view> changed_;  // Names of parameters.
   Values values_;
   std::vector<Call> open_;
   std::unordered_set<uint64_t> stacks_;
-  std::set<std::pair<uint64_t, uint64_t>> addresses_;  // Module and offset.
+  std::unordered_set<Address, HashAddress> known_addresses_;
+  std::vector<Address> addresses_;  // The same, in the order met.
 };
+
+// There is room for only so many names, and those around the findings must not come too late.
+void favour_evidence(const report::Report& original, Privacy& privacy, read::Progress& progress) {
+  const auto meet = [&](const read::Process& process, const auto& show) {
+    Rewriter rewriter(process, original.symbols, privacy, progress);
+    show(rewriter);
+    rewriter.store_frames();
+  };
+  const auto meet_call = [&](const model::CallInContext& seen) {
+    privacy.text(Origin::kCall, "kernel", seen.kernel);
+    meet(*seen.call.process, [&](Rewriter& rewriter) { rewriter.meet(seen.call); });
+  };
+  const diagnose::Diagnosis& diagnosis = original.diagnosis;
+  privacy.favour(true);
+  if (const model::CallInContext* culprit = diagnosis.culprit()) meet_call(*culprit);
+  if (const read::Ending& ending = diagnosis.ending; ending.process != nullptr)
+    meet(*ending.process, [&](Rewriter& rewriter) { rewriter.meet(ending); });
+  for (const diagnose::Finding& finding : diagnosis.findings | std::views::take(kFavouredFindings)) {
+    if (finding.culprit) meet_call(*finding.culprit);
+    std::ranges::for_each(finding.suspects | std::views::take(kFavouredSuspects), meet_call);
+  }
+  if (const model::CallInContext* culprit = diagnosis.culprit()) {
+    const Call& call = culprit->call;
+    Rewriter(*call.process, original.symbols, privacy, progress)
+        .meet_calls_before(call.thread, call.number);
+  } else if (const read::Ending& ending = diagnosis.ending; ending.thread != 0) {
+    Rewriter(*ending.process, original.symbols, privacy, progress)
+        .meet_calls_before(ending.thread, ending.process->threads().at(ending.thread).next_call);
+  }
+  privacy.favour(false);
+}
+
+// Those about no file that could be read.
+std::vector<std::string> warnings_of_run(const read::Run& run) {
+  std::unordered_set<std::string_view> of_files;
+  for (const auto& file : run.files) of_files.insert(file->warnings().begin(), file->warnings().end());
+  std::vector<std::string> warnings = run.warnings;
+  std::erase_if(warnings, [&](const std::string& warning) { return of_files.contains(warning); });
+  return warnings;
+}
 
 }  // namespace
 
-read::Run rewrite(const read::Run& run, symbols::Symbolizer& symbols, Privacy& privacy,
-                  const Selection* selection) {
+read::Run rewrite(const report::Report& original, Privacy& privacy, const Selection* selection) {
+  const read::Run& run = original.run;
   read::Progress progress("redacting", run.call_count());
+  favour_evidence(original, privacy, progress);
+  std::vector<std::string> warnings = warnings_of_run(run);
   std::vector<std::unique_ptr<read::Process>> files;
   for (const auto& file : run.files) {
     const std::string name = fmt::format("trace/{:04}{}", files.size() + 1, format::kFileExtension);
-    Rewriter rewriter(*file, symbols, privacy);
+    Rewriter rewriter(*file, original.symbols, privacy, progress);
     rewriter.copy_facts();
-    const uint64_t trimmed = rewriter.copy_calls(selection, progress);
+    rewriter.copy_calls(selection);
     rewriter.copy_activity(selection);
-    rewriter.store_symbols();
+    rewriter.store_frames();
+    rewriter.store_modules();
+    std::string bytes = rewriter.finish(run, name, std::exchange(warnings, {}));
+    bytes.shrink_to_fit();
     files.push_back(std::make_unique<read::Process>(
-        std::make_unique<read::FileBytes>(name, rewriter.finish(run, name, trimmed))));
+        std::make_unique<read::FileBytes>(name, std::move(bytes))));
   }
   return read::assemble_run("trace", std::move(files));
 }

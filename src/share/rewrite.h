@@ -8,7 +8,6 @@ namespace gputrace::share {
 // A run as others may see it, in memory. Its files are traces like any other, but they hold only
 // what `privacy` lets through and the calls in `selection` (all, if that is null), and they carry
 // their own symbols.
-read::Run rewrite(const read::Run& run, symbols::Symbolizer& symbols, Privacy& privacy,
-                  const Selection* selection);
+read::Run rewrite(const report::Report& original, Privacy& privacy, const Selection* selection);
 
 }  // namespace gputrace::share

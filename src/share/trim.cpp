@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <unordered_map>
 
 #include "diagnose/recovery.h"
 #include "read/call_stream.h"
@@ -15,28 +16,25 @@ using Effect = read::Signature::Effect;
 constexpr uint64_t kCallsBefore = 100;
 constexpr uint64_t kCallsAfter = 20;
 constexpr uint64_t kFirstOfASite = 3;
-constexpr size_t kMostSites = 20'000;
+// Past these, call sites are told apart only by function and status.
+constexpr size_t kMostSites = 1'000;
+constexpr size_t kMostSitesOfFailures = 20'000;
 constexpr size_t kMostSnapshots = 64;
 constexpr size_t kMostRemembered = 256;
 
 // An outermost call and those made inside it, which are kept or left out together.
 struct Unit {
   ThreadSelection* thread = nullptr;
-  uint64_t first = 0;
-  uint64_t end = 0;
+  uint64_t number = 0;
 
+  bool operator==(const Unit&) const = default;
   void keep() const {
-    if (thread == nullptr || thread->keeps(first)) return;
-    auto& runs = thread->runs;
-    const auto later = runs.upper_bound(first);
-    if (later != runs.begin() && std::prev(later)->second == first) {
-      std::prev(later)->second = end;
-    } else {
-      runs[first] = end;
-    }
+    if (thread != nullptr) thread->keep(number);
   }
-  [[nodiscard]] bool is_kept() const { return thread != nullptr && thread->keeps(first); }
+  [[nodiscard]] bool is_kept() const { return thread != nullptr && thread->keeps(number); }
 };
+
+struct SiteState;
 
 // The calls that made an object what it is.
 struct Life {
@@ -44,7 +42,9 @@ struct Life {
   std::map<uint64_t, Unit> settings;  // Its description, and a kernel's arguments.
   Unit created;
   Unit released;
+  SiteState* site = nullptr;  // Of its creation.
   bool is_transient = false;
+  bool is_kept = false;  // As it now stands.
 
   void keep() const {
     for (const Unit& unit : references) unit.keep();
@@ -54,52 +54,100 @@ struct Life {
   }
 };
 
+struct SiteState {
+  uint64_t seen = 0;
+  Unit last;
+  // Instead of `last`, where that made or ended an object that is gone.
+  std::shared_ptr<const Life> last_life;
+};
+
 using Site = std::tuple<const read::Signature*, uint32_t, int32_t>;
 using CallId = std::pair<uint32_t, uint64_t>;
+using ObjectId = std::pair<const api::Type*, uint64_t>;
+
+struct Hash {
+  static size_t mixed(const void* pointer, uint64_t number) {
+    return reinterpret_cast<uintptr_t>(pointer) + number * 31;
+  }
+  size_t operator()(const Site& site) const {
+    const auto& [signature, stack, status] = site;
+    return mixed(signature, stack + (uint64_t{static_cast<uint32_t>(status)} << 32U));
+  }
+  size_t operator()(const ObjectId& object) const { return mixed(object.first, object.second); }
+};
 
 Site site_of(const Call& call) { return {call.signature, call.stack_id, call.status}; }
 
+// What the processes of a run draw on together.
+struct Shares {
+  uint64_t first_calls = 0;
+  uint64_t allocations = 0;  // With their releases, for the page's chart of memory.
+};
+
 class Selector {
  public:
-  Selector(const read::Process& process, Care care, Selection& selection)
-      : process_(process), care_(care), selection_(selection) {}
+  Selector(const read::Process& process, Care care, Selection& selection, Shares& shares)
+      : process_(process), care_(care), selection_(selection), shares_(shares) {}
 
-  void note_evidence(const diagnose::Diagnosis& diagnosis) {
-    for (const diagnose::Finding& finding : diagnosis.findings) {
-      if (finding.culprit) note_named(finding.culprit->call);
-      for (const model::CallInContext& suspect : finding.suspects) note_named(suspect.call);
-      for (const diagnose::Consequence& consequence : finding.consequences)
-        note_named(consequence.call);
+  void note_named(const Call& call) {
+    named_.insert({call.thread, call.number});
+    if (call.failed()) counted_.insert({call.signature, call.status});
+  }
+
+  // What follows a site's last failure matters too, so that one must be known beforehand.
+  void find_last_failures() {
+    read::for_each_call(std::array{&process_}, read::Order::kEffect, [&](const Call& call) {
+      if (call.depth == 0 && call.failed()) state_of(call).last = unit_of(call);
+    });
+  }
+
+  void take(const Call& call) {
+    const Unit unit = unit_of(call);
+    if (call.start_ns >= selection_.latest_from_ns)
+      unit.thread->latest_from = std::min(unit.thread->latest_from, call.number);
+    SiteState& site = state_of(call);
+    const bool retries = may_retry(call);
+    if (matters(call, unit, site) || retries) {
+      unit.keep();
+      if (call.failed()) awaiting_retry_[purpose(call)].clear();
+    }
+    if (named_.contains({call.thread, call.number}) && ++snapshots_ <= kMostSnapshots) keep_state();
+    if (!call.succeeded()) return;
+    const Effect effect = call.signature->effect;
+    if (effect != Effect::kRetains && effect != Effect::kReleases) site.last = unit;
+    if (effect == Effect::kSets) {
+      const auto kernel = lives_.find({call.signature->types.front(), call.input(0).number()});
+      if (kernel == lives_.end()) return;
+      kernel->second.settings[call.number_of(call.clause(Word::kSets)[Word::kIndex])] = unit;
+      kernel->second.is_kept = false;
+    } else if (effect != Effect::kNone) {
+      const read::Value subject = call.subject();
+      for (const uint64_t handle : subject.handles()) follow_life(call, handle, unit, site);
     }
   }
 
-  void select() {
-    const std::array processes = {&process_};
-    read::for_each_call(processes, read::Order::kEntry, [&](const Call& call) {
-      if (call.depth != 0) {
-        nested_ends_[{call.thread, outermost_[call.thread]}] = call.number + 1;
-        return;
-      }
-      outermost_[call.thread] = call.number;
-      if (sites_.size() < kMostSites || sites_.contains(site_of(call)))
-        sites_[site_of(call)].last = {call.thread, call.number};
-    });
-    read::for_each_call(processes, read::Order::kEffect, [&](const Call& call) {
-      if (call.depth == 0) take(call);
-    });
+  void finish() {
+    for (const auto& [key, site] : sites_) {
+      site.last.keep();
+      if (site.last_life != nullptr) site.last_life->keep();
+    }
     keep_state();
   }
 
  private:
-  struct SiteState {
-    CallId last;
-    uint64_t seen = 0;
-  };
+  Unit unit_of(const Call& call) {
+    if (thread_ == nullptr || call.thread != thread_number_) {
+      thread_number_ = call.thread;
+      thread_ = &selection_.threads[{&process_, call.thread}];
+      thread_end_ = process_.threads().at(call.thread).next_call;
+    }
+    return {thread_, call.number};
+  }
 
-  void note_named(const Call& call) {
-    if (call.process != &process_) return;
-    named_.insert({call.thread, call.number});
-    if (call.failed()) counted_.insert({call.signature, call.status});
+  SiteState& state_of(const Call& call) {
+    if (const auto found = sites_.find(site_of(call)); found != sites_.end()) return found->second;
+    const bool has_room = sites_.size() < (call.failed() ? kMostSitesOfFailures : kMostSites);
+    return sites_[{call.signature, has_room ? call.stack_id : 0, call.status}];
   }
 
   [[nodiscard]] bool is_near_evidence(const Call& call) const {
@@ -109,23 +157,21 @@ class Selector {
            near->second <= call.number + kCallsBefore;
   }
 
-  bool matters(const Call& call) {
-    const auto site = sites_.find(site_of(call));
-    const bool samples_site =
-        site != sites_.end() && (++site->second.seen <= kFirstOfASite ||
-                                 site->second.last == CallId{call.thread, call.number});
+  bool matters(const Call& call, const Unit& unit, SiteState& site) {
+    const bool samples_site = ++site.seen <= kFirstOfASite || site.last == unit;
+    const bool is_first = shares_.first_calls != 0;
+    if (is_first) --shares_.first_calls;
     const bool is_counted =
         call.failed() &&
         (care_ == Care::kGreatest ||
          (care_ == Care::kUsual && counted_.contains({call.signature, call.status})));
     // Without the call that follows it, one whose return was lost would seem never to have
     // returned.
-    const bool follows_loss = lost_return_.erase(call.thread) != 0;
+    const bool follows_loss = !lost_return_.empty() && lost_return_.erase(call.thread) != 0;
     if (call.state == Call::State::kReturnLost) lost_return_.insert(call.thread);
-    const bool is_at_end =
-        call.number + kCallsAfter >= process_.threads().at(call.thread).next_call;
-    return samples_site || is_counted || follows_loss || is_at_end ||
-           call.state != Call::State::kReturned || call.start_ns >= selection_.latest_from_ns ||
+    const bool is_at_end = call.number + kCallsAfter >= thread_end_;
+    return samples_site || is_first || is_counted || follows_loss || is_at_end ||
+           call.state != Call::State::kReturned || call.number >= unit.thread->latest_from ||
            is_near_evidence(call);
   }
 
@@ -139,44 +185,32 @@ class Selector {
     return is_new_site;
   }
 
-  const std::string& purpose(const Call& call) {
-    const auto [entry, is_new] = purposes_.try_emplace(call.signature);
-    if (is_new) entry->second = diagnose::purpose_of(*call.signature);
-    return entry->second;
+  size_t purpose(const Call& call) {
+    if (purposes_.empty()) {
+      std::map<std::string, size_t> indices;
+      for (const read::Signature& signature : process_.signatures())
+        purposes_.push_back(
+            indices.try_emplace(diagnose::purpose_of(signature), indices.size()).first->second);
+    }
+    return purposes_[call.signature->index];
   }
 
-  void take(const Call& call) {
-    const auto nested = nested_ends_.find({call.thread, call.number});
-    const Unit unit{&selection_.threads[{&process_, call.thread}], call.number,
-                    nested == nested_ends_.end() ? call.number + 1 : nested->second};
-    const bool retries = may_retry(call);
-    if (matters(call) || retries) {
-      unit.keep();
-      if (call.failed()) awaiting_retry_[purpose(call)].clear();
-    }
-    if (named_.contains({call.thread, call.number}) && ++snapshots_ <= kMostSnapshots) keep_state();
-    if (!call.succeeded()) return;
-    if (call.signature->effect == Effect::kSets) {
-      const auto kernel = lives_.find({call.signature->types.front(), call.input(0).number()});
-      if (kernel != lives_.end())
-        kernel->second.settings[call.number_of(call.clause(Word::kSets)[Word::kIndex])] = unit;
-    } else if (call.signature->effect != Effect::kNone) {
-      const read::Value subject = call.subject();
-      for (const uint64_t handle : subject.handles()) follow_life(call, handle, unit);
-    }
-  }
-
-  void follow_life(const Call& call, uint64_t handle, const Unit& unit) {
+  void follow_life(const Call& call, uint64_t handle, const Unit& unit, SiteState& site) {
     const api::Type* type = call.signature->types[static_cast<size_t>(call.signature->subject)];
     const bool is_transient = type != nullptr && type->annotations.has("transient");
     if (care_ == Care::kGreatest && !is_transient) unit.keep();
     if (call.signature->effect == Effect::kCreates) {
-      lives_[{type, handle}] = {{unit}, {}, unit, {}, is_transient};
+      if (call.signature->size_parameter >= 0 && shares_.allocations != 0) {
+        --shares_.allocations;
+        unit.keep();
+      }
+      lives_[{type, handle}] = {{unit}, {}, unit, {}, &site, is_transient};
       return;
     }
     const auto found = lives_.find({type, handle});
     if (found == lives_.end()) return;
     Life& life = found->second;
+    life.is_kept = false;
     if (call.signature->effect == Effect::kDescribes) {
       life.settings[UINT64_MAX] = unit;
     } else if (call.signature->effect == Effect::kRetains) {
@@ -189,50 +223,92 @@ class Selector {
       life.references.pop_back();
       if (!life.references.empty()) return;
       life.released = unit;
-      if (released_.size() == kMostRemembered) released_.pop_front();
-      released_.push_back(std::move(life));
+      site.last_life = std::make_shared<const Life>(std::move(life));
       lives_.erase(found);
+      remember(site.last_life);
     }
   }
 
-  // What exists now, and what was released a moment ago.
-  void keep_state() const {
-    for (const auto& [key, life] : lives_) {
-      if (!life.is_transient || life.created.is_kept()) life.keep();
+  void remember(const std::shared_ptr<const Life>& ended) {
+    if (SiteState& site = *ended->site; site.last == ended->created) {
+      site.last = {};
+      site.last_life = ended;
     }
-    for (const Life& life : released_) life.keep();
+    if (released_.size() == kMostRemembered) released_.pop_front();
+    released_.push_back(ended);
+  }
+
+  // What exists now, and what was released a moment ago.
+  void keep_state() {
+    for (auto& [key, life] : lives_) {
+      if (life.is_kept || (life.is_transient && !life.created.is_kept())) continue;
+      life.keep();
+      life.is_kept = true;
+    }
+    for (const auto& life : released_) life->keep();
   }
 
   const read::Process& process_;
   Care care_;
   Selection& selection_;
+  Shares& shares_;
+  uint32_t thread_number_ = 0;  // These three are of the latest call's thread.
+  ThreadSelection* thread_ = nullptr;
+  uint64_t thread_end_ = 0;
   std::set<CallId> named_;
   std::set<std::pair<const read::Signature*, int32_t>> counted_;
-  std::map<Site, SiteState> sites_;
-  std::map<uint32_t, uint64_t> outermost_;
-  std::map<CallId, uint64_t> nested_ends_;
+  std::unordered_map<Site, SiteState, Hash> sites_;
   std::set<uint32_t> lost_return_;
-  std::map<const read::Signature*, std::string> purposes_;
-  std::map<std::string, std::set<Site>> awaiting_retry_;  // By purpose, the sites since a failure.
-  std::map<std::pair<const api::Type*, uint64_t>, Life> lives_;
-  std::deque<Life> released_;
+  std::vector<size_t> purposes_;                     // By signature.
+  std::map<size_t, std::set<Site>> awaiting_retry_;  // By purpose, the sites since a failure.
+  std::unordered_map<ObjectId, Life, Hash> lives_;
+  std::deque<std::shared_ptr<const Life>> released_;
   size_t snapshots_ = 0;
 };
 
-uint64_t start_of_latest(const read::Run& run, uint64_t latest_calls) {
-  uint64_t left = run.call_count();
-  uint64_t start_ns = UINT64_MAX;
-  read::for_each_call(run.processes, read::Order::kEntry, [&](const Call& call) {
-    if (left-- <= latest_calls) start_ns = std::min(start_ns, call.start_ns);
-  });
-  return start_ns;
+using Selectors = std::unordered_map<const read::Process*, Selector>;
+
+void note_evidence(const diagnose::Diagnosis& diagnosis, Selectors& selectors) {
+  std::set<const read::Process*> with_repeats;
+  const auto count = [&](const Call& call, uint64_t repeats) {
+    if (repeats > kFirstOfASite) with_repeats.insert(call.process);
+  };
+  const auto name = [&](const Call& call, uint64_t repeats) {
+    selectors.at(call.process).note_named(call);
+    count(call, repeats);
+  };
+  for (const diagnose::Finding& finding : diagnosis.findings) {
+    if (finding.culprit) name(finding.culprit->call, finding.count);
+    for (const model::CallInContext& suspect : finding.suspects) name(suspect.call, 1);
+    for (const diagnose::Consequence& consequence : finding.consequences)
+      name(consequence.call, consequence.count);
+  }
+  for (const diagnose::SetAside& failure : diagnosis.harmless)
+    count(failure.first.call, failure.count);
+  for (const read::Process* process : with_repeats) selectors.at(process).find_last_failures();
 }
 
 }  // namespace
 
-bool ThreadSelection::keeps(uint64_t number) const {
-  const auto later = runs.upper_bound(number);
-  return later != runs.begin() && number < std::prev(later)->second;
+void ThreadSelection::keep(uint64_t number) {
+  if (keeps(number)) return;
+  auto later = runs.upper_bound(number);
+  uint64_t end = number + 1;
+  if (later != runs.end() && later->first == end) {
+    end = later->second;
+    later = runs.erase(later);
+  }
+  if (later != runs.begin() && std::prev(later)->second == number) {
+    std::prev(later)->second = end;
+  } else {
+    runs.emplace_hint(later, number, end);
+  }
+}
+
+bool ThreadSelection::keeps_any(uint64_t first, uint64_t end) const {
+  if (end > latest_from) return true;
+  const auto later = runs.lower_bound(end);
+  return later != runs.begin() && first < std::prev(later)->second;
 }
 
 const ThreadSelection& Selection::of(const read::Process& process, uint32_t thread) const {
@@ -242,14 +318,27 @@ const ThreadSelection& Selection::of(const read::Process& process, uint32_t thre
 }
 
 Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosis,
-                       uint64_t latest_calls, Care care) {
+                       uint64_t routine_calls, Care care) {
   Selection selection;
-  selection.latest_from_ns = start_of_latest(run, latest_calls);
-  for (const read::Process* process : run.processes) {
-    Selector selector(*process, care, selection);
-    selector.note_evidence(diagnosis);
-    selector.select();
-  }
+  Shares shares{routine_calls / 5, routine_calls / 5};
+  const uint64_t latest_calls = routine_calls - shares.first_calls;
+  Selectors selectors;
+  for (const auto& file : run.files)
+    selectors.try_emplace(file.get(), *file, care, selection, shares);
+  note_evidence(diagnosis, selectors);
+  uint64_t left = run.call_count();
+  const read::Process* process = nullptr;
+  Selector* selector = nullptr;
+  read::for_each_call(run.processes, read::Order::kEffect, [&](const Call& call) {
+    if (left-- <= latest_calls && selection.latest_from_ns == UINT64_MAX)
+      selection.latest_from_ns = call.signature->effect == Effect::kCreates
+                                     ? std::max(call.start_ns, call.end_ns)
+                                     : call.start_ns;
+    if (call.depth != 0) return;
+    if (call.process != process) selector = &selectors.at(process = call.process);
+    selector->take(call);
+  });
+  for (auto& [each, its_selector] : selectors) its_selector.finish();
   return selection;
 }
 

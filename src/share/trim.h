@@ -4,22 +4,31 @@
 #include <set>
 
 #include "diagnose/diagnosis.h"
+#include "model/activity.h"
 
 namespace gputrace::share {
 
 struct ThreadSelection {
-  // Runs of call numbers: one past the last, by the first.
+  // Runs of call numbers: one past the last, by the first. The calls inside one go with it.
   std::map<uint64_t, uint64_t> runs;
+  uint64_t latest_from = UINT64_MAX;  // From this number on, all are kept.
 
-  [[nodiscard]] bool keeps(uint64_t number) const;
+  void keep(uint64_t number);
+  [[nodiscard]] bool keeps(uint64_t number) const { return keeps_any(number, number + 1); }
+  [[nodiscard]] bool keeps_any(uint64_t first, uint64_t end) const;
 };
 
 // The calls of a run that a trimmed copy keeps.
 struct Selection {
   std::map<std::pair<const read::Process*, uint32_t>, ThreadSelection> threads;
-  uint64_t latest_from_ns = 0;  // From then on, nothing is left out.
+  uint64_t latest_from_ns = UINT64_MAX;  // From then on, nothing is left out.
 
   [[nodiscard]] const ThreadSelection& of(const read::Process& process, uint32_t thread) const;
+  // What the GPU did goes with the call that started it.
+  [[nodiscard]] bool keeps(const read::Process& process, const model::Activity& activity) const {
+    return activity.start_ns >= latest_from_ns ||
+           of(process, activity.thread).keeps(activity.outermost_call);
+  }
 };
 
 // How much is kept for the diagnosis's sake, besides the latest calls.
@@ -29,9 +38,10 @@ enum class Care {
   kGreatest,  // Also every failure, and the whole life of every object that is not an event.
 };
 
-// Keeps what the diagnosis rests on, a few calls from every call site, and the `latest_calls` most
-// recent. An object's creation and release are kept or left out together.
+// Keeps what the diagnosis rests on, a few calls from every call site, and about `routine_calls`
+// others: some of the first, and mostly the latest. An object's creation and release are kept or
+// left out together.
 Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosis,
-                       uint64_t latest_calls, Care care);
+                       uint64_t routine_calls, Care care);
 
 }  // namespace gputrace::share

@@ -1,6 +1,8 @@
 #include "share/zip_file.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <zip.h>
 
 #include <array>
@@ -20,9 +22,11 @@ using Source = Owned<zip_source_t, zip_source_free>;
 
 constexpr uint64_t kMostEntries = 20'000;
 constexpr uint64_t kMostExpandedBytes = uint64_t{1} << 30U;
-// Calls have timings, which do not compress; only a small trace is mostly empty space.
+// Calls have timings, which do not compress. The empty ends of a trace's chunks are not counted.
 constexpr uint64_t kGreatestRatio = 100;
 constexpr uint64_t kAlwaysAllowedBytes = uint64_t{32} << 20U;
+constexpr size_t kPageBytes = 4096;
+constexpr size_t kBlockBytes = size_t{64} << 10U;
 constexpr uint32_t kCompressionLevel = 6;
 
 // Null if `bytes` are not an archive, and then `problem` says why.
@@ -51,6 +55,24 @@ bool climbs_out(std::string name) {
 // macOS adds a hidden twin of every file.
 bool is_trace(std::string_view name) {
   return name.ends_with(format::kFileExtension) && !base_name(name).starts_with("._");
+}
+
+// Up to its last page that is not all zeros.
+size_t used_bytes(std::string_view block) {
+  static constexpr std::array<char, kPageBytes> kZeros{};
+  size_t size = block.size();
+  while (size >= kPageBytes && std::memcmp(&block[size - kPageBytes], kZeros.data(), kPageBytes) == 0)
+    size -= kPageBytes;
+  return size;
+}
+
+// Gives back the whole pages among `zeros`, which read as zeros again when they are next touched.
+void release(std::span<char> zeros) {
+  static const auto kSystemPageBytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* start = zeros.data();
+  size_t size = zeros.size();
+  if (std::align(kSystemPageBytes, kSystemPageBytes, start, size) != nullptr)
+    madvise(start, size - size % kSystemPageBytes, MADV_DONTNEED);
 }
 
 class ZipReader {
@@ -92,13 +114,31 @@ class ZipReader {
     refuse(reason + ". gputrace share writes no such zip, so do not unpack it");
   }
 
+  [[nodiscard]] uint64_t limit() const {
+    return std::clamp(kGreatestRatio * file_.view().size(), kAlwaysAllowedBytes, kMostExpandedBytes);
+  }
+
+  [[noreturn]] void refuse_expansion() const {
+    refuse_hostile(fmt::format("it expands to more than {}, the limit for a zip of {}",
+                               rounded_bytes(limit()), rounded_bytes(file_.view().size())));
+  }
+
+  // Each thread of a trace may have a chunk of its own with a few calls at its start. The rest of
+  // such a chunk takes no memory, and is not counted; mere emptiness is.
+  void take(std::string_view block, bool is_of_trace, std::string& contents) {
+    const size_t used = is_of_trace ? used_bytes(block) : 0;
+    counted_bytes_ += used == 0 ? block.size() : used;
+    if (counted_bytes_ > limit()) refuse_expansion();
+    if (!is_of_trace) return;
+    contents += block;
+    release(std::span(contents).last(block.size() - used));
+  }
+
   std::vector<zip_stat_t> checked_entries() {
     const auto count = static_cast<uint64_t>(zip_get_num_entries(archive_.get(), 0));
     if (count > kMostEntries)
       refuse_hostile(fmt::format("it holds {} files, and the limit is {}", grouped(count),
                                  grouped(kMostEntries)));
-    const uint64_t limit =
-        std::clamp(kGreatestRatio * file_.view().size(), kAlwaysAllowedBytes, kMostExpandedBytes);
     std::vector<zip_stat_t> entries(count);
     for (uint64_t index = 0; index < count; ++index) {
       zip_stat_t& entry = entries[index];
@@ -110,9 +150,13 @@ class ZipReader {
                         in_quotes(entry.name, 80)));
       if (entry.encryption_method != ZIP_EM_NONE)
         refuse("the zip is encrypted. Unpack it with its password, and give the trace's folder");
-      if (entry.size > limit - expanded_bytes_)
-        refuse_hostile(fmt::format("it expands to more than {}, the limit for a zip of {}",
-                                   rounded_bytes(limit), rounded_bytes(file_.view().size())));
+      // Each block counts for a page at least.
+      if (entry.size > limit() * (kBlockBytes / kPageBytes) - expanded_bytes_) refuse_expansion();
+      if (entry.size > kMostExpandedBytes - expanded_bytes_)
+        refuse(fmt::format(
+            "it expands to more than {}, the limit for any zip. If it is a trace from someone you "
+            "trust, unpack it and give the folder",
+            rounded_bytes(kMostExpandedBytes)));
       expanded_bytes_ += entry.size;
     }
     return entries;
@@ -120,21 +164,20 @@ class ZipReader {
 
   // Every file is read to its end, where its checksum is compared, but only traces are kept. Its
   // stated size is not trusted.
-  std::string expand(const zip_stat_t& entry, read::Progress& progress) const {
+  std::string expand(const zip_stat_t& entry, read::Progress& progress) {
     const Owned<zip_file_t, zip_fclose> stream(zip_fopen_index(archive_.get(), entry.index, 0));
     std::string contents;
     if (is_trace(entry.name)) contents.reserve(entry.size);
-    std::vector<char> block(format::kChunkBytes);
     uint64_t size = 0;
     zip_int64_t count = -1;
-    while (stream != nullptr && (count = zip_fread(stream.get(), block.data(), block.size())) > 0) {
-      const std::string_view piece(block.data(), static_cast<size_t>(count));
+    while (stream != nullptr && (count = zip_fread(stream.get(), block_.data(), block_.size())) > 0) {
+      const std::string_view piece(block_.data(), static_cast<size_t>(count));
       if (size == 0 && is_trace(entry.name) && !piece.starts_with("GPUTRACE"))
         refuse(fmt::format("{} in it is not a gputrace trace. Fetch it again",
                            in_quotes(entry.name, 80)));
       size += piece.size();
       if (size > entry.size) break;
-      if (is_trace(entry.name)) contents += piece;
+      take(piece, is_trace(entry.name), contents);
       progress.advance(piece.size());
     }
     if (count != 0 || size != entry.size)
@@ -147,7 +190,9 @@ class ZipReader {
   const read::FileBytes& file_;
   Source source_;
   Archive archive_;
-  uint64_t expanded_bytes_ = 0;
+  std::vector<char> block_ = std::vector<char>(kBlockBytes);
+  uint64_t expanded_bytes_ = 0;  // As stated.
+  uint64_t counted_bytes_ = 0;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 
+#include "report/html/page.h"
 #include "viewer/privacy_options.h"
 #include "viewer/trace_input.h"
 
@@ -13,30 +14,53 @@ struct Settings {
   PrivacyOptions privacy;
 };
 
-int write_report(const Settings& settings, const report::Report& report,
-                 const diagnose::Diagnosis& original) {
+// Also what a closed pipe exits with.
+int exit_status(const Settings& settings, const diagnose::Diagnosis& diagnosis) {
   const int status =
-      settings.check && original.verdict == diagnose::Diagnosis::Verdict::kFault ? 1 : 0;
+      settings.check && diagnosis.verdict == diagnose::Diagnosis::Verdict::kFault ? 1 : 0;
   on_closed_pipe_exit_with(status);
-  report::formats().at(settings.format)->write(report, stdout);
+  return status;
+}
+
+// A post is all in view. A page has a table of calls, which nobody reads through.
+int write_public(const Settings& settings, const read::Run& run,
+                 const share::PrivacySettings& privacy) {
+  // With so few, choosing among them would take longer than copying.
+  constexpr uint64_t kCallsForAPost = 1000;
+  const bool is_page = settings.format == "html";
+  share::Publisher publisher(run, privacy, settings.all);
+  const auto copy = publisher.excerpt(is_page ? share::usual_calls(run) : kCallsForAPost);
+  warn_if_diagnosis_differs(*copy);
+  const std::string text =
+      report::to_string(copy->report(settings.all), report::formats().at(settings.format)->write);
+  if (is_page)
+    show_unseen("the page", copy->allow_list.unseen(report::html::text_in_view(text)), privacy);
+  const int status = exit_status(settings, publisher.original());
+  std::fwrite(text.data(), 1, text.size(), stdout);
   return status;
 }
 
 int run_report(const Settings& settings) {
-  const share::PrivacySettings privacy = settings.privacy.settings();
+  share::PrivacySettings privacy = settings.privacy.settings();
   const read::Run run = open_trace(settings.trace);
-  const bool is_public =
-      report::formats().at(settings.format)->audience == report::Format::Audience::kPublic;
+  const report::Format& format = *report::formats().at(settings.format);
+  if (format.audience == report::Format::Audience::kPublic && privacy.redacts)
+    return write_public(settings, run, privacy);
   // --redact applies to every format.
-  if ((is_public && privacy.redacts) || settings.privacy.has_redactions()) {
+  if (settings.privacy.has_redactions()) {
+    privacy.asked.all_text = true;
     share::Publisher publisher(run, privacy);
     const auto copy = publisher.copy(share::kMostPublicCalls);
     warn_if_diagnosis_differs(*copy);
-    return write_report(settings, copy->report(settings.all), publisher.original());
+    const int status = exit_status(settings, publisher.original());
+    format.write(copy->report(settings.all), stdout);
+    return status;
   }
   symbols::Symbolizer symbols;
   const diagnose::Diagnosis diagnosis = diagnose::diagnose(run, symbols);
-  return write_report(settings, {run, diagnosis, symbols, settings.all}, diagnosis);
+  const int status = exit_status(settings, diagnosis);
+  format.write({run, diagnosis, symbols, settings.all}, stdout);
+  return status;
 }
 
 void declare(Options& options, Settings& settings) {

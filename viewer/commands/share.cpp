@@ -81,6 +81,16 @@ std::string describe(const share::Removed& removed) {
   return parts.empty() ? "nothing" : listed(parts);
 }
 
+std::string describe(const std::map<share::Piece, size_t>& withheld) {
+  constexpr std::array<std::string_view, share::kKindsOfPiece> kNames = {
+      "argument",  "text",          "cited line", "folder name",
+      "file name", "function name", "other name"};
+  std::vector<std::string> parts;
+  for (const auto& [kind, count] : withheld)
+    parts.push_back(counted(count, kNames.at(static_cast<size_t>(kind))));
+  return listed(parts);
+}
+
 int run_share(const Settings& settings) {
   // Neither a closed pipe nor `ulimit -f` may leave half a zip.
   std::signal(SIGPIPE, SIG_IGN);
@@ -88,24 +98,27 @@ int run_share(const Settings& settings) {
   const share::PrivacySettings privacy = settings.privacy.settings();
   const uint64_t limit = most_bytes(settings);
   check_output(settings);
-  const share::Bundle bundle = share::make_bundle(open_trace(settings.trace), privacy, limit);
+  const read::Run original = open_trace(settings.trace);
+  const share::Bundle bundle = share::make_bundle(
+      original, privacy,
+      settings.max_size.empty() ? share::usual_calls(original) : share::kMostPublicCalls, limit);
   write_output(settings, bundle.zip);
 
   std::fwrite(bundle.post.data(), 1, bundle.post.size(), stdout);
   flush_output();
   const read::Run& run = bundle.copy->run;
-  say(fmt::format("wrote {} ({}, {}). Paste the text, and attach the zip.", settings.output,
+  say(fmt::format("wrote {} ({}, {}). Read the text, paste it, and attach the zip.", settings.output,
                   rounded_bytes(bundle.zip.size()), counted(run.call_count(), "call")));
   say("removed " + describe(bundle.copy->removed) + ".");
+  if (const auto withheld = bundle.copy->allow_list.withheld(); !withheld.empty())
+    say(fmt::format("left out {}; --keep-text keeps them.", describe(withheld)));
   if (settings.privacy.has_redactions() && !bundle.copy->removed.contains(share::Private::kAsked))
     say("warning: no text given to --redact was found by itself.");
   if (run.trimmed_calls() != 0)
     say(fmt::format("trimmed {} to fit; --max-size allows more.",
                     counted(run.trimmed_calls(), "routine call")));
   warn_if_diagnosis_differs(*bundle.copy);
-  say(privacy.redacts
-          ? "other paths and names are kept: read the text first. --redact TEXT hides more."
-          : "warning: with --no-redact, names, secrets and source are all in it.");
+  show_unseen("the zip", bundle.copy->allow_list.unseen(bundle.post), privacy);
   return 0;
 }
 
@@ -114,7 +127,7 @@ void declare(Options& options, Settings& settings) {
   options.text("-o,--output", settings.output, "The zip to write (default: gputrace-report.zip)");
   options.flag("--force", settings.force, "Replace it if it exists");
   options.text("--max-size", settings.max_size,
-               "Trim calls until it is this small, such as 25M (default: under 8 MB)");
+               "Keep as many calls as fit in this size, such as 25M (default: under 8 MB)");
   settings.privacy.declare(options);
 }
 

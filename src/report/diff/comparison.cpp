@@ -15,8 +15,16 @@ using Kind = FirstDifference::Kind;
 
 constexpr size_t kLongestValue = 300;
 
-bool is_shared(const Report& report) {
-  return std::ranges::any_of(report.run.processes, &read::Process::is_shared);
+Comparable comparable_in(const Report& good, const Report& bad) {
+  Comparable comparable;
+  for (const Report* report : {&good, &bad}) {
+    for (const read::Process* process : report->run.processes) {
+      comparable.source = comparable.source && !process->is_shared();
+      for (const read::Value& parameter : process->fact("shared").all("changed"))
+        comparable.changed.insert(parameter.text());
+    }
+  }
+  return comparable;
 }
 
 // Source and other long texts are cut down to the first line that differs.
@@ -117,14 +125,14 @@ Comparison::Comparison(const Report& good_run, const Report& bad_run)
     return std::tuple(ending.kind, ending.status, ending.signal);
   };
   endings_differ = how(good.diagnosis.ending) != how(bad.diagnosis.ending);
-  const bool includes_source = !is_shared(good) && !is_shared(bad);
-  const Sequences good_calls(good.run, includes_source);
-  const Sequences bad_calls(bad.run, includes_source);
+  const Comparable comparable = comparable_in(good, bad);
+  const Sequences good_calls(good.run, comparable);
+  const Sequences bad_calls(bad.run, comparable);
   if (const std::optional<FirstDifference> found =
           find_first_difference(good_calls, bad_calls, endings_differ)) {
     first_difference = found->kind;
-    if (found->good) good_call = call_at(good.run, found->good->position, includes_source);
-    if (found->bad) bad_call = call_at(bad.run, found->bad->position, includes_source);
+    if (found->good) good_call = call_at(good.run, found->good->position, comparable);
+    if (found->bad) bad_call = call_at(bad.run, found->bad->position, comparable);
   }
   for (size_t index = 0;
        first_difference == Kind::kArguments && index < good_call->arguments.size(); ++index) {
@@ -134,8 +142,13 @@ Comparison::Comparison(const Report& good_run, const Report& bad_run)
       arguments.push_back(difference_between(argument, *other));
   }
 
-  if (!includes_source)
+  if (!comparable.source)
     notes.emplace_back("kernel source was not compared, since a shared trace may lack it");
+  if (!comparable.changed.empty()) {
+    const std::vector<std::string> names(comparable.changed.begin(), comparable.changed.end());
+    notes.push_back(fmt::format("the text of {} was not compared, since a shared trace lacks some",
+                                listed(names)));
+  }
   if (good_calls.programs_from_binaries != bad_calls.programs_from_binaries)
     notes.emplace_back(
         "one run took more OpenCL programs from a cache, so builds that succeeded were not "

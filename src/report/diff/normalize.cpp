@@ -84,7 +84,7 @@ bool varies_between_runs(const api::Parameter& parameter, const api::Type* type)
 }  // namespace
 
 std::vector<Argument> normalized_arguments(const Call& call, const model::Model& model,
-                                           bool includes_source) {
+                                           const Comparable& comparable) {
   const read::Signature& signature = *call.signature;
   const model::CallInContext seen = model.in_context(call);
   std::vector<Decoded> arguments = seen.arguments();
@@ -101,8 +101,12 @@ std::vector<Argument> normalized_arguments(const Call& call, const model::Model&
             : nullptr;
     std::string text;
     if (parameter.type == "str" && parameter.name == call.clause(Word::kSource).first().text) {
-      if (!includes_source) continue;
+      if (!comparable.source) continue;
       text = model::source_of(call);
+    } else if (std::cmp_equal(position, signature.kernel_parameter)
+                   ? comparable.changed.contains("kernel")
+                   : parameter.type == "str" && comparable.changed.contains(parameter.name)) {
+      continue;
     } else if (value.kind == read::Value::Kind::kBytes) {
       text = describe_bytes(call, value, model.objects());
     } else if (object != nullptr && (object->released || object->size_bytes != 0)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "model/model.h"
 
 // Strips from a call whatever varies between healthy runs.
@@ -10,9 +12,15 @@ struct Argument {
   std::string text;
 };
 
+// What both traces have as the program gave it. A shared one has placeholders for some texts.
+struct Comparable {
+  bool source = true;
+  std::set<std::string_view> changed;  // Names of parameters; "kernel" stands for any kernel's.
+};
+
 // The call's inputs. An address is only "an address", and a handle only its kind, size and state.
 std::vector<Argument> normalized_arguments(const read::Call& call, const model::Model& model,
-                                           bool includes_source);
+                                           const Comparable& comparable);
 
 // How a call counts in a comparison.
 enum class Category : uint8_t {

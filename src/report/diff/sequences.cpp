@@ -26,10 +26,10 @@ void replay(const read::Run& run, const Visit& visit) {
   });
 }
 
-Token token_of(const Call& call, const model::Model& model, bool includes_source) {
+Token token_of(const Call& call, const model::Model& model, const Comparable& comparable) {
   constexpr std::hash<std::string> kHash;
   std::string text = call.name();
-  for (const Argument& argument : normalized_arguments(call, model, includes_source))
+  for (const Argument& argument : normalized_arguments(call, model, comparable))
     text += '\0' + argument.text;
   return {kHash(text),
           0,
@@ -42,7 +42,7 @@ Token token_of(const Call& call, const model::Model& model, bool includes_source
 
 }  // namespace
 
-Sequences::Sequences(const read::Run& run, bool includes_source) {
+Sequences::Sequences(const read::Run& run, const Comparable& comparable) {
   struct Progress {
     size_t index = 0;
     uint64_t last_number = 0;
@@ -63,7 +63,7 @@ Sequences::Sequences(const read::Run& run, bool includes_source) {
     if (category_of(call) == Category::kIgnored || call.state == Call::State::kReturnLost ||
         (thread.is_truncated && call.succeeded()))
       return;
-    Token token = token_of(call, model, includes_source);
+    Token token = token_of(call, model, comparable);
     token.position = position;
     const bool is_new_failure = !call.succeeded() && ++failure_counts[failure_kind(token)] == 1;
     if (token.category == Category::kProbe || thread.is_truncated) {
@@ -86,11 +86,11 @@ Sequences::Sequences(const read::Run& run, bool includes_source) {
   }
 }
 
-FoundCall call_at(const read::Run& run, uint64_t position, bool includes_source) {
+FoundCall call_at(const read::Run& run, uint64_t position, const Comparable& comparable) {
   FoundCall found;
   replay(run, [&](const Call& call, const model::Model& model, uint64_t here) {
     if (here == position)
-      found = {model.in_context(call), normalized_arguments(call, model, includes_source)};
+      found = {model.in_context(call), normalized_arguments(call, model, comparable)};
   });
   return found;
 }

@@ -32,7 +32,7 @@ struct Sequence {
 
 // The calls of a run that are worth comparing.
 struct Sequences {
-  Sequences(const read::Run& run, bool includes_source);
+  Sequences(const read::Run& run, const Comparable& comparable);
 
   std::vector<Sequence> threads;  // Of all its processes.
   bool is_complete = true;
@@ -52,6 +52,6 @@ struct FoundCall {
   std::vector<Argument> arguments;
 };
 
-FoundCall call_at(const read::Run& run, uint64_t position, bool includes_source);
+FoundCall call_at(const read::Run& run, uint64_t position, const Comparable& comparable);
 
 }  // namespace gputrace::report::diff

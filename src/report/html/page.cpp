@@ -1,3 +1,5 @@
+#include "report/html/page.h"
+
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
@@ -129,13 +131,18 @@ Data remarks_data(const Report& report, const PageData& page) {
         row("left out", counted(diagnosis.findings.size() - kMostFindings, "more finding") +
                             "; gputrace report --all lists them"));
   }
-  if (page.left_out_calls != 0) {
+  if (const uint64_t left_out = page.left_out_calls + report.run.trimmed_calls()) {
     rows.push_back(
         row("left out",
             fmt::format("{}, to keep this page small. It holds {}: the start and the end of the "
                         "run, the first failures, and the calls around each finding. The diagnosis "
                         "used them all, and gputrace calls lists them all.",
-                        counted(page.left_out_calls, "call"), grouped(page.shown_calls))));
+                        counted(left_out, "call"), grouped(page.shown_calls))));
+  }
+  if (report.run.trimmed_calls() != 0) {
+    rows.push_back(row("left out",
+                       "memory that was allocated and freed among those calls may be missing from "
+                       "the timeline; gputrace stats gives the true peak"));
   }
   if (page.left_out_activities != 0) {
     rows.push_back(
@@ -168,7 +175,7 @@ Data processes_data(const Report& report) {
   std::ranges::stable_partition(endings, &read::Ending::is_bad);
   List rows;
   for (const read::Ending& ending : endings) {
-    rows.push_back(row(counted(ending.process->call_count(), "call"),
+    rows.push_back(row(counted(ending.process->call_count() + ending.process->trimmed_calls(), "call"),
                        describe_ending(report, ending), ending.is_bad()));
   }
   return section(std::move(rows));
@@ -197,7 +204,7 @@ void write_page(const Report& report, std::FILE* stream) {
                                            : kTitles.at(static_cast<size_t>(diagnosis.verdict)))},
       {"command", text(command_of(report))},
       {"started", text(started == 0 ? "" : fmt::format("{:%F %R} UTC", fmt::gmtime(started)))},
-      {"call_count", counted(report.run.call_count(), "call")},
+      {"call_count", counted(report.run.call_count() + report.run.trimmed_calls(), "call")},
       {"findings", std::move(findings)},
       {"all_clear", all_clear_data(report)},
       {"harmless", harmless_data(report)},
@@ -218,4 +225,25 @@ void write_page(const Report& report, std::FILE* stream) {
 const Format kFormat("html", Format::Audience::kPublic, write_page);
 
 }  // namespace
+
+std::string text_in_view(std::string_view page) {
+  constexpr std::array<std::pair<std::string_view, char>, 5> kEntities = {
+      {{"&amp;", '&'}, {"&lt;", '<'}, {"&gt;", '>'}, {"&quot;", '"'}, {"&apos;", '\''}}};
+  page.remove_prefix(std::min(page.find("</style>"), page.size()));
+  page = page.substr(0, page.find("<script"));
+  std::string text;
+  while (!page.empty()) {
+    const auto* entity = std::ranges::find_if(
+        kEntities, [&](const auto& each) { return page.starts_with(each.first); });
+    if (page.front() == '<') {
+      take_until(page, '>');
+      text += ' ';
+    } else {
+      text += entity == kEntities.end() ? page.front() : entity->second;
+      page.remove_prefix(entity == kEntities.end() ? 1 : entity->first.size());
+    }
+  }
+  return text;
+}
+
 }  // namespace gputrace::report::html

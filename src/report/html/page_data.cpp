@@ -66,8 +66,10 @@ class Packer {
  public:
   explicit Packer(const Report& report)
       : report_(report), names_(report.symbols), clock_{report.run.started_ns()} {
-    for (const read::Process* process : report.run.processes)
+    for (const read::Process* process : report.run.processes) {
+      positions_.emplace(process, positions_.size());
       last_moments_[process] = last_moment_ns(report.run, *process);
+    }
     for (size_t index = 0; index < report.diagnosis.findings.size(); ++index) {
       const diagnose::Finding& finding = report.diagnosis.findings[index];
       if (finding.culprit) mark(finding.culprit->call, index == 0 ? "culprit" : "cause", index);
@@ -124,10 +126,6 @@ class Packer {
     if (!call.failed()) return "";
     const auto found = excuses_.find(failure_of(call));
     return printable(found != excuses_.end() ? found->second : diagnose::routine_reason(call));
-  }
-
-  [[nodiscard]] ptrdiff_t position_of(const read::Process* process) const {
-    return std::ranges::find(report_.run.processes, process) - report_.run.processes.begin();
   }
 
   void mark(const Call& call, const char* role, size_t finding) {
@@ -195,13 +193,13 @@ class Packer {
           {"name", printable(call.name())}, {"kind", kind_of(call)}, {"parameters", parameters}};
     });
     const size_t thread = threads_.position({call.process, call.thread}, [&] {
-      return Json{{"process", position_of(call.process)}, {"number", call.thread}};
+      return Json{{"process", positions_.at(call.process)}, {"number", call.thread}};
     });
     const size_t stack = stack_of(call);
     const auto stream = !step.stream || call.failed()
                             ? -1
                             : static_cast<int64_t>(streams_.position(*step.stream, [&] {
-                                return Json{{"process", position_of(call.process)},
+                                return Json{{"process", positions_.at(call.process)},
                                             {"name", step.stream->name()},
                                             {"isCuda", !step.stream->is_opencl}};
                               }));
@@ -262,6 +260,7 @@ class Packer {
   const Report& report_;
   Names names_;
   Clock clock_;
+  std::map<const read::Process*, size_t> positions_;
   std::map<const read::Process*, uint64_t> last_moments_;
   std::map<std::pair<ThreadId, uint64_t>, std::pair<const char*, size_t>> wanted_marks_;
   std::map<Failure, std::string> excuses_;  // Empty for one that is part of a finding.
