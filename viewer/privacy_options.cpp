@@ -12,7 +12,7 @@ namespace {
 // Names share lines, and no piece is broken across two.
 void print_pieces(share::Piece kind, const std::vector<std::string>& pieces) {
   constexpr std::array<std::string_view, share::kKindsOfPiece> kLabels = {
-      "command:", "text:", "source:", "folders:", "files:", "functions:", "names:"};
+      "command:", "text:", "source:", "folders:", "libraries:", "files:", "functions:", "names:"};
   report::Terminal out(stderr);
   std::string_view label = kLabels.at(static_cast<size_t>(kind));
   const bool are_names = kind >= share::Piece::kFolder;

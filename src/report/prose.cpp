@@ -177,6 +177,18 @@ std::vector<std::string> warnings(const Report& report) {
   return lines;
 }
 
+uint64_t recorded_calls(const read::Process& process) {
+  return process.call_count() + process.trimmed_calls() -
+         process.fact("shared")["calls_of_trimmed_processes"].number();
+}
+
+size_t trimmed_processes(const read::Run& run) {
+  size_t count = 0;
+  for (const read::Process* process : run.processes)
+    count += process->fact("shared")["trimmed_processes"].number();
+  return count;
+}
+
 symbols::Frames abridged(symbols::Frames frames) {
   const auto main = std::ranges::find(frames, "main", &symbols::Frame::function);
   if (main != frames.end()) frames.erase(main + 1, frames.end());

@@ -20,6 +20,10 @@ std::string all_clear(const Report& report);
 // resolved.
 std::vector<std::string> warnings(const Report& report);
 
+// These count what a shared copy lacks, too.
+uint64_t recorded_calls(const read::Process& process);
+size_t trimmed_processes(const read::Run& run);
+
 // Up to main, or the start of the thread, and with Python and its packages folded.
 symbols::Frames abridged(symbols::Frames frames);
 std::string_view working_folder(const read::Process& process);

@@ -171,11 +171,11 @@ class TextWriter {
     for (size_t index = 0; index < shown; ++index) {
       out_.paragraph(index == 0 ? "processes:" : "          ", Style::kBold,
                      fmt::format("{} ({})", describe_ending(report_, endings[index]),
-                                 counted(endings[index].process->call_count() + endings[index].process->trimmed_calls(), "call")),
+                                 counted(recorded_calls(*endings[index].process), "call")),
                      13);
     }
-    if (shown < endings.size())
-      out_.add(fmt::format("           and {} more", endings.size() - shown)).end_line();
+    if (const size_t others = endings.size() - shown + trimmed_processes(report_.run))
+      out_.add(fmt::format("           and {} more", others)).end_line();
   }
 
   void write_remarks() {

@@ -10,19 +10,15 @@ namespace gputrace::share {
 namespace {
 
 // In the order of Piece. Together with the evidence's, they fill a screen or two.
-constexpr std::array<size_t, kKindsOfPiece> kRoomBytes = {600, 800, 600, 300, 500, 800, 800};
-constexpr std::array<std::string_view, kKindsOfPiece> kStems = {"text", "text",     "source", "dir",
-                                                                "file", "function", "name"};
+constexpr std::array<size_t, kKindsOfPiece> kRoomBytes = {600, 800, 600, 300, 400, 400, 800, 800};
+constexpr std::array<std::string_view, kKindsOfPiece> kStems = {"text", "text", "source", "dir", "library", "file", "function", "name"};
 constexpr size_t kEvidenceBytes = 3000;
 constexpr size_t kAmpleFactor = 10;
-// Every piece is searched for in it.
-constexpr size_t kLongestReport = 40'000;
 
 // As it reads, however it was wrapped or indented.
 std::string regular(std::string_view text) {
   std::string words;
-  for (const std::string_view word : split(text, " \t\n"))
-    (words += words.empty() ? "" : " ") += report::printable(word);
+  for (const std::string_view word : split(text, " \t\n")) (words += words.empty() ? "" : " ") += word;
   return words;
 }
 
@@ -40,7 +36,7 @@ bool all_words(std::string_view text, Test test) {
 }  // namespace
 
 AllowList::AllowList(std::string_view report, Room room)
-    : report_(regular(report.substr(0, kLongestReport))), room_(room) {
+    : report_(regular(report)), room_(room) {
   all_words(report_, [&](std::string word) {
     report_words_.insert(std::move(word));
     return true;
@@ -48,8 +44,9 @@ AllowList::AllowList(std::string_view report, Room room)
 }
 
 bool AllowList::is_in_report(std::string_view piece) const {
-  return all_words(piece, [&](const std::string& word) { return report_words_.contains(word); }) &&
-         contains(report_, regular(piece));
+  const std::string text = regular(report::printable(piece));
+  return all_words(text, [&](const std::string& word) { return report_words_.contains(word); }) &&
+         contains(report_, text);
 }
 
 bool AllowList::take_room(Piece kind, size_t size_bytes) {
@@ -64,18 +61,25 @@ bool AllowList::take_room(Piece kind, size_t size_bytes) {
 }
 
 bool AllowList::allows(Piece kind, std::string_view piece, bool is_useful) {
-  if (is_public(trimmed(piece)) || passed_.contains(regular(piece))) return true;
-  const size_t hash = std::hash<std::string_view>()(piece);
-  auto& numbers = numbers_.at(static_cast<size_t>(kind));
+  if (is_public(trimmed(piece))) return true;
+  if (passed_.contains(regular(piece))) {
+    withheld_.erase(std::hash<std::string_view>()(piece));
+    return true;
+  }
   if (!is_in_report(piece) && !((is_useful || is_ample()) && take_room(kind, piece.size() + 2))) {
-    numbers.try_emplace(hash, numbers.size() + 1);
+    withhold(kind, piece);
     return false;
   }
   insist(kind, piece);
   return true;
 }
 
+void AllowList::withhold(Piece kind, std::string_view piece) {
+  withheld_.emplace(std::hash<std::string_view>()(piece), kind);
+}
+
 void AllowList::insist(Piece kind, std::string_view piece) {
+  withheld_.erase(std::hash<std::string_view>()(piece));
   if (!is_public(trimmed(piece)) && passed_.insert(regular(piece)).second)
     in_order_[kind].push_back(report::printable(trimmed(piece)));
 }
@@ -88,11 +92,14 @@ std::string AllowList::placeholder(Piece kind, std::string_view piece) {
 }
 
 Listing AllowList::unseen(std::string_view seen) const {
-  const std::string text = regular(seen);
+  std::string text = regular(seen);
   Listing listing;
   for (const auto& [kind, pieces] : in_order_) {
     for (const std::string& piece : pieces) {
-      if (!contains(text, regular(piece))) listing[kind].push_back(piece);
+      if (contains(text, regular(piece))) continue;
+      listing[kind].push_back(piece);
+      // The next may be a part of it, as a library's soname is of its file's name.
+      (text += '\n') += regular(piece);
     }
   }
   return listing;
@@ -100,9 +107,7 @@ Listing AllowList::unseen(std::string_view seen) const {
 
 std::map<Piece, size_t> AllowList::withheld() const {
   std::map<Piece, size_t> counts;
-  for (size_t index = 0; index < kKindsOfPiece; ++index) {
-    if (!numbers_.at(index).empty()) counts[static_cast<Piece>(index)] = numbers_.at(index).size();
-  }
+  for (const auto& [hash, kind] : withheld_) ++counts[kind];
   return counts;
 }
 

@@ -10,8 +10,8 @@
 namespace gputrace::share {
 
 // What a piece of text is. Each kind has its own room, so that a flood of one leaves the others be.
-enum class Piece : uint8_t { kCommand, kText, kSource, kFolder, kFile, kFunction, kName };
-inline constexpr size_t kKindsOfPiece = 7;
+enum class Piece : uint8_t { kCommand, kText, kSource, kFolder, kLibrary, kFile, kFunction, kName };
+inline constexpr size_t kKindsOfPiece = 8;
 
 using Listing = std::map<Piece, std::vector<std::string>>;
 
@@ -35,6 +35,8 @@ class AllowList {
   bool allows(Piece kind, std::string_view piece, bool is_useful = true);
   // For the few that pass however long they are.
   void insist(Piece kind, std::string_view piece);
+  // Counts a piece that was left out without being offered.
+  void withhold(Piece kind, std::string_view piece);
   // "<dir3>": equal pieces get equal ones, and no others do.
   std::string placeholder(Piece kind, std::string_view piece);
 
@@ -53,7 +55,9 @@ class AllowList {
   std::array<size_t, kKindsOfPiece> used_bytes_ = {};
   std::unordered_set<std::string> passed_;  // With their spaces made regular.
   Listing in_order_;
-  std::array<std::unordered_map<size_t, size_t>, kKindsOfPiece> numbers_;  // By hash.
+  // Both are by hash.
+  std::array<std::unordered_map<size_t, size_t>, kKindsOfPiece> numbers_;
+  std::unordered_map<size_t, Piece> withheld_;
 };
 
 }  // namespace gputrace::share

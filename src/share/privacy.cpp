@@ -38,14 +38,21 @@ std::string messages_of(const diagnose::Diagnosis& diagnosis) {
   return messages;
 }
 
+// What a post would show, and the messages that programs read.
+std::string text_of(const report::Report& report) {
+  // Pieces are searched for in it.
+  constexpr size_t kLongestPart = 20'000;
+  return report::to_string(report, report::write_diagnosis_text).substr(0, kLongestPart) +
+         report::to_string(report, report::write_environment_text).substr(0, kLongestPart) +
+         messages_of(report.diagnosis).substr(0, kLongestPart);
+}
+
 }  // namespace
 
 Privacy::Privacy(const report::Report& report, PrivacySettings settings)
     : run_(report.run),
       symbols_(report.symbols),
-      report_(report::to_string(report, report::write_diagnosis_text) +
-              report::to_string(report, report::write_environment_text) +
-              messages_of(report.diagnosis)),
+      report_(text_of(report)),
       settings_(std::move(settings)),
       redactor_(settings_.redacts),
       source_(messages_of(report.diagnosis)) {
@@ -67,18 +74,24 @@ Privacy::Privacy(const report::Report& report, PrivacySettings settings)
 }
 
 void Privacy::start_copy(const Selection* selection, AllowList::Room room) {
-  filter_.emplace(report_, room, settings_.asked);
-  results_.clear();
-  if (!settings_.redacts) return;
   for (const auto& file : run_.files) {
+    if (!settings_.redacts) break;
+    if (selection != nullptr && selection->left_out.contains(file.get())) continue;
     learn_calls(*file, selection);
     model::for_each_activity(*file, [&](const model::Activity& activity) {
       if (selection == nullptr || selection->keeps(*file, activity)) learn_text(activity.name);
     });
   }
+  // The filter meets texts that are already redacted. A copy of the redactor does no counting.
+  filter_.emplace(report_ + Redactor(redactor_).redact(report_), room, settings_.asked);
+  results_.clear();
 }
 
-void Privacy::favour(bool is_evidence) { filter_->list().favour(is_evidence); }
+void Privacy::favour(bool is_evidence) {
+  filter_->list().favour(is_evidence);
+  // A log that was met before its source may now keep the lines that it quotes.
+  results_.clear();
+}
 
 void Privacy::learn_calls(const read::Process& process, const Selection* selection) {
   std::unordered_set<uint64_t> stacks;
@@ -204,7 +217,7 @@ std::optional<std::string> Privacy::bytes(std::string_view key, std::string_view
   }
   if (key == "build_id" || !may_be_text(bytes)) return std::string(bytes);
   if (settings_.asked.all_text) return redactor_.overwrite(bytes);
-  filter_->list().placeholder(Piece::kText, bytes);
+  filter_->list().withhold(Piece::kText, bytes);
   return std::nullopt;
 }
 

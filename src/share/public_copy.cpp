@@ -14,6 +14,8 @@ namespace {
 using diagnose::Diagnosis;
 using diagnose::Finding;
 
+constexpr size_t kFewProcesses = 12;
+
 bool same_call(const model::CallInContext& one, const model::CallInContext& other) {
   return one.call.process->pid() == other.call.process->pid() &&
          one.call.thread == other.call.thread && one.call.number == other.call.number;
@@ -61,10 +63,24 @@ void count_as_in(const Diagnosis& original, Diagnosis& copy) {
     for (size_t step = 0; step < std::min(from.consequences.size(), to.consequences.size()); ++step)
       to.consequences[step].count = from.consequences[step].count;
   }
-  copy.nested_failures = original.nested_failures;
-  if (copy.harmless.size() != original.harmless.size()) return;
-  for (size_t index = 0; index < copy.harmless.size(); ++index)
-    copy.harmless[index].count = original.harmless[index].count;
+  std::map<std::tuple<uint64_t, uint32_t, uint64_t>, uint64_t> counts;  // By the first call.
+  const auto id_of = [](const diagnose::SetAside& failure) {
+    const read::Call& call = failure.first.call;
+    return std::tuple(call.process->pid(), call.thread, call.number);
+  };
+  uint64_t unlisted = 0;
+  for (const diagnose::SetAside& failure : original.harmless) {
+    counts[id_of(failure)] = failure.count;
+    unlisted += failure.count;
+  }
+  for (diagnose::SetAside& failure : copy.harmless) {
+    if (const auto found = counts.find(id_of(failure)); found != counts.end())
+      failure.count = found->second;
+    unlisted -= std::min(unlisted, failure.count);
+  }
+  // Those of processes that were left out belong in the total. Such a report lists none.
+  copy.nested_failures =
+      original.nested_failures + (copy.endings.size() < original.endings.size() ? unlisted : 0);
 }
 
 Bundle bundle_of(std::unique_ptr<PublicCopy> copy) {
@@ -111,10 +127,10 @@ std::unique_ptr<PublicCopy> Publisher::copy_with(const Selection* selection) {
   return std::move(fuller->differs_from_original ? copy : fuller);
 }
 
-std::unique_ptr<PublicCopy> Publisher::copy(uint64_t most_calls) {
-  if (run_.call_count() <= most_calls) return copy_with(nullptr);
+std::unique_ptr<PublicCopy> Publisher::copy(Amount amount) {
+  if (amount.covers(run_)) return copy_with(nullptr);
   for (const Care care : {Care::kUsual, Care::kGreatest}) {
-    const Selection selection = select_calls(run_, diagnosis_, most_calls, care);
+    const Selection selection = select_calls(run_, diagnosis_, amount, care);
     auto copy = copy_with(&selection);
     if (!copy->differs_from_original &&
         (care == Care::kGreatest ||
@@ -125,52 +141,62 @@ std::unique_ptr<PublicCopy> Publisher::copy(uint64_t most_calls) {
 }
 
 std::unique_ptr<PublicCopy> Publisher::smallest_copy() {
-  const Selection selection = select_calls(run_, diagnosis_, 0, Care::kLeast);
+  constexpr Amount kLeast = {0, kFewProcesses};
+  const Selection selection = select_calls(run_, diagnosis_, kLeast, Care::kLeast);
   auto copy = copy_with(&selection);
-  return copy->differs_from_original ? this->copy(0) : std::move(copy);
+  return copy->differs_from_original ? this->copy(kLeast) : std::move(copy);
 }
 
-std::unique_ptr<PublicCopy> Publisher::excerpt(uint64_t most_calls) {
-  if (run_.call_count() <= most_calls) return copy_with(nullptr);
-  const Selection selection = select_calls(run_, diagnosis_, most_calls, Care::kLeast);
+std::unique_ptr<PublicCopy> Publisher::excerpt(Amount amount) {
+  if (amount.covers(run_)) return copy_with(nullptr);
+  const Selection selection = select_calls(run_, diagnosis_, amount, Care::kLeast);
   auto copy = copy_with(&selection);
   if (!copy->differs_from_original) count_as_in(diagnosis_, copy->diagnosis);
   if (copy->differs_from_original ||
       !std::ranges::equal(diagnosis_.findings, copy->diagnosis.findings, same_figures)) {
-    copy = this->copy(most_calls);
+    copy = this->copy(amount);
     if (!copy->differs_from_original) count_as_in(diagnosis_, copy->diagnosis);
   }
   // The report speaks for all of the original.
-  const auto tells_of_trimming = [](const std::string& gap) { return contains(gap, "trimmed"); };
-  std::erase_if(copy->diagnosis.not_seen, tells_of_trimming);
-  std::ranges::copy_if(diagnosis_.not_seen, std::back_inserter(copy->diagnosis.not_seen),
-                       tells_of_trimming);
+  const auto as_before = [](const std::vector<std::string>& before, std::vector<std::string>& now) {
+    const auto tells_of_trimming = [](const std::string& line) { return contains(line, " trimmed "); };
+    if (std::ranges::none_of(before, tells_of_trimming)) std::erase_if(now, tells_of_trimming);
+  };
+  as_before(diagnosis_.not_seen, copy->diagnosis.not_seen);
+  as_before(run_.warnings, copy->run.warnings);
   return copy;
 }
 
-uint64_t usual_calls(const read::Run& run) {
-  constexpr uint64_t kLongestWholeRun = 500'000;
-  constexpr uint64_t kCallsOfALongRun = 100'000;
-  return run.call_count() <= kLongestWholeRun ? run.call_count() : kCallsOfALongRun;
+Amount usual_amount(const read::Run& run) {
+  constexpr uint64_t kLongestWholeRun = 250'000;
+  constexpr uint64_t kFewestCalls = 20'000;
+  constexpr uint64_t kMostCalls = 100'000;
+  constexpr size_t kMostProcesses = 1000;
+  const uint64_t calls = run.call_count();
+  return {calls <= kLongestWholeRun ? calls : std::clamp(calls / 100, kFewestCalls, kMostCalls),
+          kMostProcesses};
 }
 
-Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, uint64_t most_calls,
+Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount amount,
                    uint64_t most_bytes) {
   constexpr int kMostAttempts = 5;
-  // No call compresses to less than this.
+  // Neither compresses to less than this.
   constexpr uint64_t kLeastBytesPerCall = 2;
+  constexpr uint64_t kLeastBytesPerProcess = 1000;
   Publisher publisher(run, settings);
-  most_calls = std::min({most_calls, run.call_count(), most_bytes / kLeastBytesPerCall});
+  amount.calls = std::min({amount.calls, run.call_count(), most_bytes / kLeastBytesPerCall});
+  amount.processes = std::min<uint64_t>({amount.processes, run.processes.size(), most_bytes / kLeastBytesPerProcess, kMostFilesInAZip / 2});
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
-    Bundle bundle = bundle_of(publisher.copy(most_calls));
+    Bundle bundle = bundle_of(publisher.copy(amount));
     if (bundle.zip.size() <= most_bytes) return bundle;
     // Part of the size is fixed, so each guess aims further below the limit.
     const double share = static_cast<double>(most_bytes) / static_cast<double>(bundle.zip.size()) *
                          (1 - 0.04 * attempt * attempt);
-    const uint64_t kept = bundle.copy->run.call_count();
-    const auto excess = static_cast<uint64_t>(static_cast<double>(kept) * (1 - share));
-    if (excess >= most_calls) break;
-    most_calls -= excess;
+    const auto excess = static_cast<uint64_t>(static_cast<double>(bundle.copy->run.call_count()) * (1 - share));
+    const bool has_many_processes = amount.processes > kFewProcesses;
+    if (excess >= amount.calls && !has_many_processes) break;
+    amount.calls -= std::min(amount.calls, excess);
+    amount.processes = std::max(kFewProcesses, static_cast<size_t>(static_cast<double>(amount.processes) * share));
   }
   Bundle bundle = bundle_of(publisher.smallest_copy());
   if (bundle.zip.size() <= most_bytes) return bundle;

@@ -32,13 +32,13 @@ class Publisher {
 
   [[nodiscard]] const diagnose::Diagnosis& original() const { return diagnosis_; }
 
-  // With about `most_calls` calls, or as many as it takes to give the same diagnosis.
-  std::unique_ptr<PublicCopy> copy(uint64_t most_calls);
+  // With about that amount, or as much as it takes to give the same diagnosis.
+  std::unique_ptr<PublicCopy> copy(Amount amount);
   // The smallest that names the same rules and calls, though it may count fewer repeats.
   std::unique_ptr<PublicCopy> smallest_copy();
   // For a report that travels without its trace, and so need not be drawn from it again: repeats
   // are left out, and counted as in the original.
-  std::unique_ptr<PublicCopy> excerpt(uint64_t most_calls);
+  std::unique_ptr<PublicCopy> excerpt(Amount amount);
 
  private:
   std::unique_ptr<PublicCopy> copy_with(const Selection* selection);
@@ -51,11 +51,11 @@ class Publisher {
 };
 
 // A copy is held in memory, so a longer run is trimmed however large a size is asked for.
-inline constexpr uint64_t kMostPublicCalls = 2'000'000;
+inline constexpr Amount kGreatestAmount = {2'000'000};
 
-// How many of a run's calls to keep where nobody has asked for more. Copying takes ten times as
-// long as diagnosing, so a long run keeps fewer than would fit.
-uint64_t usual_calls(const read::Run& run);
+// What to keep where nobody has asked for more. To copy a call takes far longer than to diagnose
+// it, so a long run keeps fewer than would fit.
+Amount usual_amount(const read::Run& run);
 
 struct Bundle {
   std::string zip;
@@ -63,9 +63,9 @@ struct Bundle {
   std::unique_ptr<PublicCopy> copy;
 };
 
-// The post, the page and the trace, with up to `most_calls` routine calls, in at most `most_bytes`.
+// The post, the page and the trace, with up to `amount` besides the evidence, in at most `most_bytes`.
 // Throws read::InputError if the evidence alone takes more.
-Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, uint64_t most_calls,
+Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount amount,
                    uint64_t most_bytes);
 
 }  // namespace gputrace::share

@@ -9,6 +9,7 @@
 #include "read/ending.h"
 #include "read/progress.h"
 #include "report/environment.h"
+#include "report/prose.h"
 #include "share/kept_events.h"
 
 namespace gputrace::share {
@@ -23,10 +24,18 @@ using Origin = Privacy::Origin;
 
 constexpr size_t kMostStoredFrames = 150'000;
 constexpr size_t kMostOpenCalls = 64;
+constexpr std::string_view kWereTrimmed = "of the processes that ended well were trimmed from this copy.";
 // Enough to cover what a post shows.
 constexpr size_t kFavouredFindings = 4;
 constexpr size_t kFavouredSuspects = 8;
 constexpr uint64_t kFavouredCallsBefore = 16;
+
+// What is known of the run and belongs to no process that is copied. The first process carries it.
+struct Remainder {
+  std::vector<std::string> warnings;
+  uint64_t processes = 0;
+  uint64_t calls = 0;
+};
 
 // Every value is decoded and written anew, so that nothing gets through unseen: no spare bytes, no
 // overwritten calls, no text that nothing refers to.
@@ -35,10 +44,11 @@ class Rewriter {
   Rewriter(const read::Process& process, symbols::Symbolizer& symbols, Privacy& privacy, read::Progress& progress)
       : process_(process), symbols_(symbols), privacy_(privacy), progress_(progress), out_(process.header()) {}
 
-  void copy_facts() {
+  // Most modules made no call, so their names come last.
+  void copy_facts(bool of_modules) {
     origin_ = Origin::kFact;
     for (const auto& [topic, facts] : process_.all_facts()) {
-      if (topic.starts_with("shared")) continue;
+      if (topic.starts_with("shared") || (topic == "module") != of_modules) continue;
       for (const Value& fact : facts) {
         values_.clear();
         values_.text(topic);
@@ -46,6 +56,9 @@ class Rewriter {
         out_.add_to_dictionary(Tag::kFact, values_);
       }
     }
+  }
+
+  void copy_signatures() {
     for (const std::string_view record : process_.signature_records())
       out_.add_to_dictionary(Tag::kSignature, Values().raw(record));
   }
@@ -64,7 +77,7 @@ class Rewriter {
   }
   void meet(const read::Ending& ending) {
     origin_ = Origin::kFact;
-    copy_pairs(ending.details, {});
+    copy_pairs(ending.details, ending.kind == read::Ending::Kind::kAssertion ? "assertion" : "");
   }
   void meet_calls_before(uint32_t thread, uint64_t end) {
     ThreadSelection chosen;
@@ -96,6 +109,7 @@ class Rewriter {
   void store_frames() {
     size_t stored = 0;
     for (const auto& [module, offset] : addresses_) {
+      privacy_.text(Origin::kFact, "path", process_.module(module)->path);
       for (const symbols::Frame& frame :
            symbols_.frames_at(process_, *process_.module(module), offset)) {
         if ((frame.function.empty() && frame.file.empty()) || ++stored > kMostStoredFrames)
@@ -129,9 +143,14 @@ class Rewriter {
   }
 
   // Adds what could only be known on this machine, or from the original files.
-  std::string finish(const read::Run& run, const std::string& name, const std::vector<std::string>& run_warnings) {
-    const uint64_t trimmed = process_.call_count() - std::min(process_.call_count(), copied_calls_);
-    start_fact("shared").pair("trimmed_calls", process_.trimmed_calls() + trimmed);
+  std::string finish(const read::Run& run, const std::string& name, const Remainder& remainder) {
+    const uint64_t trimmed = report::recorded_calls(process_) - copied_calls_;
+    start_fact("shared").pair("trimmed_calls", trimmed + remainder.calls);
+    if (remainder.processes != 0) {
+      values_.pair("trimmed_processes", remainder.processes)
+          .pair("calls_of_trimmed_processes", remainder.calls);
+      values_.text("run_warning").text(fmt::format("{} {}", grouped(remainder.processes), kWereTrimmed));
+    }
     if (const read::Ending ending = read::ending_of(run, process_);
         ending.kind == read::Ending::Kind::kRunning)
       values_.pair("running_at_ns", ending.time_ns);
@@ -139,7 +158,7 @@ class Rewriter {
     for (const std::string& damage : process_.warnings())
       add_pair("damage",
                damage.starts_with(old_name) ? name + damage.substr(old_name.size()) : damage);
-    for (const std::string& warning : run_warnings) add_pair("run_warning", warning);
+    for (const std::string& warning : remainder.warnings) add_pair("run_warning", warning);
     for (const Value& parameter : process_.fact("shared").all("changed"))
       changed_.insert(parameter.text());
     for (const std::string_view parameter : changed_) values_.text("changed").text(parameter);
@@ -306,7 +325,7 @@ class Rewriter {
   // Of bytes that are left out, the length remains.
   void add_bytes(const Value& original, const std::optional<std::string>& kept) {
     if (original.full_length != 0 || !kept)
-      values_.marker(format::kCut).number(std::max<uint64_t>(original.full_length, original.data.size()));
+      values_.marker(format::kCut).number(original.full_length != 0 ? original.full_length : original.data.size());
     values_.bytes(kept ? std::string_view(*kept) : "");
   }
 
@@ -322,7 +341,7 @@ class Rewriter {
       copy_key(key);
       if (topic == "process" && key.text() == "run") {
         values_.text("shared");  // One name, so that the files stay one run.
-      } else if (topic == "stderr") {
+      } else if ((topic == "stderr" || topic == "assertion") && key.text() == "text") {
         copy(value, topic);
       } else {
         copy(value, key.text() == "value" ? group["name"].text() : key.text());
@@ -426,13 +445,20 @@ void favour_evidence(const report::Report& original, Privacy& privacy, read::Pro
   privacy.favour(false);
 }
 
-// Those about no file that could be read.
-std::vector<std::string> warnings_of_run(const read::Run& run) {
+Remainder remainder_of(const read::Run& run, const Selection* selection) {
+  Remainder remainder{run.warnings, report::trimmed_processes(run)};
   std::unordered_set<std::string_view> of_files;
-  for (const auto& file : run.files) of_files.insert(file->warnings().begin(), file->warnings().end());
-  std::vector<std::string> warnings = run.warnings;
-  std::erase_if(warnings, [&](const std::string& warning) { return of_files.contains(warning); });
-  return warnings;
+  for (const auto& file : run.files) {
+    of_files.insert(file->warnings().begin(), file->warnings().end());
+    remainder.calls += file->fact("shared")["calls_of_trimmed_processes"].number();
+    if (selection == nullptr || !selection->left_out.contains(file.get())) continue;
+    ++remainder.processes;
+    remainder.calls += report::recorded_calls(*file);
+  }
+  std::erase_if(remainder.warnings, [&](const std::string& warning) {
+    return of_files.contains(warning) || warning.ends_with(kWereTrimmed);
+  });
+  return remainder;
 }
 
 }  // namespace
@@ -441,17 +467,21 @@ read::Run rewrite(const report::Report& original, Privacy& privacy, const Select
   const read::Run& run = original.run;
   read::Progress progress("redacting", run.call_count());
   favour_evidence(original, privacy, progress);
-  std::vector<std::string> warnings = warnings_of_run(run);
+  Remainder remainder = remainder_of(run, selection);
   std::vector<std::unique_ptr<read::Process>> files;
   for (const auto& file : run.files) {
+    if (selection != nullptr && selection->left_out.contains(file.get())) continue;
     const std::string name = fmt::format("trace/{:04}{}", files.size() + 1, format::kFileExtension);
     Rewriter rewriter(*file, original.symbols, privacy, progress);
-    rewriter.copy_facts();
+    rewriter.copy_facts(false);
+    rewriter.copy_signatures();
     rewriter.copy_calls(selection);
     rewriter.copy_activity(selection);
     rewriter.store_frames();
+    rewriter.copy_facts(true);
     rewriter.store_modules();
-    std::string bytes = rewriter.finish(run, name, std::exchange(warnings, {}));
+    const bool carries_remainder = run.processes.empty() || !file->fact("launch");
+    std::string bytes = rewriter.finish(run, name, carries_remainder ? std::exchange(remainder, {}) : Remainder());
     bytes.shrink_to_fit();
     files.push_back(std::make_unique<read::Process>(
         std::make_unique<read::FileBytes>(name, std::move(bytes))));

@@ -127,7 +127,7 @@ std::string TextFilter::folders(std::string_view text) {
 
 std::string TextFilter::path(std::string_view text) {
   const std::string_view file = base_name(text);
-  return folders(text.substr(0, text.size() - file.size())) + name(Piece::kFile, file);
+  return folders(text.substr(0, text.size() - file.size())) + name(contains(file, ".so") ? Piece::kLibrary : Piece::kFile, file);
 }
 
 std::string TextFilter::without_folders(std::string_view line) {
@@ -156,12 +156,7 @@ std::string TextFilter::source_line(std::string_view line) {
 // Its words end in zeros.
 std::string TextFilter::command(std::string_view text) {
   if (text.empty()) return {};
-  std::string shown(text);
-  if (asked_.command) {
-    std::ranges::replace(shown, '\0', ' ');
-    list_.allows(Piece::kCommand, shown);
-    return std::string(text);
-  }
+  if (asked_.command) return std::string(text);
   // A program that sets its title may put its arguments in its name.
   std::string_view first = take_until(text, '\0');
   if (const size_t end = first.find(" -"); end != kNowhere) first = first.substr(0, end);
@@ -169,13 +164,13 @@ std::string TextFilter::command(std::string_view text) {
   std::string arguments;
   while (!text.empty() && arguments.size() < kLongestCommand) {
     arguments += outline_of_argument(take_until(text, '\0'), [&](std::string_view value) {
-      if (value != kArgument) list_.placeholder(Piece::kCommand, value);
+      if (value != kArgument) list_.withhold(Piece::kCommand, value);
       return std::string(kArgument);
     });
     arguments += '\0';
   }
   if (!text.empty()) (arguments += kArgument) += '\0';
-  shown = fmt::format("{} {}", base_name(program), arguments);
+  std::string shown = fmt::format("{} {}", base_name(program), arguments);
   std::ranges::replace(shown, '\0', ' ');
   const bool passes = arguments.empty() || list_.allows(Piece::kCommand, shown);
   return program + '\0' + (passes ? arguments : std::string(kArgument) + '\0');
@@ -213,16 +208,16 @@ std::string TextFilter::standard_error(std::string_view text) {
       list_.insist(Piece::kText, start);
       (kept += start) += '\n';
     } else {
-      list_.placeholder(Piece::kText, all[index]);
+      list_.withhold(Piece::kText, all[index]);
     }
   }
   return kept;
 }
 
-// The first line, and of the rest the functions and statuses, which tie an ending to a call.
-std::string TextFilter::last_words(std::string_view text) {
+// What a report quotes, and of the rest the functions and statuses, which tie an ending to a call.
+std::string TextFilter::last_words(std::string_view text, size_t first_end) {
   if (list_.is_ample()) return lines(text);
-  const size_t end = std::min({text.find('\n'), kLongestLastWords, text.size()});
+  const size_t end = std::min({first_end, kLongestLastWords, text.size()});
   const std::string first = line(text.substr(0, end));
   if (end == text.size()) return first;
   std::vector<std::string> words = {std::string(kLeftOut)};
@@ -230,7 +225,7 @@ std::string TextFilter::last_words(std::string_view text) {
     if (is_api_word(word)) words.emplace_back(word);
   }
   drop_repeats(words);
-  list_.placeholder(Piece::kText, text.substr(end));
+  list_.withhold(Piece::kText, text.substr(end));
   return first + '\n' + joined(words, " ");
 }
 
@@ -268,7 +263,8 @@ std::string TextFilter::filter(Origin origin, std::string_view key, std::string_
   if (key == "type") return exception_type(text);
   if (key == "function") return name(Piece::kFunction, text);
   if (key == "kernel") return name(Piece::kName, text);
-  if (is_one_of(key, "text cause")) return last_words(text);
+  if (is_one_of(key, "text cause")) return last_words(text, text.find('\n'));
+  if (key == "assertion") return last_words(text, text.size());
   if (is_one_of(key, "options CL_PROGRAM_BUILD_OPTIONS")) return options(text);
   if (is_one_of(key, "build_log CL_PROGRAM_BUILD_LOG")) return build_log(text);
   if (is_one_of(key, "kernel_names CL_PROGRAM_KERNEL_NAMES"))

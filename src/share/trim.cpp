@@ -285,7 +285,27 @@ void note_evidence(const diagnose::Diagnosis& diagnosis, Selectors& selectors) {
   }
   for (const diagnose::SetAside& failure : diagnosis.harmless)
     count(failure.first.call, failure.count);
-  for (const read::Process* process : with_repeats) selectors.at(process).find_last_failures();
+  for (auto& [process, selector] : selectors) {
+    if (with_repeats.contains(process)) selector.find_last_failures();
+  }
+}
+
+// Of those that exited with no error and no finding, all but the busiest, the first and the last.
+std::set<const read::Process*> surplus_processes(const diagnose::Diagnosis& diagnosis, size_t most) {
+  std::set<const read::Process*> named = {diagnosis.ending.process};
+  for (const diagnose::Finding& finding : diagnosis.findings) named.insert(finding.ending.process);
+  std::vector<const read::Process*> healthy;
+  for (const read::Ending& ending : diagnosis.endings) {
+    if (ending.kind == read::Ending::Kind::kExit && !ending.is_bad() &&
+        !named.contains(ending.process) && !ending.process->is_incomplete())
+      healthy.push_back(ending.process);
+  }
+  if (healthy.size() <= most) return {};
+  const size_t third = most / 3;
+  const auto middle = std::span(healthy).subspan(third, healthy.size() - 2 * third);
+  std::ranges::stable_sort(middle, std::greater(), &read::Process::call_count);
+  const auto surplus = middle.subspan(most - 2 * third);
+  return {surplus.begin(), surplus.end()};
 }
 
 }  // namespace
@@ -318,18 +338,24 @@ const ThreadSelection& Selection::of(const read::Process& process, uint32_t thre
 }
 
 Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosis,
-                       uint64_t routine_calls, Care care) {
+                       Amount amount, Care care) {
   Selection selection;
-  Shares shares{routine_calls / 5, routine_calls / 5};
-  const uint64_t latest_calls = routine_calls - shares.first_calls;
+  selection.left_out = surplus_processes(diagnosis, amount.processes);
+  Shares shares{amount.calls / 5, amount.calls / 5};
+  const uint64_t latest_calls = amount.calls - shares.first_calls;
   Selectors selectors;
-  for (const auto& file : run.files)
-    selectors.try_emplace(file.get(), *file, care, selection, shares);
+  std::vector<const read::Process*> processes;
+  uint64_t left = 0;
+  for (const read::Process* process : run.processes) {
+    if (selection.left_out.contains(process)) continue;
+    selectors.try_emplace(process, *process, care, selection, shares);
+    processes.push_back(process);
+    left += process->call_count();
+  }
   note_evidence(diagnosis, selectors);
-  uint64_t left = run.call_count();
   const read::Process* process = nullptr;
   Selector* selector = nullptr;
-  read::for_each_call(run.processes, read::Order::kEffect, [&](const Call& call) {
+  read::for_each_call(processes, read::Order::kEffect, [&](const Call& call) {
     if (left-- <= latest_calls && selection.latest_from_ns == UINT64_MAX)
       selection.latest_from_ns = call.signature->effect == Effect::kCreates
                                      ? std::max(call.start_ns, call.end_ns)

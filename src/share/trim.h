@@ -18,8 +18,19 @@ struct ThreadSelection {
   [[nodiscard]] bool keeps_any(uint64_t first, uint64_t end) const;
 };
 
+// How much a copy keeps that the diagnosis does not need.
+struct Amount {
+  uint64_t calls = 0;
+  size_t processes = SIZE_MAX;
+
+  [[nodiscard]] bool covers(const read::Run& run) const {
+    return run.call_count() <= calls && run.processes.size() <= processes;
+  }
+};
+
 // The calls of a run that a trimmed copy keeps.
 struct Selection {
+  std::set<const read::Process*> left_out;
   std::map<std::pair<const read::Process*, uint32_t>, ThreadSelection> threads;
   uint64_t latest_from_ns = UINT64_MAX;  // From then on, nothing is left out.
 
@@ -38,10 +49,10 @@ enum class Care {
   kGreatest,  // Also every failure, and the whole life of every object that is not an event.
 };
 
-// Keeps what the diagnosis rests on, a few calls from every call site, and about `routine_calls`
-// others: some of the first, and mostly the latest. An object's creation and release are kept or
-// left out together.
-Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosis,
-                       uint64_t routine_calls, Care care);
+// Keeps what the diagnosis rests on, a few calls from every call site, and about `amount` more: some
+// of the first, and mostly the latest. An object's creation and release are kept or left out
+// together.
+Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosis, Amount amount,
+                       Care care);
 
 }  // namespace gputrace::share

@@ -13,7 +13,7 @@ using Words = std::unordered_set<std::string_view>;
 
 constexpr std::string_view kSystemWords =
     // Placeholders.
-    "arg dir domain file function hidden host id name secret source text user "
+    "arg dir domain file function hidden host id library name secret source text user "
     // Folders.
     "bin compat conda dev dist drivers egg envs etc exe extras home include lib libexec local opt "
     "packages proc python root sbin self share site src stubs targets tmp usr var vendors venv wsl "
@@ -26,6 +26,7 @@ constexpr std::string_view kSystemWords =
     "libnvrtc libopencl libpocl torch cupy jax numba pyopencl pycuda tensorflow triton "
     // What starts a program or a thread.
     "main start call impl thread clone module lambda string stdin abort raise exit assert fail "
+    "gi base pthread kill implementation internal run handlers cxa throw terminate "
     // The recorder's own.
     "shared recording not found unusable refused other tool static copy program client docker "
     "podman apptainer full embedded profile sm compute";

@@ -20,7 +20,6 @@ using Owned = std::unique_ptr<T, decltype([](T* object) { Free(object); })>;
 using Archive = Owned<zip_t, zip_discard>;
 using Source = Owned<zip_source_t, zip_source_free>;
 
-constexpr uint64_t kMostEntries = 20'000;
 constexpr uint64_t kMostExpandedBytes = uint64_t{1} << 30U;
 // Calls have timings, which do not compress. The empty ends of a trace's chunks are not counted.
 constexpr uint64_t kGreatestRatio = 100;
@@ -136,9 +135,9 @@ class ZipReader {
 
   std::vector<zip_stat_t> checked_entries() {
     const auto count = static_cast<uint64_t>(zip_get_num_entries(archive_.get(), 0));
-    if (count > kMostEntries)
+    if (count > kMostFilesInAZip)
       refuse_hostile(fmt::format("it holds {} files, and the limit is {}", grouped(count),
-                                 grouped(kMostEntries)));
+                                 grouped(kMostFilesInAZip)));
     std::vector<zip_stat_t> entries(count);
     for (uint64_t index = 0; index < count; ++index) {
       zip_stat_t& entry = entries[index];

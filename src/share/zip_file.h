@@ -7,6 +7,8 @@
 
 namespace gputrace::share {
 
+inline constexpr uint64_t kMostFilesInAZip = 20'000;
+
 struct ZipEntry {
   std::string name;
   std::string_view contents;

@@ -57,7 +57,7 @@ void write_comparison(const Report& report, std::FILE* stream) {
 }
 
 void write_public_post(const Report& report, std::FILE* stream) {
-  const auto copy = share::Publisher(report.run, {}).copy(UINT64_MAX);
+  const auto copy = share::Publisher(report.run, {}).copy({UINT64_MAX});
   const std::string post =
       report::to_string(copy->report(report.shows_all), report::formats().at("markdown")->write);
   require(post.size() < 30'000, "a post is under 30,000 characters");

@@ -144,7 +144,7 @@ TEST(RoundTrip, AnyCallsReadAsTheyWereMadeAlsoFromASharedZip) {
     const Lines expected = Author(seed).write_calls(trace, seed == 12 ? 4000 : 10 * seed);
     const read::Run run = open_bytes({trace.bytes()});
     ASSERT_EQ(calls_in(run), expected);
-    const auto copy = share::Publisher(run, {false, true, {}}).copy(UINT64_MAX);
+    const auto copy = share::Publisher(run, {false, true, {}}).copy({UINT64_MAX});
     const std::array entries = {
         share::ZipEntry{"a.gputrace", copy->run.files.front()->file().view()}};
     ASSERT_EQ(calls_in(share::open_zip(read::FileBytes("a.zip", share::make_zip(entries)))),

@@ -15,7 +15,7 @@ constexpr int kIllegalAddress = 700;
 
 struct Copied {
   explicit Copied(const TraceBuilder& trace, uint64_t most_calls = UINT64_MAX)
-      : original(trace), copy(share::Publisher(original.run, {}).copy(most_calls)) {}
+      : original(trace), copy(share::Publisher(original.run, {}).copy({most_calls})) {}
 
   [[nodiscard]] bool holds(std::string_view text) const {
     return copy->run.files.front()->file().view().find(text) != std::string_view::npos;
@@ -127,6 +127,35 @@ TEST(PublicCopy, KeepsWhatTheGpuDidUnderRedactedNames) {
   EXPECT_TRUE(std::ranges::equal(before, after, {}, fields, fields));
   EXPECT_EQ(after.front().name, "<user>::blur()");
   EXPECT_FALSE(result.holds("caroline"));
+}
+
+TEST(PublicCopy, ListsOrLeavesOutTheTextOfFactsAndNotesThatItHasNeverHeardOf) {
+  TraceBuilder trace;
+  trace.fact("novelty", {{"deep", list({group({{"where", "/vault/qzx/report.dat"}})})},
+                         {"flood", std::string(5000, 'w')}});
+  const Copied result(trace.call("cudaFree", {{"remark", "plover and xyzzy"}}).exits(0));
+  for (const char* hidden : {"vault", "qzx", "wwww"}) EXPECT_FALSE(result.holds(hidden)) << hidden;
+  const share::Listing listed = {{share::Piece::kText, {"plover and xyzzy"}},
+                                 {share::Piece::kFile, {"report.dat"}}};
+  share::Listing unseen = result.copy->allow_list.unseen("");
+  for (const auto& [kind, pieces] : listed) {
+    EXPECT_TRUE(result.holds(pieces.front()));
+    EXPECT_EQ(std::ranges::count(unseen[kind], pieces.front()), 1) << pieces.front();
+  }
+}
+
+TEST(PublicCopy, OfManyKernelsKeepsTheCulpritsNameAndAsManyOthersAsCanBeRead) {
+  constexpr int kKernels = 2000;
+  TraceBuilder trace;
+  for (int index = 0; index < kKernels; ++index) {
+    trace.call("cudaLaunchKernel", launch(("fused_" + std::to_string(index)).c_str()));
+    trace.call("cudaDeviceSynchronize", {}, index == kKernels - 1 ? kIllegalAddress : 0);
+  }
+  const Copied result(trace.exits(1));
+  EXPECT_EQ(result.message(), result.original.diagnosis.findings.at(0).message());
+  EXPECT_TRUE(result.holds("fused_1998"));
+  EXPECT_FALSE(result.holds("fused_1000"));
+  EXPECT_LT(result.copy->allow_list.unseen("")[share::Piece::kName].size(), 100U);
 }
 
 TEST(Trimming, WhatTheGpuDidGoesWithItsCallAndIsCounted) {

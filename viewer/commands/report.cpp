@@ -25,18 +25,21 @@ int exit_status(const Settings& settings, const diagnose::Diagnosis& diagnosis) 
 // A post is all in view. A page has a table of calls, which nobody reads through.
 int write_public(const Settings& settings, const read::Run& run,
                  const share::PrivacySettings& privacy) {
-  // With so few, choosing among them would take longer than copying.
-  constexpr uint64_t kCallsForAPost = 1000;
+  // Enough for the calls and the processes that a post lists.
+  constexpr share::Amount kForAPost = {1000, 100};
   const bool is_page = settings.format == "html";
   share::Publisher publisher(run, privacy, settings.all);
-  const auto copy = publisher.excerpt(is_page ? share::usual_calls(run) : kCallsForAPost);
+  share::Amount amount = is_page ? share::usual_amount(run) : kForAPost;
+  if (settings.all) amount.processes = SIZE_MAX;
+  const auto copy = publisher.excerpt(amount);
   warn_if_diagnosis_differs(*copy);
   const std::string text =
       report::to_string(copy->report(settings.all), report::formats().at(settings.format)->write);
-  if (is_page)
-    show_unseen("the page", copy->allow_list.unseen(report::html::text_in_view(text)), privacy);
   const int status = exit_status(settings, publisher.original());
   std::fwrite(text.data(), 1, text.size(), stdout);
+  flush_output();
+  if (is_page)
+    show_unseen("the page", copy->allow_list.unseen(report::html::text_in_view(text)), privacy);
   return status;
 }
 
@@ -50,7 +53,7 @@ int run_report(const Settings& settings) {
   if (settings.privacy.has_redactions()) {
     privacy.asked.all_text = true;
     share::Publisher publisher(run, privacy);
-    const auto copy = publisher.copy(share::kMostPublicCalls);
+    const auto copy = publisher.copy(share::kGreatestAmount);
     warn_if_diagnosis_differs(*copy);
     const int status = exit_status(settings, publisher.original());
     format.write(copy->report(settings.all), stdout);

@@ -83,7 +83,7 @@ std::string describe(const share::Removed& removed) {
 
 std::string describe(const std::map<share::Piece, size_t>& withheld) {
   constexpr std::array<std::string_view, share::kKindsOfPiece> kNames = {
-      "argument",  "text",          "cited line", "folder name",
+      "argument",  "text",          "cited line", "folder name", "library name",
       "file name", "function name", "other name"};
   std::vector<std::string> parts;
   for (const auto& [kind, count] : withheld)
@@ -100,8 +100,7 @@ int run_share(const Settings& settings) {
   check_output(settings);
   const read::Run original = open_trace(settings.trace);
   const share::Bundle bundle = share::make_bundle(
-      original, privacy,
-      settings.max_size.empty() ? share::usual_calls(original) : share::kMostPublicCalls, limit);
+      original, privacy, settings.max_size.empty() ? share::usual_amount(original) : share::kGreatestAmount, limit);
   write_output(settings, bundle.zip);
 
   std::fwrite(bundle.post.data(), 1, bundle.post.size(), stdout);
@@ -115,8 +114,9 @@ int run_share(const Settings& settings) {
   if (settings.privacy.has_redactions() && !bundle.copy->removed.contains(share::Private::kAsked))
     say("warning: no text given to --redact was found by itself.");
   if (run.trimmed_calls() != 0)
-    say(fmt::format("trimmed {} to fit; --max-size allows more.",
-                    counted(run.trimmed_calls(), "routine call")));
+    say(fmt::format("trimmed {}{}; --max-size keeps as many as fit.",
+                    counted(run.trimmed_calls(), "routine call"),
+                    run.processes.size() == original.processes.size() ? "" : fmt::format(" and {} of the processes that ended well", grouped(original.processes.size() - run.processes.size()))));
   warn_if_diagnosis_differs(*bundle.copy);
   show_unseen("the zip", bundle.copy->allow_list.unseen(bundle.post), privacy);
   return 0;

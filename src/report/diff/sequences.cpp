@@ -17,12 +17,21 @@ constexpr size_t kMostProbes = 100'000;
 
 template <typename Visit>
 void replay(const read::Run& run, const Visit& visit) {
-  std::map<const read::Process*, model::Model> models;
+  struct State {
+    explicit State(const read::Process& process) : model(process), calls_left(process.call_count()) {}
+
+    model::Model model;
+    uint64_t calls_left;
+  };
+  std::map<const read::Process*, State> states;
   uint64_t position = 0;
   read::for_each_call(run.processes, read::Order::kEffect, [&](const Call& call) {
-    model::Model& model = models.try_emplace(call.process, *call.process).first->second;
+    const auto state = states.try_emplace(call.process, *call.process).first;
+    model::Model& model = state->second.model;
     visit(call, model, position++);
     model.apply(model.lower(call));
+    // Thousands of workers may come and go.
+    if (--state->second.calls_left == 0) states.erase(state);
   });
 }
 

@@ -144,6 +144,8 @@ Data remarks_data(const Report& report, const PageData& page) {
                        "memory that was allocated and freed among those calls may be missing from "
                        "the timeline; gputrace stats gives the true peak"));
   }
+  if (const size_t count = trimmed_processes(report.run))
+    rows.push_back(row("left out", grouped(count) + " of the processes that ended well"));
   if (page.left_out_activities != 0) {
     rows.push_back(
         row("left out",
@@ -175,7 +177,7 @@ Data processes_data(const Report& report) {
   std::ranges::stable_partition(endings, &read::Ending::is_bad);
   List rows;
   for (const read::Ending& ending : endings) {
-    rows.push_back(row(counted(ending.process->call_count() + ending.process->trimmed_calls(), "call"),
+    rows.push_back(row(counted(recorded_calls(*ending.process), "call"),
                        describe_ending(report, ending), ending.is_bad()));
   }
   return section(std::move(rows));

@@ -27,6 +27,7 @@ constexpr uint64_t kFewestCalls = 500;
 constexpr size_t kMostBytes = 12'000'000;
 constexpr size_t kMostLevels = 8'000;
 constexpr size_t kMostFrames = 64;
+constexpr size_t kMostAlikeFrames = 8;
 constexpr size_t kLongestValue = 160;
 constexpr size_t kLongestNotes = 4'000;
 
@@ -116,6 +117,12 @@ class Packer {
  private:
   using ThreadId = std::pair<const read::Process*, uint32_t>;
   using Failure = std::tuple<const read::Signature*, int32_t, std::string_view>;
+
+  struct KnownFrame {
+    const read::Process* process;
+    symbols::Frame frame;
+    size_t position;
+  };
 
   static Failure failure_of(const Call& call) {
     return {call.signature, call.status, call.stack().data};
@@ -231,13 +238,27 @@ class Packer {
           frames.empty() ? 0 : static_cast<size_t>(symbols::users_frame(frames) - frames.data());
       frames.resize(std::min(frames.size(), std::max(kMostFrames, own + 1)));
       Json stack = Json::array({own});
-      for (const symbols::Frame& frame : frames) {
-        const std::string location =
-            symbols::describe_location(frame, working_folder(*call.process)).substr(0, 400);
-        stack.push_back(frames_.position(location, [&] { return printable(location); }));
-      }
+      for (const symbols::Frame& frame : frames) stack.push_back(frame_of(*call.process, frame));
       return stack;
     });
+  }
+
+  // Stacks may be many, but they share few frames, and to describe one is slow.
+  size_t frame_of(const read::Process& process, const symbols::Frame& frame) {
+    const auto describe = [&] {
+      const std::string location =
+          symbols::describe_location(frame, working_folder(process)).substr(0, 400);
+      return frames_.position(location, [&] { return printable(location); });
+    };
+    auto& alike = known_frames_[frame.offset + static_cast<uint64_t>(frame.line)];
+    const auto known = std::ranges::find_if(alike, [&](const KnownFrame& each) {
+      return each.process == &process && each.frame.offset == frame.offset &&
+             each.frame.folded == frame.folded && each.frame.function == frame.function &&
+             each.frame.file == frame.file && each.frame.module == frame.module;
+    });
+    if (known != alike.end()) return known->position;
+    if (alike.size() == kMostAlikeFrames) alike.erase(alike.begin());
+    return alike.emplace_back(KnownFrame{&process, frame, describe()}).position;
   }
 
   Json processes() {
@@ -267,6 +288,7 @@ class Packer {
 
   Table<const read::Signature*> functions_;
   Table<std::string> frames_;
+  std::unordered_map<uint64_t, std::vector<KnownFrame>> known_frames_;  // By offset plus line.
   Table<std::pair<const read::Process*, std::string_view>> stacks_;
   Table<ThreadId> threads_;
   Table<Stream> streams_;

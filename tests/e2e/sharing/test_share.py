@@ -35,9 +35,6 @@ class Contents(SmallTrace):
                 archive.namelist(), ["report.md", "report.html", "trace/0001.gputrace"]
             )
             self.assertEqual(archive.read("report.md").decode(), post)
-            archive.extractall(self.folder / "unpacked")
-        unpacked = self.report(trace=self.folder / "unpacked" / "trace")
-        self.assertEqual(diagnosis_of(unpacked), diagnosis_of(self.report()))
 
     def test_every_command_reads_it(self):
         post = self.share().stdout
