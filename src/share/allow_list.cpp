@@ -55,6 +55,8 @@ bool AllowList::take_room(Piece kind, size_t size_bytes) {
     if (fits) used += size_bytes;
     return fits;
   };
+  // The first name is the culprit's kernel, and a template's can outgrow any room.
+  if (is_evidence_ && kind == Piece::kName && !in_order_.contains(kind)) return true;
   const auto index = static_cast<size_t>(kind);
   return (is_evidence_ && take(evidence_bytes_, kEvidenceBytes)) ||
          take(used_bytes_.at(index), kRoomBytes.at(index));

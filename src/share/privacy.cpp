@@ -26,6 +26,12 @@ bool identifies_hardware(std::string_view name) {
                                      [&](std::string_view word) { return lower.ends_with(word); });
 }
 
+// It passes for a number, unless it is a name or a secret that is known.
+bool is_short_word(std::string_view bytes) {
+  const size_t end = end_of_run(bytes, 0, is_in_name);
+  return end >= 3 && bytes.find_first_not_of('\0', end) == std::string_view::npos;
+}
+
 bool holds_only_numbers(const api::Enumerator& query) {
   const api::Type* type = api::built_in_catalog().type(query.answer_type);
   return type != nullptr ? type->kind != api::Type::Kind::kStruct
@@ -215,7 +221,8 @@ std::optional<std::string> Privacy::bytes(std::string_view key, std::string_view
     std::ignore = redactor_.replace(bytes, Private::kDeviceId);
     return std::string(bytes.size(), '\0');
   }
-  if (key == "build_id" || !may_be_text(bytes)) return std::string(bytes);
+  if (key == "build_id") return std::string(bytes);
+  if (!may_be_text(bytes)) return is_short_word(bytes) ? redactor_.overwrite(bytes) : std::string(bytes);
   if (settings_.asked.all_text) return redactor_.overwrite(bytes);
   filter_->list().withhold(Piece::kText, bytes);
   return std::nullopt;

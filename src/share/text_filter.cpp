@@ -261,7 +261,9 @@ std::string TextFilter::filter(Origin origin, std::string_view key, std::string_
   if (key == "stderr") return standard_error(text);
   if (key == "folder") return folders(text);
   if (key == "type") return exception_type(text);
-  if (key == "function") return name(Piece::kFunction, text);
+  // A Python frame has a file and a function.
+  if (key == "function" || (key == "stack" && !contains_any(text, {"/", "."})))
+    return name(Piece::kFunction, text);
   if (key == "kernel") return name(Piece::kName, text);
   if (is_one_of(key, "text cause")) return last_words(text, text.find('\n'));
   if (key == "assertion") return last_words(text, text.size());
@@ -283,10 +285,14 @@ std::string TextFilter::filter(Origin origin, std::string_view key, std::string_
 
 bool may_be_text(std::string_view bytes) {
   constexpr size_t kShortestText = 4;
-  // A number, or a pointer, whose top bytes are never characters.
   if (bytes.size() <= kShortestText) return false;
-  if (bytes.size() == sizeof(uint64_t))
-    return end_of_run(bytes, 0, [](char c) { return c >= ' ' && c < 0x7f; }) >= bytes.size() - 1;
+  if (bytes.size() == sizeof(uint64_t)) {
+    const size_t length = end_of_run(bytes, 0, [](char c) { return c >= ' ' && c < 0x7f; });
+    // A handle must stay. Its top bytes are zero, and it is aligned.
+    return length >= bytes.size() - 1 ||
+           (length > kShortestText && bytes.find_first_not_of('\0', length) == kNowhere &&
+            bytes.front() % 8 != 0);
+  }
   size_t run = 0;
   for (size_t index = 0; index < bytes.size() && run < kShortestText; ++index) {
     const bool is_wide = bytes[index] == '\0' && char_at(bytes, index - 1) != '\0';

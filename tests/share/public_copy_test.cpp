@@ -158,6 +158,30 @@ TEST(PublicCopy, OfManyKernelsKeepsTheCulpritsNameAndAsManyOthersAsCanBeRead) {
   EXPECT_LT(result.copy->allow_list.unseen("")[share::Piece::kName].size(), 100U);
 }
 
+TEST(PublicCopy, KeepsTheCulpritsNameHoweverLong) {
+  const std::string name(4000, 'g');
+  TraceBuilder trace;
+  trace.call("cudaLaunchKernel", launch(name.c_str()));
+  const Copied result(trace.call("cudaDeviceSynchronize", {}, kIllegalAddress).exits(1));
+  EXPECT_EQ(result.copy->diagnosis.culprit()->kernel, name);
+}
+
+TEST(PublicCopy, ListsMoreWhereTheDiagnosisRestsOnIt) {
+  constexpr int kNoPlatform = -1001;
+  const auto copy_ending_in = [](const char* words) {
+    TraceBuilder trace;
+    trace.call("clGetPlatformIDs", {}, kNoPlatform);
+    trace.fact("exit", {{"status", 1},
+                        {"exception", group({{"language", "python"}, {"type", "E"}, {"text", words}})}});
+    return std::make_unique<Copied>(trace);
+  };
+  const auto tied = copy_ending_in("set-up failed\nthere is no platform, xyzzy");
+  EXPECT_EQ(tied->copy->diagnosis.verdict, diagnose::Diagnosis::Verdict::kFault);
+  EXPECT_EQ(std::ranges::count(tied->copy->allow_list.unseen("")[share::Piece::kText],
+                               "there is no platform, xyzzy"), 1);
+  EXPECT_FALSE(copy_ending_in("set-up failed\nthere is no model, xyzzy")->holds("xyzzy"));
+}
+
 TEST(Trimming, WhatTheGpuDidGoesWithItsCallAndIsCounted) {
   constexpr uint64_t kLaunches = 1000;
   TraceBuilder trace;
