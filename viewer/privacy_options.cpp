@@ -74,7 +74,8 @@ void show_unseen(std::string_view holder, const share::Listing& unseen,
   if (!settings.redacts) {
     say("warning: with --no-redact, names, secrets and source are all in it.");
   } else if (!unread.empty()) {
-    say(fmt::format("warning: as asked, {} holds {} in full. Only the secrets that gputrace could "
+    say(
+        fmt::format("warning: as asked, {} holds {} in full. Only the secrets that gputrace could "
                     "recognize are hidden there.",
                     holder, listed(unread)));
   }

@@ -31,14 +31,15 @@ void refuse_tarball(const fs::path& path) {
   close(descriptor);
   const std::string_view bytes(start.data(), start.size());
   // Of gzip, xz, zstd and bzip2.
-  const bool is_compressed = std::ranges::any_of(
-      std::array{"\x1f\x8b"sv, "\xfd\x37zXZ"sv, "\x28\xb5\x2f\xfd"sv, "BZh"sv},
-      [&](std::string_view magic) { return bytes.starts_with(magic); });
+  const bool is_compressed =
+      std::ranges::any_of(std::array{"\x1f\x8b"sv, "\xfd\x37zXZ"sv, "\x28\xb5\x2f\xfd"sv, "BZh"sv},
+                          [&](std::string_view magic) { return bytes.starts_with(magic); });
   if (!is_compressed && (!bytes.ends_with("ustar") || bytes.starts_with("GPUTRACE"))) return;
-  throw read::InputError(fmt::format(
-      "cannot read {0}: it is a tarball{1}, and gputrace opens only zips. Unpack it, as with tar -xf "
-      "{0}, and give the trace's folder.",
-      path.string(), is_compressed ? " or another compressed file" : ""));
+  throw read::InputError(
+      fmt::format("cannot read {0}: it is a tarball{1}, and gputrace opens only zips. Unpack it, "
+                  "as with tar -xf "
+                  "{0}, and give the trace's folder.",
+                  path.string(), is_compressed ? " or another compressed file" : ""));
 }
 
 // An unpacked bundle has its trace in a folder beside the post.

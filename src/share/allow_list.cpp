@@ -11,14 +11,16 @@ namespace {
 
 // In the order of Piece. Together with the evidence's, they fill a screen or two.
 constexpr std::array<size_t, kKindsOfPiece> kRoomBytes = {600, 800, 600, 300, 400, 400, 800, 800};
-constexpr std::array<std::string_view, kKindsOfPiece> kStems = {"text", "text", "source", "dir", "library", "file", "function", "name"};
+constexpr std::array<std::string_view, kKindsOfPiece> kStems = {
+    "text", "text", "source", "dir", "library", "file", "function", "name"};
 constexpr size_t kEvidenceBytes = 3000;
 constexpr size_t kAmpleFactor = 10;
 
 // As it reads, however it was wrapped or indented.
 std::string regular(std::string_view text) {
   std::string words;
-  for (const std::string_view word : split(text, " \t\n")) (words += words.empty() ? "" : " ") += word;
+  for (const std::string_view word : split(text, " \t\n"))
+    (words += words.empty() ? "" : " ") += word;
   return words;
 }
 
@@ -35,8 +37,7 @@ bool all_words(std::string_view text, Test test) {
 
 }  // namespace
 
-AllowList::AllowList(std::string_view report, Room room)
-    : report_(regular(report)), room_(room) {
+AllowList::AllowList(std::string_view report, Room room) : report_(regular(report)), room_(room) {
   all_words(report_, [&](std::string word) {
     report_words_.insert(std::move(word));
     return true;

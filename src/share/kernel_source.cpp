@@ -150,7 +150,8 @@ void KernelSource::note_log(const Call& creation, std::string_view log) {
   });
 }
 
-std::vector<std::string> KernelSource::cited_only(const Call& creation, size_t position, const Filters& filters) const {
+std::vector<std::string> KernelSource::cited_only(const Call& creation, size_t position,
+                                                  const Filters& filters) const {
   const std::vector<Value> pieces = pieces_of(creation.input(position));
   std::vector<std::string> texts(pieces.size());
   const auto first = std::ranges::find(pieces, Value::Kind::kText, &Value::kind);
@@ -184,10 +185,12 @@ std::string KernelSource::outline_of(std::string_view source, const Filters& fil
       const bool is_quoted = contains(findings_, "(" + parameter.text + ")");
       parameters.push_back(is_quoted ? filters.line(parameter.text) : stand_in_for(parameter));
     }
-    outline += fmt::format("\nkernel {}({});", filters.name(kernel.name), fmt::join(parameters, ", "));
+    outline +=
+        fmt::format("\nkernel {}({});", filters.name(kernel.name), fmt::join(parameters, ", "));
   }
   for (const std::string& name : missing_kernels_) {
-    if (contains(source, " " + name + "(")) outline += fmt::format("\nfunction {}();", filters.name(name));
+    if (contains(source, " " + name + "("))
+      outline += fmt::format("\nfunction {}();", filters.name(name));
   }
   return outline;
 }

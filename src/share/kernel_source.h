@@ -30,8 +30,8 @@ class KernelSource {
   // so the rest keep their numbers. An outline of the kernels follows, since rules rest on that:
   // their names, the kind and size of each parameter, and the text of those parameters that a
   // finding quotes.
-  [[nodiscard]] std::vector<std::string> cited_only(const read::Call& creation,
-                                                    size_t position, const Filters& filters) const;
+  [[nodiscard]] std::vector<std::string> cited_only(const read::Call& creation, size_t position,
+                                                    const Filters& filters) const;
   static std::vector<read::Value> pieces_of(const read::Value& source) {
     return source.kind == read::Value::Kind::kText ? std::vector{source} : source.items();
   }

@@ -118,7 +118,8 @@ void Privacy::learn_calls(const read::Process& process, const Selection* selecti
     });
   };
   for (const auto& [number, thread] : process.threads()) {
-    const ThreadSelection* chosen = selection == nullptr ? nullptr : &selection->of(process, number);
+    const ThreadSelection* chosen =
+        selection == nullptr ? nullptr : &selection->of(process, number);
     for_each_kept_event(process, number, chosen, [&](Event event) {
       if (event.tag != format::Tag::kEntry) return learn_values(event.rest);
       event.rest.skip();
@@ -222,7 +223,8 @@ std::optional<std::string> Privacy::bytes(std::string_view key, std::string_view
     return std::string(bytes.size(), '\0');
   }
   if (key == "build_id") return std::string(bytes);
-  if (!may_be_text(bytes)) return is_short_word(bytes) ? redactor_.overwrite(bytes) : std::string(bytes);
+  if (!may_be_text(bytes))
+    return is_short_word(bytes) ? redactor_.overwrite(bytes) : std::string(bytes);
   if (settings_.asked.all_text) return redactor_.overwrite(bytes);
   filter_->list().withhold(Piece::kText, bytes);
   return std::nullopt;

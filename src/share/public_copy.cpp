@@ -159,7 +159,9 @@ std::unique_ptr<PublicCopy> Publisher::excerpt(Amount amount) {
   }
   // The report speaks for all of the original.
   const auto as_before = [](const std::vector<std::string>& before, std::vector<std::string>& now) {
-    const auto tells_of_trimming = [](const std::string& line) { return contains(line, " trimmed "); };
+    const auto tells_of_trimming = [](const std::string& line) {
+      return contains(line, " trimmed ");
+    };
     if (std::ranges::none_of(before, tells_of_trimming)) std::erase_if(now, tells_of_trimming);
   };
   as_before(diagnosis_.not_seen, copy->diagnosis.not_seen);
@@ -185,18 +187,21 @@ Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount
   constexpr uint64_t kLeastBytesPerProcess = 1000;
   Publisher publisher(run, settings);
   amount.calls = std::min({amount.calls, run.call_count(), most_bytes / kLeastBytesPerCall});
-  amount.processes = std::min<uint64_t>({amount.processes, run.processes.size(), most_bytes / kLeastBytesPerProcess, kMostFilesInAZip / 2});
+  amount.processes = std::min<uint64_t>({amount.processes, run.processes.size(),
+                                         most_bytes / kLeastBytesPerProcess, kMostFilesInAZip / 2});
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
     Bundle bundle = bundle_of(publisher.copy(amount));
     if (bundle.zip.size() <= most_bytes) return bundle;
     // Part of the size is fixed, so each guess aims further below the limit.
     const double share = static_cast<double>(most_bytes) / static_cast<double>(bundle.zip.size()) *
                          (1 - 0.04 * attempt * attempt);
-    const auto excess = static_cast<uint64_t>(static_cast<double>(bundle.copy->run.call_count()) * (1 - share));
+    const auto excess =
+        static_cast<uint64_t>(static_cast<double>(bundle.copy->run.call_count()) * (1 - share));
     const bool has_many_processes = amount.processes > kFewProcesses;
     if (excess >= amount.calls && !has_many_processes) break;
     amount.calls -= std::min(amount.calls, excess);
-    amount.processes = std::max(kFewProcesses, static_cast<size_t>(static_cast<double>(amount.processes) * share));
+    amount.processes =
+        std::max(kFewProcesses, static_cast<size_t>(static_cast<double>(amount.processes) * share));
   }
   Bundle bundle = bundle_of(publisher.smallest_copy());
   if (bundle.zip.size() <= most_bytes) return bundle;

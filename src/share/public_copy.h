@@ -63,8 +63,8 @@ struct Bundle {
   std::unique_ptr<PublicCopy> copy;
 };
 
-// The post, the page and the trace, with up to `amount` besides the evidence, in at most `most_bytes`.
-// Throws read::InputError if the evidence alone takes more.
+// The post, the page and the trace, with up to `amount` besides the evidence, in at most
+// `most_bytes`. Throws read::InputError if the evidence alone takes more.
 Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount amount,
                    uint64_t most_bytes);
 

@@ -24,7 +24,8 @@ using Origin = Privacy::Origin;
 
 constexpr size_t kMostStoredFrames = 150'000;
 constexpr size_t kMostOpenCalls = 64;
-constexpr std::string_view kWereTrimmed = "of the processes that ended well were trimmed from this copy.";
+constexpr std::string_view kWereTrimmed =
+    "of the processes that ended well were trimmed from this copy.";
 // Enough to cover what a post shows.
 constexpr size_t kFavouredFindings = 4;
 constexpr size_t kFavouredSuspects = 8;
@@ -41,8 +42,13 @@ struct Remainder {
 // overwritten calls, no text that nothing refers to.
 class Rewriter {
  public:
-  Rewriter(const read::Process& process, symbols::Symbolizer& symbols, Privacy& privacy, read::Progress& progress)
-      : process_(process), symbols_(symbols), privacy_(privacy), progress_(progress), out_(process.header()) {}
+  Rewriter(const read::Process& process, symbols::Symbolizer& symbols, Privacy& privacy,
+           read::Progress& progress)
+      : process_(process),
+        symbols_(symbols),
+        privacy_(privacy),
+        progress_(progress),
+        out_(process.header()) {}
 
   // Most modules made no call, so their names come last.
   void copy_facts(bool of_modules) {
@@ -149,7 +155,8 @@ class Rewriter {
     if (remainder.processes != 0) {
       values_.pair("trimmed_processes", remainder.processes)
           .pair("calls_of_trimmed_processes", remainder.calls);
-      values_.text("run_warning").text(fmt::format("{} {}", grouped(remainder.processes), kWereTrimmed));
+      values_.text("run_warning")
+          .text(fmt::format("{} {}", grouped(remainder.processes), kWereTrimmed));
     }
     if (const read::Ending ending = read::ending_of(run, process_);
         ending.kind == read::Ending::Kind::kRunning)
@@ -192,7 +199,8 @@ class Rewriter {
       } else {
         // The entry may have been overwritten.
         const auto open = std::ranges::find(open_, event.number, &Call::number);
-        if (event.tag == Tag::kReturn) copy_return(open == open_.end() ? Call() : *open, event.rest);
+        if (event.tag == Tag::kReturn)
+          copy_return(open == open_.end() ? Call() : *open, event.rest);
         open_.erase(open, open_.end());
       }
       out_.add_event(event.tag, values_, event.before, event.after);
@@ -318,14 +326,18 @@ class Rewriter {
       const int asked = call.signature->declaration.index_of("param_name");
       const api::Type* queries =
           asked < 0 ? nullptr : call.signature->types[static_cast<size_t>(asked)];
-      add_bytes(value, privacy_.answer(queries == nullptr ? nullptr : queries->enumerator(call.at(asked).signed_number()), value.data));
+      add_bytes(value, privacy_.answer(queries == nullptr
+                                           ? nullptr
+                                           : queries->enumerator(call.at(asked).signed_number()),
+                                       value.data));
     }
   }
 
   // Of bytes that are left out, the length remains.
   void add_bytes(const Value& original, const std::optional<std::string>& kept) {
     if (original.full_length != 0 || !kept)
-      values_.marker(format::kCut).number(original.full_length != 0 ? original.full_length : original.data.size());
+      values_.marker(format::kCut)
+          .number(original.full_length != 0 ? original.full_length : original.data.size());
     values_.bytes(kept ? std::string_view(*kept) : "");
   }
 
@@ -350,7 +362,8 @@ class Rewriter {
   }
 
   void copy(const Value& value, std::string_view key) {
-    if (value.full_length != 0 && value.kind != Kind::kBytes) values_.marker(format::kCut).number(value.full_length);
+    if (value.full_length != 0 && value.kind != Kind::kBytes)
+      values_.marker(format::kCut).number(value.full_length);
     switch (value.kind) {
       case Kind::kAbsent:
       case Kind::kNull:
@@ -383,7 +396,8 @@ class Rewriter {
       case Kind::kList:
         if (key.ends_with("stack")) {
           for_each_address(value, [&](const Address& address) {
-            if (known_addresses_.insert(address).second && process_.module(address.first) != nullptr)
+            if (known_addresses_.insert(address).second &&
+                process_.module(address.first) != nullptr)
               addresses_.push_back(address);
           });
         }
@@ -430,7 +444,8 @@ void favour_evidence(const report::Report& original, Privacy& privacy, read::Pro
   if (const model::CallInContext* culprit = diagnosis.culprit()) meet_call(*culprit);
   if (const read::Ending& ending = diagnosis.ending; ending.process != nullptr)
     meet(*ending.process, [&](Rewriter& rewriter) { rewriter.meet(ending); });
-  for (const diagnose::Finding& finding : diagnosis.findings | std::views::take(kFavouredFindings)) {
+  for (const diagnose::Finding& finding :
+       diagnosis.findings | std::views::take(kFavouredFindings)) {
     if (finding.culprit) meet_call(*finding.culprit);
     std::ranges::for_each(finding.suspects | std::views::take(kFavouredSuspects), meet_call);
   }
@@ -481,10 +496,11 @@ read::Run rewrite(const report::Report& original, Privacy& privacy, const Select
     rewriter.copy_facts(true);
     rewriter.store_modules();
     const bool carries_remainder = run.processes.empty() || !file->fact("launch");
-    std::string bytes = rewriter.finish(run, name, carries_remainder ? std::exchange(remainder, {}) : Remainder());
+    std::string bytes =
+        rewriter.finish(run, name, carries_remainder ? std::exchange(remainder, {}) : Remainder());
     bytes.shrink_to_fit();
-    files.push_back(std::make_unique<read::Process>(
-        std::make_unique<read::FileBytes>(name, std::move(bytes))));
+    files.push_back(
+        std::make_unique<read::Process>(std::make_unique<read::FileBytes>(name, std::move(bytes))));
   }
   return read::assemble_run("trace", std::move(files));
 }

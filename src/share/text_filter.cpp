@@ -127,7 +127,8 @@ std::string TextFilter::folders(std::string_view text) {
 
 std::string TextFilter::path(std::string_view text) {
   const std::string_view file = base_name(text);
-  return folders(text.substr(0, text.size() - file.size())) + name(contains(file, ".so") ? Piece::kLibrary : Piece::kFile, file);
+  return folders(text.substr(0, text.size() - file.size())) +
+         name(contains(file, ".so") ? Piece::kLibrary : Piece::kFile, file);
 }
 
 std::string TextFilter::without_folders(std::string_view line) {
@@ -218,7 +219,7 @@ std::string TextFilter::standard_error(std::string_view text) {
 std::string TextFilter::last_words(std::string_view text, size_t first_end) {
   if (list_.is_ample()) return lines(text);
   const size_t end = std::min({first_end, kLongestLastWords, text.size()});
-  const std::string first = line(text.substr(0, end));
+  std::string first = line(text.substr(0, end));
   if (end == text.size()) return first;
   std::vector<std::string> words = {std::string(kLeftOut)};
   for (const std::string_view word : split(text.substr(end), " \t\n:,;.()[]{}<>'\"`=!&|*")) {

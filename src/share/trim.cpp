@@ -291,7 +291,8 @@ void note_evidence(const diagnose::Diagnosis& diagnosis, Selectors& selectors) {
 }
 
 // Of those that exited with no error and no finding, all but the busiest, the first and the last.
-std::set<const read::Process*> surplus_processes(const diagnose::Diagnosis& diagnosis, size_t most) {
+std::set<const read::Process*> surplus_processes(const diagnose::Diagnosis& diagnosis,
+                                                 size_t most) {
   std::set<const read::Process*> named = {diagnosis.ending.process};
   for (const diagnose::Finding& finding : diagnosis.findings) named.insert(finding.ending.process);
   std::vector<const read::Process*> healthy;
@@ -337,8 +338,8 @@ const ThreadSelection& Selection::of(const read::Process& process, uint32_t thre
   return found == threads.end() ? nothing : found->second;
 }
 
-Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosis,
-                       Amount amount, Care care) {
+Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosis, Amount amount,
+                       Care care) {
   Selection selection;
   selection.left_out = surplus_processes(diagnosis, amount.processes);
   Shares shares{amount.calls / 5, amount.calls / 5};

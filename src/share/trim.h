@@ -49,8 +49,8 @@ enum class Care {
   kGreatest,  // Also every failure, and the whole life of every object that is not an event.
 };
 
-// Keeps what the diagnosis rests on, a few calls from every call site, and about `amount` more: some
-// of the first, and mostly the latest. An object's creation and release are kept or left out
+// Keeps what the diagnosis rests on, a few calls from every call site, and about `amount` more:
+// some of the first, and mostly the latest. An object's creation and release are kept or left out
 // together.
 Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosis, Amount amount,
                        Care care);

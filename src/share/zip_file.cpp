@@ -60,7 +60,8 @@ bool is_trace(std::string_view name) {
 size_t used_bytes(std::string_view block) {
   static constexpr std::array<char, kPageBytes> kZeros{};
   size_t size = block.size();
-  while (size >= kPageBytes && std::memcmp(&block[size - kPageBytes], kZeros.data(), kPageBytes) == 0)
+  while (size >= kPageBytes &&
+         std::memcmp(&block[size - kPageBytes], kZeros.data(), kPageBytes) == 0)
     size -= kPageBytes;
   return size;
 }
@@ -114,7 +115,8 @@ class ZipReader {
   }
 
   [[nodiscard]] uint64_t limit() const {
-    return std::clamp(kGreatestRatio * file_.view().size(), kAlwaysAllowedBytes, kMostExpandedBytes);
+    return std::clamp(kGreatestRatio * file_.view().size(), kAlwaysAllowedBytes,
+                      kMostExpandedBytes);
   }
 
   [[noreturn]] void refuse_expansion() const {
@@ -169,7 +171,8 @@ class ZipReader {
     if (is_trace(entry.name)) contents.reserve(entry.size);
     uint64_t size = 0;
     zip_int64_t count = -1;
-    while (stream != nullptr && (count = zip_fread(stream.get(), block_.data(), block_.size())) > 0) {
+    while (stream != nullptr &&
+           (count = zip_fread(stream.get(), block_.data(), block_.size())) > 0) {
       const std::string_view piece(block_.data(), static_cast<size_t>(count));
       if (size == 0 && is_trace(entry.name) && !piece.starts_with("GPUTRACE"))
         refuse(fmt::format("{} in it is not a gputrace trace. Fetch it again",

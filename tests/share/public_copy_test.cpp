@@ -171,14 +171,16 @@ TEST(PublicCopy, ListsMoreWhereTheDiagnosisRestsOnIt) {
   const auto copy_ending_in = [](const char* words) {
     TraceBuilder trace;
     trace.call("clGetPlatformIDs", {}, kNoPlatform);
-    trace.fact("exit", {{"status", 1},
-                        {"exception", group({{"language", "python"}, {"type", "E"}, {"text", words}})}});
+    trace.fact("exit",
+               {{"status", 1},
+                {"exception", group({{"language", "python"}, {"type", "E"}, {"text", words}})}});
     return std::make_unique<Copied>(trace);
   };
   const auto tied = copy_ending_in("set-up failed\nthere is no platform, xyzzy");
   EXPECT_EQ(tied->copy->diagnosis.verdict, diagnose::Diagnosis::Verdict::kFault);
   EXPECT_EQ(std::ranges::count(tied->copy->allow_list.unseen("")[share::Piece::kText],
-                               "there is no platform, xyzzy"), 1);
+                               "there is no platform, xyzzy"),
+            1);
   EXPECT_FALSE(copy_ending_in("set-up failed\nthere is no model, xyzzy")->holds("xyzzy"));
 }
 

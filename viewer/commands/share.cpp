@@ -83,9 +83,10 @@ std::string describe(const share::Removed& removed) {
 
 std::string describe(const std::map<share::Piece, size_t>& withheld) {
   constexpr std::array<std::string_view, share::kKindsOfPiece> kNames = {
-      "argument",  "text",          "cited line", "folder name", "library name",
-      "file name", "function name", "other name"};
+      "argument",     "text",      "cited line",    "folder name",
+      "library name", "file name", "function name", "other name"};
   std::vector<std::string> parts;
+  parts.reserve(withheld.size());
   for (const auto& [kind, count] : withheld)
     parts.push_back(counted(count, kNames.at(static_cast<size_t>(kind))));
   return listed(parts);
@@ -100,14 +101,16 @@ int run_share(const Settings& settings) {
   check_output(settings);
   const read::Run original = open_trace(settings.trace);
   const share::Bundle bundle = share::make_bundle(
-      original, privacy, settings.max_size.empty() ? share::usual_amount(original) : share::kGreatestAmount, limit);
+      original, privacy,
+      settings.max_size.empty() ? share::usual_amount(original) : share::kGreatestAmount, limit);
   write_output(settings, bundle.zip);
 
   std::fwrite(bundle.post.data(), 1, bundle.post.size(), stdout);
   flush_output();
   const read::Run& run = bundle.copy->run;
-  say(fmt::format("wrote {} ({}, {}). Read the text, paste it, and attach the zip.", settings.output,
-                  rounded_bytes(bundle.zip.size()), counted(run.call_count(), "call")));
+  say(fmt::format("wrote {} ({}, {}). Read the text, paste it, and attach the zip.",
+                  settings.output, rounded_bytes(bundle.zip.size()),
+                  counted(run.call_count(), "call")));
   say("removed " + describe(bundle.copy->removed) + ".");
   if (const auto withheld = bundle.copy->allow_list.withheld(); !withheld.empty())
     say(fmt::format("left out {}; --keep-text keeps them.", describe(withheld)));
@@ -116,7 +119,10 @@ int run_share(const Settings& settings) {
   if (run.trimmed_calls() != 0)
     say(fmt::format("trimmed {}{}; --max-size keeps as many as fit.",
                     counted(run.trimmed_calls(), "routine call"),
-                    run.processes.size() == original.processes.size() ? "" : fmt::format(" and {} of the processes that ended well", grouped(original.processes.size() - run.processes.size()))));
+                    run.processes.size() == original.processes.size()
+                        ? ""
+                        : fmt::format(" and {} of the processes that ended well",
+                                      grouped(original.processes.size() - run.processes.size()))));
   warn_if_diagnosis_differs(*bundle.copy);
   show_unseen("the zip", bundle.copy->allow_list.unseen(bundle.post), privacy);
   return 0;

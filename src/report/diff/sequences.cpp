@@ -18,7 +18,8 @@ constexpr size_t kMostProbes = 100'000;
 template <typename Visit>
 void replay(const read::Run& run, const Visit& visit) {
   struct State {
-    explicit State(const read::Process& process) : model(process), calls_left(process.call_count()) {}
+    explicit State(const read::Process& process)
+        : model(process), calls_left(process.call_count()) {}
 
     model::Model model;
     uint64_t calls_left;
