@@ -25,7 +25,7 @@ constexpr uint64_t kMostExpandedBytes = uint64_t{1} << 30U;
 constexpr uint64_t kGreatestRatio = 100;
 constexpr uint64_t kAlwaysAllowedBytes = uint64_t{32} << 20U;
 constexpr size_t kPageBytes = 4096;
-constexpr size_t kBlockBytes = size_t{64} << 10U;
+using format::kBlockBytes;
 constexpr uint32_t kCompressionLevel = 6;
 
 // Null if `bytes` are not an archive, and then `problem` says why.
