@@ -171,11 +171,11 @@ std::unique_ptr<PublicCopy> Publisher::excerpt(Amount amount) {
 
 Amount usual_amount(const read::Run& run) {
   constexpr uint64_t kLongestWholeRun = 250'000;
-  constexpr uint64_t kFewestCalls = 20'000;
-  constexpr uint64_t kMostCalls = 100'000;
+  constexpr uint64_t kFewestCalls = 10'000;
+  constexpr uint64_t kMostCalls = 50'000;
   constexpr size_t kMostProcesses = 1000;
   const uint64_t calls = run.call_count();
-  return {calls <= kLongestWholeRun ? calls : std::clamp(calls / 100, kFewestCalls, kMostCalls),
+  return {calls <= kLongestWholeRun ? calls : std::clamp(calls / 200, kFewestCalls, kMostCalls),
           kMostProcesses};
 }
 

@@ -89,16 +89,15 @@ class Packer {
       selection.keeps(position++, most_calls) ? add(step) : leave_out(step.call);
     });
     PackedWork work = pack_gpu_work(report_.run, rows_, names_, most_calls);
+    // The largest come last, as the object copies its members each time it grows.
     const Json json = {{"tickNs", Clock::kTickNs},
                        {"activities", std::move(work.lanes)},
                        {"works", std::move(work.names)},
                        {"processes", processes()},
                        {"functions", std::move(functions_.items)},
                        {"frames", std::move(frames_.items)},
-                       {"stacks", std::move(stacks_.items)},
                        {"threads", std::move(threads_.items)},
                        {"streams", std::move(streams_.items)},
-                       {"shapes", std::move(shapes_.items)},
                        {"marks", std::move(marks_)},
                        {"notes", std::move(notes_)},
                        {"gaps", gaps_},
@@ -106,7 +105,9 @@ class Packer {
                        {"skipped", skipped_},
                        {"start", start_},
                        {"duration", duration_},
-                       {"values", values_}};
+                       {"values", values_},
+                       {"shapes", std::move(shapes_.items)},
+                       {"stacks", std::move(stacks_.items)}};
     PageData data{{}, shape_.size(), position - shape_.size(), work.left_out};
     for (const char c : serialize(json)) {
       c == '<' ? data.json.append("\\u003c") : data.json.append(1, c);
