@@ -157,7 +157,7 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
 }
 
 std::string all_clear(const Report& report) {
-  const std::string calls = counted(report.run.call_count(), "call");
+  const std::string calls = counted(report.run.call_count() + report.run.trimmed_calls(), "call");
   if (report.diagnosis.verdict == diagnose::Diagnosis::Verdict::kNothingRecorded) {
     return report.run.warnings.empty()
                ? fmt::format("no GPU call was seen. {}", read::kWhyNothingIsRecorded)
@@ -175,6 +175,18 @@ std::vector<std::string> warnings(const Report& report) {
         "{} has been rebuilt or replaced since the run, so its symbols were not used.", path));
   }
   return lines;
+}
+
+uint64_t recorded_calls(const read::Process& process) {
+  return process.call_count() + process.trimmed_calls() -
+         process.fact("shared")["calls_of_trimmed_processes"].number();
+}
+
+size_t trimmed_processes(const read::Run& run) {
+  size_t count = 0;
+  for (const read::Process* process : run.processes)
+    count += process->fact("shared")["trimmed_processes"].number();
+  return count;
 }
 
 symbols::Frames abridged(symbols::Frames frames) {

@@ -14,6 +14,8 @@ namespace {
 using diagnose::Diagnosis;
 using diagnose::Finding;
 
+constexpr size_t kFewProcesses = 12;
+
 bool same_call(const model::CallInContext& one, const model::CallInContext& other) {
   return one.call.process->pid() == other.call.process->pid() &&
          one.call.thread == other.call.thread && one.call.number == other.call.number;
@@ -32,6 +34,18 @@ bool same_diagnosis(const Diagnosis& one, const Diagnosis& other) {
          std::ranges::equal(one.findings, other.findings, same_finding);
 }
 
+// Which frame is the user's own depends on the names of folders and functions.
+bool same_call_site(const report::Report& one, const report::Report& other) {
+  const auto site = [](const report::Report& report) {
+    const model::CallInContext* culprit = report.diagnosis.culprit();
+    const symbols::Frames frames =
+        culprit == nullptr ? symbols::Frames() : report.symbols.frames(culprit->call);
+    const symbols::Frame* own = symbols::users_frame(frames);
+    return own == nullptr ? std::pair<int, uint64_t>() : std::pair(own->line, own->offset);
+  };
+  return site(one) == site(other);
+}
+
 // The numbers in a message, such as bytes held or repeats, up to the first placeholder of either.
 bool same_figures(const Finding& original, const Finding& copy) {
   const std::string before = original.message();
@@ -39,6 +53,34 @@ bool same_figures(const Finding& original, const Finding& copy) {
   const auto differs = std::ranges::mismatch(before, after).in2;
   return original.count == copy.count &&
          (differs == after.end() || std::isdigit(static_cast<unsigned char>(*differs)) == 0);
+}
+
+void count_as_in(const Diagnosis& original, Diagnosis& copy) {
+  for (size_t index = 0; index < copy.findings.size(); ++index) {
+    const Finding& from = original.findings[index];
+    Finding& to = copy.findings[index];
+    to.count = from.count;
+    for (size_t step = 0; step < std::min(from.consequences.size(), to.consequences.size()); ++step)
+      to.consequences[step].count = from.consequences[step].count;
+  }
+  std::map<std::tuple<uint64_t, uint32_t, uint64_t>, uint64_t> counts;  // By the first call.
+  const auto id_of = [](const diagnose::SetAside& failure) {
+    const read::Call& call = failure.first.call;
+    return std::tuple(call.process->pid(), call.thread, call.number);
+  };
+  uint64_t unlisted = 0;
+  for (const diagnose::SetAside& failure : original.harmless) {
+    counts[id_of(failure)] = failure.count;
+    unlisted += failure.count;
+  }
+  for (diagnose::SetAside& failure : copy.harmless) {
+    if (const auto found = counts.find(id_of(failure)); found != counts.end())
+      failure.count = found->second;
+    unlisted -= std::min(unlisted, failure.count);
+  }
+  // Those of processes that were left out belong in the total. Such a report lists none.
+  copy.nested_failures =
+      original.nested_failures + (copy.endings.size() < original.endings.size() ? unlisted : 0);
 }
 
 Bundle bundle_of(std::unique_ptr<PublicCopy> copy) {
@@ -56,25 +98,39 @@ Bundle bundle_of(std::unique_ptr<PublicCopy> copy) {
 
 }  // namespace
 
-PublicCopy::PublicCopy(read::Run rewritten)
-    : run(std::move(rewritten)), diagnosis(diagnose::diagnose(run, symbols)) {}
+PublicCopy::PublicCopy(read::Run rewritten, AllowList its_list)
+    : run(std::move(rewritten)),
+      diagnosis(diagnose::diagnose(run, symbols)),
+      allow_list(std::move(its_list)) {}
 
-Publisher::Publisher(const read::Run& run, const PrivacySettings& settings)
+Publisher::Publisher(const read::Run& run, const PrivacySettings& settings, bool shows_all)
     : run_(run),
       diagnosis_(diagnose::diagnose(run, symbols_)),
-      privacy_(run, diagnosis_, symbols_, settings) {}
+      privacy_({run, diagnosis_, symbols_, shows_all}, settings) {}
 
-std::unique_ptr<PublicCopy> Publisher::copy_with(const Selection* selection) {
-  auto copy = std::make_unique<PublicCopy>(rewrite(run_, symbols_, privacy_, selection));
+std::unique_ptr<PublicCopy> Publisher::copy_with(const Selection* selection, AllowList::Room room) {
+  const report::Report original{run_, diagnosis_, symbols_};
+  privacy_.start_copy(selection, room);
+  read::Run rewritten = rewrite(original, privacy_, selection);
+  auto copy = std::make_unique<PublicCopy>(std::move(rewritten), privacy_.allow_list());
   copy->removed = privacy_.removed();
-  copy->differs_from_original = !same_diagnosis(diagnosis_, copy->diagnosis);
+  copy->differs_from_original = !same_diagnosis(diagnosis_, copy->diagnosis) ||
+                                !same_call_site(original, copy->report(false));
   return copy;
 }
 
-std::unique_ptr<PublicCopy> Publisher::copy(uint64_t most_calls) {
-  if (run_.call_count() <= most_calls) return copy_with(nullptr);
+// The sender is given more to read only if the diagnosis turns out to need it.
+std::unique_ptr<PublicCopy> Publisher::copy_with(const Selection* selection) {
+  auto copy = copy_with(selection, AllowList::Room::kUsual);
+  if (!copy->differs_from_original || copy->allow_list.withheld().empty()) return copy;
+  auto fuller = copy_with(selection, AllowList::Room::kAmple);
+  return std::move(fuller->differs_from_original ? copy : fuller);
+}
+
+std::unique_ptr<PublicCopy> Publisher::copy(Amount amount) {
+  if (amount.covers(run_)) return copy_with(nullptr);
   for (const Care care : {Care::kUsual, Care::kGreatest}) {
-    const Selection selection = select_calls(run_, diagnosis_, most_calls, care);
+    const Selection selection = select_calls(run_, diagnosis_, amount, care);
     auto copy = copy_with(&selection);
     if (!copy->differs_from_original &&
         (care == Care::kGreatest ||
@@ -85,28 +141,67 @@ std::unique_ptr<PublicCopy> Publisher::copy(uint64_t most_calls) {
 }
 
 std::unique_ptr<PublicCopy> Publisher::smallest_copy() {
-  const Selection selection = select_calls(run_, diagnosis_, 0, Care::kLeast);
+  constexpr Amount kLeast = {0, kFewProcesses};
+  const Selection selection = select_calls(run_, diagnosis_, kLeast, Care::kLeast);
   auto copy = copy_with(&selection);
-  return copy->differs_from_original ? this->copy(0) : std::move(copy);
+  return copy->differs_from_original ? this->copy(kLeast) : std::move(copy);
 }
 
-Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, uint64_t most_bytes) {
+std::unique_ptr<PublicCopy> Publisher::excerpt(Amount amount) {
+  if (amount.covers(run_)) return copy_with(nullptr);
+  const Selection selection = select_calls(run_, diagnosis_, amount, Care::kLeast);
+  auto copy = copy_with(&selection);
+  if (!copy->differs_from_original) count_as_in(diagnosis_, copy->diagnosis);
+  if (copy->differs_from_original ||
+      !std::ranges::equal(diagnosis_.findings, copy->diagnosis.findings, same_figures)) {
+    copy = this->copy(amount);
+    if (!copy->differs_from_original) count_as_in(diagnosis_, copy->diagnosis);
+  }
+  // The report speaks for all of the original.
+  const auto as_before = [](const std::vector<std::string>& before, std::vector<std::string>& now) {
+    const auto tells_of_trimming = [](const std::string& line) {
+      return contains(line, " trimmed ");
+    };
+    if (std::ranges::none_of(before, tells_of_trimming)) std::erase_if(now, tells_of_trimming);
+  };
+  as_before(diagnosis_.not_seen, copy->diagnosis.not_seen);
+  as_before(run_.warnings, copy->run.warnings);
+  return copy;
+}
+
+Amount usual_amount(const read::Run& run) {
+  constexpr uint64_t kLongestWholeRun = 250'000;
+  constexpr uint64_t kFewestCalls = 10'000;
+  constexpr uint64_t kMostCalls = 50'000;
+  constexpr size_t kMostProcesses = 1000;
+  const uint64_t calls = run.call_count();
+  return {calls <= kLongestWholeRun ? calls : std::clamp(calls / 200, kFewestCalls, kMostCalls),
+          kMostProcesses};
+}
+
+Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount amount,
+                   uint64_t most_bytes) {
   constexpr int kMostAttempts = 5;
-  // No call compresses to less than this.
+  // Neither compresses to less than this.
   constexpr uint64_t kLeastBytesPerCall = 2;
+  constexpr uint64_t kLeastBytesPerProcess = 1000;
   Publisher publisher(run, settings);
-  uint64_t most_calls =
-      std::min({run.call_count(), kMostPublicCalls, most_bytes / kLeastBytesPerCall});
-  size_t last_size = SIZE_MAX;
+  amount.calls = std::min({amount.calls, run.call_count(), most_bytes / kLeastBytesPerCall});
+  amount.processes = std::min<uint64_t>({amount.processes, run.processes.size(),
+                                         most_bytes / kLeastBytesPerProcess, kMostFilesInAZip / 2});
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
-    Bundle bundle = bundle_of(publisher.copy(most_calls));
+    Bundle bundle = bundle_of(publisher.copy(amount));
     if (bundle.zip.size() <= most_bytes) return bundle;
-    if (bundle.zip.size() == last_size) break;
-    last_size = bundle.zip.size();
     // Part of the size is fixed, so each guess aims further below the limit.
-    const double share = static_cast<double>(most_bytes) / static_cast<double>(last_size);
-    most_calls = static_cast<uint64_t>(static_cast<double>(most_calls) * share *
-                                       (1 - 0.04 * attempt * attempt));
+    const double share = static_cast<double>(most_bytes) / static_cast<double>(bundle.zip.size()) *
+                         (1 - 0.04 * attempt * attempt);
+    const auto excess =
+        static_cast<uint64_t>(static_cast<double>(bundle.copy->run.call_count()) * (1 - share));
+    const bool has_many_processes = amount.processes > kFewProcesses;
+    if (excess >= amount.calls && !has_many_processes) break;
+    amount.calls -= std::min(amount.calls, excess);
+    amount.processes =
+        std::max(kFewProcesses, static_cast<size_t>(static_cast<double>(amount.processes) * share));
   }
   Bundle bundle = bundle_of(publisher.smallest_copy());
   if (bundle.zip.size() <= most_bytes) return bundle;

@@ -17,19 +17,29 @@ constexpr size_t kMostProbes = 100'000;
 
 template <typename Visit>
 void replay(const read::Run& run, const Visit& visit) {
-  std::map<const read::Process*, model::Model> models;
+  struct State {
+    explicit State(const read::Process& process)
+        : model(process), calls_left(process.call_count()) {}
+
+    model::Model model;
+    uint64_t calls_left;
+  };
+  std::map<const read::Process*, State> states;
   uint64_t position = 0;
   read::for_each_call(run.processes, read::Order::kEffect, [&](const Call& call) {
-    model::Model& model = models.try_emplace(call.process, *call.process).first->second;
+    const auto state = states.try_emplace(call.process, *call.process).first;
+    model::Model& model = state->second.model;
     visit(call, model, position++);
     model.apply(model.lower(call));
+    // Thousands of workers may come and go.
+    if (--state->second.calls_left == 0) states.erase(state);
   });
 }
 
-Token token_of(const Call& call, const model::Model& model, bool includes_source) {
+Token token_of(const Call& call, const model::Model& model, const Comparable& comparable) {
   constexpr std::hash<std::string> kHash;
   std::string text = call.name();
-  for (const Argument& argument : normalized_arguments(call, model, includes_source))
+  for (const Argument& argument : normalized_arguments(call, model, comparable))
     text += '\0' + argument.text;
   return {kHash(text),
           0,
@@ -42,7 +52,7 @@ Token token_of(const Call& call, const model::Model& model, bool includes_source
 
 }  // namespace
 
-Sequences::Sequences(const read::Run& run, bool includes_source) {
+Sequences::Sequences(const read::Run& run, const Comparable& comparable) {
   struct Progress {
     size_t index = 0;
     uint64_t last_number = 0;
@@ -63,7 +73,7 @@ Sequences::Sequences(const read::Run& run, bool includes_source) {
     if (category_of(call) == Category::kIgnored || call.state == Call::State::kReturnLost ||
         (thread.is_truncated && call.succeeded()))
       return;
-    Token token = token_of(call, model, includes_source);
+    Token token = token_of(call, model, comparable);
     token.position = position;
     const bool is_new_failure = !call.succeeded() && ++failure_counts[failure_kind(token)] == 1;
     if (token.category == Category::kProbe || thread.is_truncated) {
@@ -86,11 +96,11 @@ Sequences::Sequences(const read::Run& run, bool includes_source) {
   }
 }
 
-FoundCall call_at(const read::Run& run, uint64_t position, bool includes_source) {
+FoundCall call_at(const read::Run& run, uint64_t position, const Comparable& comparable) {
   FoundCall found;
   replay(run, [&](const Call& call, const model::Model& model, uint64_t here) {
     if (here == position)
-      found = {model.in_context(call), normalized_arguments(call, model, includes_source)};
+      found = {model.in_context(call), normalized_arguments(call, model, comparable)};
   });
   return found;
 }

@@ -27,6 +27,7 @@ constexpr uint64_t kFewestCalls = 500;
 constexpr size_t kMostBytes = 12'000'000;
 constexpr size_t kMostLevels = 8'000;
 constexpr size_t kMostFrames = 64;
+constexpr size_t kMostAlikeFrames = 8;
 constexpr size_t kLongestValue = 160;
 constexpr size_t kLongestNotes = 4'000;
 
@@ -66,8 +67,10 @@ class Packer {
  public:
   explicit Packer(const Report& report)
       : report_(report), names_(report.symbols), clock_{report.run.started_ns()} {
-    for (const read::Process* process : report.run.processes)
+    for (const read::Process* process : report.run.processes) {
+      positions_.emplace(process, positions_.size());
       last_moments_[process] = last_moment_ns(report.run, *process);
+    }
     for (size_t index = 0; index < report.diagnosis.findings.size(); ++index) {
       const diagnose::Finding& finding = report.diagnosis.findings[index];
       if (finding.culprit) mark(finding.culprit->call, index == 0 ? "culprit" : "cause", index);
@@ -86,16 +89,15 @@ class Packer {
       selection.keeps(position++, most_calls) ? add(step) : leave_out(step.call);
     });
     PackedWork work = pack_gpu_work(report_.run, rows_, names_, most_calls);
+    // The largest come last, as the object copies its members each time it grows.
     const Json json = {{"tickNs", Clock::kTickNs},
                        {"activities", std::move(work.lanes)},
                        {"works", std::move(work.names)},
                        {"processes", processes()},
                        {"functions", std::move(functions_.items)},
                        {"frames", std::move(frames_.items)},
-                       {"stacks", std::move(stacks_.items)},
                        {"threads", std::move(threads_.items)},
                        {"streams", std::move(streams_.items)},
-                       {"shapes", std::move(shapes_.items)},
                        {"marks", std::move(marks_)},
                        {"notes", std::move(notes_)},
                        {"gaps", gaps_},
@@ -103,7 +105,9 @@ class Packer {
                        {"skipped", skipped_},
                        {"start", start_},
                        {"duration", duration_},
-                       {"values", values_}};
+                       {"values", values_},
+                       {"shapes", std::move(shapes_.items)},
+                       {"stacks", std::move(stacks_.items)}};
     PageData data{{}, shape_.size(), position - shape_.size(), work.left_out};
     for (const char c : serialize(json)) {
       c == '<' ? data.json.append("\\u003c") : data.json.append(1, c);
@@ -115,6 +119,12 @@ class Packer {
   using ThreadId = std::pair<const read::Process*, uint32_t>;
   using Failure = std::tuple<const read::Signature*, int32_t, std::string_view>;
 
+  struct KnownFrame {
+    const read::Process* process;
+    symbols::Frame frame;
+    size_t position;
+  };
+
   static Failure failure_of(const Call& call) {
     return {call.signature, call.status, call.stack().data};
   }
@@ -124,10 +134,6 @@ class Packer {
     if (!call.failed()) return "";
     const auto found = excuses_.find(failure_of(call));
     return printable(found != excuses_.end() ? found->second : diagnose::routine_reason(call));
-  }
-
-  [[nodiscard]] ptrdiff_t position_of(const read::Process* process) const {
-    return std::ranges::find(report_.run.processes, process) - report_.run.processes.begin();
   }
 
   void mark(const Call& call, const char* role, size_t finding) {
@@ -195,13 +201,13 @@ class Packer {
           {"name", printable(call.name())}, {"kind", kind_of(call)}, {"parameters", parameters}};
     });
     const size_t thread = threads_.position({call.process, call.thread}, [&] {
-      return Json{{"process", position_of(call.process)}, {"number", call.thread}};
+      return Json{{"process", positions_.at(call.process)}, {"number", call.thread}};
     });
     const size_t stack = stack_of(call);
     const auto stream = !step.stream || call.failed()
                             ? -1
                             : static_cast<int64_t>(streams_.position(*step.stream, [&] {
-                                return Json{{"process", position_of(call.process)},
+                                return Json{{"process", positions_.at(call.process)},
                                             {"name", step.stream->name()},
                                             {"isCuda", !step.stream->is_opencl}};
                               }));
@@ -233,13 +239,27 @@ class Packer {
           frames.empty() ? 0 : static_cast<size_t>(symbols::users_frame(frames) - frames.data());
       frames.resize(std::min(frames.size(), std::max(kMostFrames, own + 1)));
       Json stack = Json::array({own});
-      for (const symbols::Frame& frame : frames) {
-        const std::string location =
-            symbols::describe_location(frame, working_folder(*call.process)).substr(0, 400);
-        stack.push_back(frames_.position(location, [&] { return printable(location); }));
-      }
+      for (const symbols::Frame& frame : frames) stack.push_back(frame_of(*call.process, frame));
       return stack;
     });
+  }
+
+  // Stacks may be many, but they share few frames, and to describe one is slow.
+  size_t frame_of(const read::Process& process, const symbols::Frame& frame) {
+    const auto describe = [&] {
+      const std::string location =
+          symbols::describe_location(frame, working_folder(process)).substr(0, 400);
+      return frames_.position(location, [&] { return printable(location); });
+    };
+    auto& alike = known_frames_[frame.offset + static_cast<uint64_t>(frame.line)];
+    const auto known = std::ranges::find_if(alike, [&](const KnownFrame& each) {
+      return each.process == &process && each.frame.offset == frame.offset &&
+             each.frame.folded == frame.folded && each.frame.function == frame.function &&
+             each.frame.file == frame.file && each.frame.module == frame.module;
+    });
+    if (known != alike.end()) return known->position;
+    if (alike.size() == kMostAlikeFrames) alike.erase(alike.begin());
+    return alike.emplace_back(KnownFrame{&process, frame, describe()}).position;
   }
 
   Json processes() {
@@ -262,12 +282,14 @@ class Packer {
   const Report& report_;
   Names names_;
   Clock clock_;
+  std::map<const read::Process*, size_t> positions_;
   std::map<const read::Process*, uint64_t> last_moments_;
   std::map<std::pair<ThreadId, uint64_t>, std::pair<const char*, size_t>> wanted_marks_;
   std::map<Failure, std::string> excuses_;  // Empty for one that is part of a finding.
 
   Table<const read::Signature*> functions_;
   Table<std::string> frames_;
+  std::unordered_map<uint64_t, std::vector<KnownFrame>> known_frames_;  // By offset plus line.
   Table<std::pair<const read::Process*, std::string_view>> stacks_;
   Table<ThreadId> threads_;
   Table<Stream> streams_;
