@@ -123,9 +123,11 @@ std::set<GpuTarget> Symbolizer::gpu_targets(const read::Process& process,
     return known_gpu_targets(process, module);
   std::set<GpuTarget>& targets = gpu_targets_[&module];
   for (const std::filesystem::path& copy : local_copies(module.path)) {
-    std::set<GpuTarget> found = gpu_targets_of_file(copy);
+    const auto [scanned, is_new] = scanned_files_.try_emplace(copy);
+    if (is_new) scanned->second = gpu_targets_of_file(copy);
+    const std::set<GpuTarget>& found = scanned->second;
     const Binary* binary = found.empty() ? nullptr : symbols_of(process, module).binary.get();
-    if (binary != nullptr && binary->path() == copy) return targets = std::move(found);
+    if (binary != nullptr && binary->path() == copy) return targets = found;
   }
   return targets;
 }

@@ -55,6 +55,7 @@ class Symbolizer {
   std::map<std::pair<std::string, std::string>, ModuleSymbols> binaries_;  // By path and build id.
   std::map<const read::Module*, ModuleSymbols> stored_;
   std::map<const read::Module*, std::set<GpuTarget>> gpu_targets_;
+  std::map<std::filesystem::path, std::set<GpuTarget>> scanned_files_;  // Processes share files.
   std::set<std::string> rebuilt_;
 };
 
