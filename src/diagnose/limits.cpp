@@ -101,7 +101,7 @@ Sentences recorders_limits(const read::Run& run) {
   return sentences;
 }
 
-Sentences viewers_limits(const Replay& replay, bool has_findings) {
+Sentences viewers_limits(const Replay& replay, bool has_unsure_finding) {
   const model::Model& model = replay.model;
   Sentences sentences;
   const auto add = [&](bool is_reached, std::string_view what, std::string_view effect) {
@@ -111,8 +111,9 @@ Sentences viewers_limits(const Replay& replay, bool has_findings) {
   };
   add(model.objects().was_full(), "live objects",
       "the later ones are unknown, and the memory that the program held is understated");
-  // Any long run reaches this one, and only a finding could be the worse for it.
-  add(has_findings && model.objects().forgot_released(), "released objects",
+  // Any long run reaches this one, and only a finding that lacks its proof could be the worse for
+  // it.
+  add(has_unsure_finding && model.objects().forgot_released(), "released objects",
       "the use of one that was released long before would not be recognised");
   add(model.order().has_forgotten(), "events, or call sites with unfinished work,",
       "the oldest work may be missing from the suspects");

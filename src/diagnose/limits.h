@@ -11,6 +11,6 @@ namespace gputrace::diagnose {
 
 // The recorder's, and the processes that the trace lacks.
 std::vector<std::string> recorders_limits(const read::Run& run);
-std::vector<std::string> viewers_limits(const Replay& replay, bool has_findings);
+std::vector<std::string> viewers_limits(const Replay& replay, bool has_unsure_finding);
 
 }  // namespace gputrace::diagnose

@@ -88,8 +88,11 @@ class Judge {
     diagnosis.nested_failures += replay_.nested_failures;
     diagnosis.did_work = diagnosis.did_work || replay_.did_work;
     if (findings_.empty()) add_leads(replay_, outcome, diagnosis);
-    std::ranges::move(viewers_limits(replay_, !findings_.empty()),
-                      std::back_inserter(diagnosis.not_seen));
+    const bool is_unsure = std::ranges::any_of(findings_, [](const Finding& finding) {
+      return finding.reason.confidence == Confidence::kLikely ||
+             finding.rule.starts_with("status-");
+    });
+    std::ranges::move(viewers_limits(replay_, is_unsure), std::back_inserter(diagnosis.not_seen));
     hand_over(diagnosis);
   }
 

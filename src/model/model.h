@@ -58,6 +58,10 @@ class Model {
   [[nodiscard]] bool saw_everything() const {
     return !process_->has_gaps() && objects_.is_complete();
   }
+  // Whether, besides, a handle that is not known can never have been valid.
+  [[nodiscard]] bool knows_every_handle() const {
+    return saw_everything() && !objects_.forgot_released();
+  }
   [[nodiscard]] bool a_family_has_forgotten() const;
   [[nodiscard]] CallInContext in_context(const read::Call& call) const;
 

@@ -217,7 +217,7 @@ void Objects::retire(Object& object, const Call& call) {
   released_.pop_front();
   const Object* forgotten = lookup(oldest);
   if (forgotten == nullptr || !forgotten->released || forgotten == &object) return;
-  forgot_released_ = true;
+  forgot_released_ = forgot_released_ || !api::is(oldest.first, Word::kTransient);
   if (oldest.first == nullptr) {
     memory_.erase(oldest.second);
   } else {

@@ -78,6 +78,7 @@ class Objects {
   // False once objects have gone untracked, so that an unknown handle may yet be valid.
   [[nodiscard]] bool is_complete() const { return has_every_creation_ && !was_full_; }
   [[nodiscard]] bool was_full() const { return was_full_; }
+  // Events aside.
   [[nodiscard]] bool forgot_released() const { return forgot_released_; }
 
  private:

@@ -18,38 +18,41 @@ def cost(bench, *words):
 
     def once():
         command = [bench.viewer, *words, bench.trace]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(command, cwd=bench.trace.parent, **quiet) as viewer:
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, cwd=bench.trace.parent, text=True, **quiet) as viewer:
+            said = viewer.stderr.read()
             _, status, usage = os.wait4(viewer.pid, 0)
         if status != 0:
-            raise SystemExit(f"gputrace {words[0]} failed")
+            raise SystemExit(f"gputrace {words[0]} failed with wait status {status}: {said}")
         return usage.ru_utime + usage.ru_stime, usage.ru_maxrss
 
     return sorted(once() for _ in range(bench.rounds))[bench.rounds // 2]
 
 
-def clock_reads_a_call(bench, seconds, calls):
-    return f"{seconds * 1e9 / calls / bench.median_of(bench.clock_read_ns):.1f} clock reads a call"
+def clock_reads_a_call(seconds, calls, clock_read_ns):
+    return f"{seconds * 1e9 / calls / clock_read_ns:.1f} clock reads a call"
 
 
 def report(bench):
+    read_ns = bench.median_of(bench.clock_read_ns)
     results = []
     for count in (bench.count(2_000_000), bench.count(20_000_000)):
         bench.loop("many-sites", count, env={**bench.traced, "GPUTRACE_MAX_SIZE": "2G"})
         results.append(cost(bench, "report"))
     (short_seconds, _), (seconds, kib) = results
-    row(f"`report` on {count:,} calls", clock_reads_a_call(bench, seconds, count), "10")
+    row(f"`report` on {count:,} calls", clock_reads_a_call(seconds, count, read_ns), "10")
     row("The same, against a tenth of the calls", f"{seconds / short_seconds:.1f}x", "12x")
     row("Its memory", f"{kib / 1024:.0f} MiB", "256 MiB")
 
 
 def launches(bench):
+    read_ns = bench.median_of(bench.clock_read_ns)
     for sites in (200, 200_000):
         program = [bench.programs / "launches", sites, bench.count(7_000_000)]
         bench.run(program, {**bench.traced, "GPUTRACE_CUPTI": "off"})
         verdict = subprocess.check_output([bench.viewer, "report", bench.trace, "--format", "json"])
         seconds, _ = cost(bench, "report")
-        figure = clock_reads_a_call(bench, seconds, json.loads(verdict)["calls"])
+        figure = clock_reads_a_call(seconds, json.loads(verdict)["calls"], read_ns)
         row(f"`report` on CUDA launches from {sites:,} call sites", figure, "12")
         for name, words in OUTPUTS.items():
             figure = f"{cost(bench, *words)[0] / seconds:.1f}x"

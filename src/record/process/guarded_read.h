@@ -26,8 +26,9 @@ const T* as_pointer(uint64_t address) {
   return reinterpret_cast<const T*>(static_cast<uintptr_t>(address));
 }
 
+// The address may be any readable one, even in a sanitizer's own shadow.
 template <class T>
-T load(uintptr_t address) {
+[[gnu::no_sanitize_thread]] T load(uintptr_t address) {
   T value;
   std::memcpy(&value, as_pointer(address), sizeof value);
   return value;

@@ -41,7 +41,8 @@ class Memory(LargeJob):
         self.assertLess(max(few[:2]), 32 * KIB + 100 * 128)
         self.assertLess(many[0] - few[0], 500 * 128)
         self.assertLess(max(many[2:]), 32 * KIB)
-        self.assertEqual(tags(self.calls()).count(1), 600 * 2000)
+        report = self.report()
+        self.assertEqual((report["calls"] // 2000, report["lost_calls"]), (600, 0))
 
     def test_the_same_holds_when_all_memory_is_locked(self):
         self.assertLess(max(self.added_kib(2000, 100, 0, "locked")), 32 * KIB + 100 * 128)
@@ -71,7 +72,8 @@ class Objects(LargeJob):
 
 class Processes(LargeJob):
     def workers(self):
-        return sorted(tag - 100 for tag in tags(self.calls()) if tag >= 100)
+        calls = self.calls("--function", "clGetContextInfo")
+        return sorted(call["args"]["param_value_size"] - 100 for call in calls)
 
     def folder_bytes(self):
         return sum(file.stat().st_size for file in self.trace.iterdir())

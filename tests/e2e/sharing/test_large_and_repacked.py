@@ -6,7 +6,7 @@ import tarfile
 import zipfile
 
 from support.sharing import SharingTest, diagnosis_of
-from support.trace_bytes import CALLS, CHUNK_BYTES, call, fact, signature, thread, trace_file
+from support.trace_bytes import CALLS, BLOCK_BYTES, call, fact, signature, thread, trace_file
 
 MALLOC = signature("cudaMalloc(devPtr: out devptr, size: usize) -> cudaError")
 FAILURE = call(0, 1 << 40, status=2)
@@ -15,13 +15,13 @@ FAILURE = call(0, 1 << 40, status=2)
 def chunk_of(number, records):
     """As format 1 gives one to each thread."""
     start = struct.pack("<IIQ", CALLS, 0, number + 1000) + thread(number) + records
-    return start.ljust(CHUNK_BYTES, b"\0")
+    return start.ljust(BLOCK_BYTES, b"\0")
 
 
 class Repacked(SharingTest):
     def setUp(self):
         super().setUp()
-        self.start = trace_file([MALLOC, fact("exit", status=1)]).ljust(CHUNK_BYTES, b"\0")
+        self.start = trace_file([MALLOC, fact("exit", status=1)]).ljust(BLOCK_BYTES, b"\0")
         self.trace.mkdir()
         (self.trace / "1.gputrace").write_bytes(self.start + chunk_of(1, FAILURE))
 
@@ -48,11 +48,11 @@ class Repacked(SharingTest):
 
     def test_a_zip_of_many_threads_though_it_is_nearly_all_zeros(self):
         self.zip_by_hand([chunk_of(n, FAILURE if n == 900 else call(0, 8)) for n in range(1, 901)])
-        self.assertGreater(900 * CHUNK_BYTES, max(100 * self.zip.stat().st_size, 32 << 20))
+        self.assertGreater(900 * BLOCK_BYTES, max(100 * self.zip.stat().st_size, 32 << 20))
         self.assert_every_command_reads(self.zip)
 
     def test_but_not_one_that_is_only_padded(self):
-        for padding in (bytes(CHUNK_BYTES), bytes(CHUNK_BYTES - 1) + b"\1"):
+        for padding in (bytes(BLOCK_BYTES), bytes(BLOCK_BYTES - 1) + b"\1"):
             self.zip_by_hand([chunk_of(1, FAILURE), *[padding] * 900])
             self.assertIn("expands to more", self.viewer("report", self.zip, status=2).stderr)
 

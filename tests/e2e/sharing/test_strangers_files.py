@@ -52,7 +52,7 @@ class Limits(MadeUpTrace):
         for item, chunks, reason in (
             (record(SIGNATURE, 1, "a", 0, 0, "f() -> void") * 2000, 11, "20000 functions"),
             (record(FACT, "a") * 10_000, 21, "200000 facts"),
-            (record(STACK, 1) * 16_000, 251, "4000000 texts, stacks"),
+            (record(STACK, 1) * 16_000, 1001, "16000000 texts, stacks"),
             (record(TEXT, 1, "a" * 60_000), 280, "16777216 bytes in one text"),
         ):
             self.assertIn(f"more than {reason}", self.refusal([item] * chunks))

@@ -100,8 +100,8 @@ SCENARIO(objects_come_and_go) {
   return 0;
 }
 
-// Arguments: workers, calls of each, the one that fails, and "together" or not. Each tags its last
-// call with its number plus 100.
+// Arguments: workers, calls of each, the one that fails, and "together" or not. The size in the
+// last call of each is its number plus 100.
 SCENARIO(workers) {
   const bool are_together = arguments[3] != nullptr;
   for (long worker = 0; worker < atol(arguments[0]); ++worker) {
@@ -111,7 +111,8 @@ SCENARIO(workers) {
     }
     open_gpu();
     make_calls(atol(arguments[1]));
-    tagged_call(static_cast<size_t>(100 + worker));
+    clGetContextInfo(gpu.context, CL_CONTEXT_NUM_DEVICES, static_cast<size_t>(100 + worker),
+                     nullptr, nullptr);
     _exit(worker == atol(arguments[2]) && new_buffer(0) == nullptr ? 1 : 0);
   }
   while (wait(nullptr) > 0) continue;
@@ -135,6 +136,6 @@ SCENARIO(busy_for_ever) {
   fflush(stdout);
   for (size_t tag = 1;; ++tag) {
     tagged_call(tag);
-    if (tag % 200 == 0) usleep(1000);
+    if (tag % 100 == 0) usleep(2000);
   }
 }

@@ -143,7 +143,8 @@ Verdict foreign_free(const Case& c) {
   if (!free || free->allocation != nullptr || free->address == 0 ||
       !c.model.objects().is_complete())
     return std::nullopt;
-  const bool is_proved = c.model.saw_everything() && !c.process().fact("process")["forked_from"];
+  const bool is_proved =
+      c.model.knows_every_handle() && !c.process().fact("process")["forked_from"];
   return Reason{
       .confidence = confirmed_if(is_proved),
       .why = fmt::format("{:#x} is in no allocation that this process was seen to get from CUDA: "

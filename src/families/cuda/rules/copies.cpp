@@ -194,7 +194,7 @@ Verdict not_device_memory(const Case& c) {
     if (operand.side != Side::kDevice || !is_elsewhere) continue;
     const std::string told = c["kind"] ? model::name_in(c.call, "kind") : "it";
     return Reason{
-        .confidence = confirmed_if(allocation == nullptr && c.model.saw_everything() &&
+        .confidence = confirmed_if(allocation == nullptr && c.model.knows_every_handle() &&
                                    !has_untracked_memory(c.process())),
         .why = fmt::format(
             "{} needs {} to be device memory, but {:#x} is {}", told, operand.name, operand.base,

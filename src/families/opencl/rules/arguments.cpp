@@ -197,7 +197,7 @@ Verdict not_a_memory_object(const Case& c) {
                     memory == nullptr ? fmt::format("{:#x}, which no call had made", handle)
                                       : described(c, *memory)),
         "pass the address of the cl_mem, as in &buffer: not the cl_mem itself, nor a host pointer");
-    return at_fault(c, memory != nullptr || c.model.saw_everything() ? reason : likely(reason));
+    return at_fault(c, memory != nullptr || c.model.knows_every_handle() ? reason : likely(reason));
   }
   return std::nullopt;
 }
