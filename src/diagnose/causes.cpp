@@ -60,11 +60,18 @@ Link maker_of_bad_handle(const Case& c, const api::Parameter& parameter, const a
 Link maker_of_bad_pointer(const Case& c, const api::Parameter& parameter, uint64_t address,
                           Incidents& earlier) {
   if (c.model.objects().memory_at(address) != nullptr) return {};
+  // A program that is not position-independent has its own data just above null.
+  const bool is_host_data =
+      address != 0 && std::ranges::any_of(c.call.ranges, [&](const model::Range& range) {
+        return range.base == address && range.side == model::Range::Side::kHost;
+      });
   Incident* maker = latest_where(earlier, c.call, [&](const Incident& incident) {
     // A small offset from what was left is the same mistake; a huge request must not claim every
     // address.
     constexpr uint64_t kLongestOffset = uint64_t{1} << 32U;
     const Operation& failure = incident.latest();
+    if (is_host_data && !failure.has(Word::kHost) && address != failure.subject().number())
+      return false;
     return would_make(failure, nullptr) && failure.family() == c.call.family() &&
            address - failure.subject().number() <= std::min(failure.size_bytes, kLongestOffset);
   });

@@ -44,7 +44,16 @@ std::string story_of(const TraceBuilder& trace) {
     if (call.thread == 1)
       story += fmt::format("  {} {}: {}\n", call.number, call.name(), call.status);
   });
-  for (const Finding& finding : result.diagnosis.findings) story += "  " + finding.message() + "\n";
+  for (const Finding& finding : result.diagnosis.findings) {
+    story += fmt::format("  {} (call {})\n", finding.message(),
+                         finding.culprit ? finding.culprit->call.number : 0);
+    for (const diagnose::Consequence& symptom : finding.consequences)
+      story +=
+          fmt::format("    {} from {}: {}\n", symptom.count, symptom.call.number, symptom.link);
+  }
+  for (const diagnose::SetAside& harmless : result.diagnosis.harmless)
+    story +=
+        fmt::format("  {} from {}: {}\n", harmless.count, harmless.first.call.number, harmless.why);
   return story;
 }
 

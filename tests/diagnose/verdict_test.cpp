@@ -36,6 +36,19 @@ TEST(Culprit, FollowsAnUninitialisedHandleToItsFailedCreation) {
   EXPECT_EQ(Diagnosed(trace.ending("signal", {{"signal", SIGSEGV}})).culprit(), "cublasCreate");
 }
 
+TEST(Culprit, HostDataAtALowAddressIsNoOffsetFromAFailedAllocation) {
+  const auto findings_of = [](uint64_t destination) {
+    TraceBuilder trace;
+    trace.call("cudaMalloc", {{"devPtr", 0x7000'0000'0000}, {"size", 256}})
+        .call("cudaMalloc", {{"size", uint64_t{1} << 40U}}, kOutOfMemory)
+        .call("cudaMemcpy", {{"dst", destination}, {"src", 0x601000}, {"count", 512}, {"kind", 1}},
+              1);
+    return Diagnosed(trace.exits(1)).diagnosis.findings.size();
+  };
+  EXPECT_EQ(findings_of(0x7000'0000'0000), 2U);
+  EXPECT_EQ(findings_of(0x1000), 1U);
+}
+
 TEST(Culprit, AnAllocationThatWasRetriedIsHarmless) {
   TraceBuilder trace;
   trace.from_site(1)

@@ -290,8 +290,9 @@ std::string TraceBuilder::bytes() const {
       start_chunk(file, format::ChunkKind::kActivity);
     file += entry;
   }
-  const format::FileHeader header{format::kMagic, format::kVersion,   8,        file.size(), 0,
-                                  kStartNs,       uint64_t{1} << 32U, dropped_, overwritten_};
+  const format::FileHeader header{
+      format::kMagic,     format::kVersion, 8,       file.size(), 0, kStartNs,
+      uint64_t{1} << 32U, overwritten_,     dropped_};
   return file.replace(0, sizeof header, bytes_of(header));
 }
 

@@ -95,6 +95,13 @@ class KeptTraces(TraceTest):
             self.viewer("--version").stdout, f"gputrace {release} (trace format {newest})\n"
         )
 
+    def test_a_zip_of_each_format_opens_whole(self):
+        for folder in KEPT_TRACES.glob("[0-9]*"):
+            with self.subTest(folder.name):
+                shared = self.report(trace=KEPT_TRACES / "zips" / f"{folder.name}.zip")
+                self.assertEqual(shared["findings"][0]["rule"], "cl-work-group-too-large")
+                self.assertEqual(shared["calls"], self.report(trace=folder / "x86_64")["calls"])
+
     def test_each_opens_with_the_same_culprit(self):
         traces = sorted(KEPT_TRACES.glob("[0-9]*/*"))
         self.assertEqual({trace.name for trace in traces}, {"aarch64", "armhf", "i386", "x86_64"})
