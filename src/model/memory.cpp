@@ -42,6 +42,11 @@ MemoryHistory::MemoryHistory(const read::Process& process,
     : at_end(process) {
   MemoryLevel level;
   read::for_each_call(std::array{&process}, read::Order::kEffect, [&](const read::Call& call) {
+    // These are most of a trace, and hold no memory.
+    const read::Signature& signature = *call.signature;
+    if (signature.effect == Effect::kSets ||
+        (signature.effect == Effect::kNone && signature.is_work()))
+      return;
     at_end.apply(at_end.lower(call));
     const uint64_t held = at_end.objects().held_bytes();
     if (held == level.size_bytes) return;

@@ -42,15 +42,26 @@ std::vector<Chunk> find_chunks(const FileBytes& file, size_t header_bytes) {
   return chunks;
 }
 
+size_t used_bytes(const ChunkHeader& header, std::string_view room) {
+  if (header.kind != ChunkKind::kCells) {
+    std::string_view unused = room;
+    while (take_record(unused)) {
+    }
+    return room.size() - unused.size();
+  }
+  size_t end = 0;
+  for (size_t cell = 0; header.cell_bytes != 0 && cell < room.size(); cell += header.cell_bytes) {
+    if (room[cell] != 0) end = cell + header.cell_bytes;
+  }
+  return end;
+}
+
 // The records that are there now. The chunk may be shelved and begun again at any moment.
 Chunk copy_of(std::string_view room, std::string& copy) {
   constexpr int kMostAttempts = 100;
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
     const ChunkHeader before = header_before(room);
-    std::string_view unused = before.kind == ChunkKind::kCells ? std::string_view() : room;
-    while (take_record(unused)) {
-    }
-    copy = room.substr(0, room.size() - unused.size());
+    copy = room.substr(0, used_bytes(before, room));
     const ChunkHeader after = header_before(room);
     if (after.kind == before.kind && after.sequence == before.sequence) return {before, copy};
   }
