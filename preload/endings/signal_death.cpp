@@ -29,16 +29,15 @@ Registers registers_of(const void* context) {
                             : interrupted_registers(*static_cast<const ucontext_t*>(context));
 }
 
-bool is_stack_overflow(const siginfo_t* info, const void* context) {
-  constexpr uintptr_t kReachBytes = size_t{64} * 1024;
+// Whether the stack overflowed, and had all but done so when the tracer was entered.
+bool only_took_the_last_of_the_stack(const siginfo_t* info) {
+  constexpr uintptr_t kReachBytes = size_t{32} * 1024;
   return info != nullptr && info->si_signo == SIGSEGV && info->si_code > 0 &&
-         reinterpret_cast<uintptr_t>(info->si_addr) - registers_of(context).sp + kReachBytes <
-             2 * kReachBytes;
+         tracer_frame - reinterpret_cast<uintptr_t>(info->si_addr) < kReachBytes;
 }
 
 void record_signal(int signal, const siginfo_t* info, const void* context) {
-  // Whoever takes the last of a stack is seldom the one who used it up.
-  if (is_stack_overflow(info, context)) tracer_frame = 0;
+  if (only_took_the_last_of_the_stack(info)) tracer_frame = 0;
   record_last_words(EndingKind::kSignal, signal, registers_of(context),
                     [&](format::Encoder& values) {
                       values.pair("signal", static_cast<uint64_t>(signal));

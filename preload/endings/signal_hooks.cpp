@@ -11,6 +11,9 @@ namespace {
 // What each relative of `signal` asks of sigaction, inside libc and so out of our reach.
 enum class Style : uint8_t { kBsd, kSystemV, kSigset };
 
+// The signals for which siginterrupt has told `signal` not to restart system calls.
+constinit sigset_t interrupting{};
+
 SignalAction action_for(Style style, int signal, sighandler_t handler) {
   const record::KeepErrno keep_errno;
   SignalAction action{};
@@ -18,7 +21,7 @@ SignalAction action_for(Style style, int signal, sighandler_t handler) {
   if (style == Style::kSystemV)
     action.sa_flags = static_cast<int>(SA_RESETHAND | SA_NODEFER | SA_INTERRUPT);
   if (style == Style::kBsd) {
-    action.sa_flags = SA_RESTART;
+    action.sa_flags = sigismember(&interrupting, signal) == 1 ? 0 : SA_RESTART;
     sigaddset(&action.sa_mask, signal);
   }
   return action;
@@ -69,6 +72,18 @@ GPUTRACE_SIGNAL_HOOK(bsd_signal, kBsd)
 GPUTRACE_SIGNAL_HOOK(sysv_signal, kSystemV)
 GPUTRACE_SIGNAL_HOOK(__sysv_signal, kSystemV)
 GPUTRACE_SIGNAL_HOOK(sigset, kSigset)
+
+extern "C" int gputrace_siginterrupt(int signal, int interrupts) asm("siginterrupt");
+extern "C" int gputrace_siginterrupt(int signal, int interrupts) {
+  using namespace gputrace::preload;
+  SignalAction action{};
+  const int result = GPUTRACE_NEXT_AS(int(int, int), siginterrupt)(signal, interrupts);
+  if (result != 0 || set_action(signal, nullptr, &action) != 0) return result;
+  (interrupts != 0 ? sigaddset : sigdelset)(&interrupting, signal);
+  // libc has changed only the action that the kernel has, which may be ours.
+  action.sa_flags = interrupts != 0 ? action.sa_flags & ~SA_RESTART : action.sa_flags | SA_RESTART;
+  return set_action(signal, &action, nullptr);
+}
 
 extern "C" int kill(pid_t process, int signal) noexcept {
   gputrace::preload::take_if_fatal(process, signal);

@@ -20,7 +20,7 @@ inline sockaddr_un notice_address(std::string_view run_name) {
   constexpr std::string_view kPrefix{"\0gputrace-", 10};
   sockaddr_un address{AF_UNIX, {}};
   char* rest = std::ranges::copy(kPrefix, address.sun_path).out;
-  std::copy_n(run_name.data(), std::min(run_name.size(), sizeof address.sun_path - kPrefix.size()),
+  std::copy_n(run_name.begin(), std::min(run_name.size(), sizeof address.sun_path - kPrefix.size()),
               rest);
   return address;
 }

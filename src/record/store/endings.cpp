@@ -127,7 +127,7 @@ void record_ending(EndingKind kind, const Registers& where, FillRecord fill,
   calibrate_clock(file_header());
   walk_stack(where, {}, stack, trail);
   located.locate(stack);
-  is_in_tracer = is_in_tracer && located.depth() < stack.depth;
+  is_in_tracer = is_in_tracer && (located.depth() < stack.depth || stack.depth == kMostFrames);
   write_cell(kind, fill_more, &located);
   read_python(python);
   if (python.depth != 0) write_cell(kind, fill_more, &located, python.frames());

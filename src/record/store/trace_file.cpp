@@ -300,7 +300,7 @@ uint8_t* map_block() {
   uint8_t* begin = nullptr;
   with_file([&](Writer& writer) {
     // The shelves must be left something.
-    if (disk.mapped_count >= std::min<size_t>(kMostMappedBlocks, disk.most_blocks / 4 * 3))
+    if (disk.mapped_count >= std::min<size_t>(kMostMappedBlocks, size_t{disk.most_blocks} / 4 * 3))
       return kNoBlock;
     const uint32_t block = take_block(writer, Shelf::kCalls);
     if (block == 0) return kNoBlock;

@@ -35,8 +35,8 @@ int main(int argc, char** argv) {
   const char* source = text;
   for (size_t at = 0; at < preamble_bytes; at++) text[at] = at % 80 == 79 ? '\n' : ' ';
   for (long index = 0; index <= count; index++) {
-    sprintf(text + preamble_bytes, "\nkernel void step%ld(global int* out) { out[0] = %s; }\n", index,
-            index == count ? "misspelt" : "1");
+    sprintf(text + preamble_bytes, "\nkernel void step%ld(global int* out) { out[0] = %s; }\n",
+            index, index == count ? "misspelt" : "1");
     cl_program program = clCreateProgramWithSource(cl.context, 1, &source, NULL, NULL);
     if (index == count) check(clBuildProgram(program, 1, &cl.device, "", NULL, NULL));
     clReleaseProgram(program);

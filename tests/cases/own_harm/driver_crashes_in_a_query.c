@@ -10,6 +10,11 @@
 // findings: 1
 // help has: without gputrace
 //
+// [by-endless-recursion]
+// env: RECURSE=1
+// rule: gputrace-crashed
+// culprit: null
+//
 // [asked-by-the-program]
 // args: ask
 // rule: died-inside-call
@@ -19,9 +24,14 @@
 
 #include "opencl.h"
 
+static int descend(int depth) {
+  volatile char frame[256] = {0};
+  return depth < 0 ? 0 : descend(depth + 1) + frame[0];
+}
+
 static cl_int crash(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name,
                     size_t size, void* value, size_t* size_out) {
-  return raise(SIGSEGV);
+  return getenv("RECURSE") ? descend(0) : raise(SIGSEGV);
 }
 
 int main(int argc, char** argv) {
@@ -35,7 +45,9 @@ int main(int argc, char** argv) {
   signal(SIGSEGV, SIG_DFL);
 
   size_t size = 1 << 20;
-  if (argc > 1) clGetKernelWorkGroupInfo(kernel, cl.device, CL_KERNEL_WORK_GROUP_SIZE, sizeof size, &size, NULL);
+  if (argc > 1)
+    clGetKernelWorkGroupInfo(kernel, cl.device, CL_KERNEL_WORK_GROUP_SIZE, sizeof size, &size,
+                             NULL);
   clEnqueueNDRangeKernel(cl.queue, kernel, 1, NULL, &size, &size, 0, NULL, NULL);
   return 0;
 }

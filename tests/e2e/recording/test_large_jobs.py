@@ -104,7 +104,9 @@ class Processes(LargeJob):
         self.assertEqual(self.report()["findings"][0]["rule"], "cl-buffer-size-zero")
 
     def test_nothing_is_deleted_unasked_or_for_a_bad_size(self):
-        result = self.traced(self.program, "workers", 1, 5, 9, env={"GPUTRACE_MAX_FOLDER_SIZE": "9"})
+        result = self.traced(
+            self.program, "workers", 1, 5, 9, env={"GPUTRACE_MAX_FOLDER_SIZE": "9"}
+        )
         self.assertRegex(result.stderr, r"\Agputrace: GPUTRACE_MAX_FOLDER_SIZE=9 .*no bound.\n\Z")
         self.play("workers", 60, 5, 3)
         self.assertEqual(len(self.files()), 61)
@@ -126,7 +128,9 @@ class Processes(LargeJob):
         with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as busy:
             try:
                 busy.stdout.readline()
-                listings = [self.bare(VIEWER, "calls", self.trace, "--format", "jsonl") for _ in "abc"]
+                listings = [
+                    self.bare(VIEWER, "calls", self.trace, "--format", "jsonl") for _ in "abc"
+                ]
             finally:
                 busy.kill()
         for listing in listings:

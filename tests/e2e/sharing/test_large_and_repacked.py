@@ -6,7 +6,7 @@ import tarfile
 import zipfile
 
 from support.sharing import SharingTest, diagnosis_of
-from support.trace_bytes import CALLS, BLOCK_BYTES, call, fact, signature, thread, trace_file
+from support.trace_bytes import BLOCK_BYTES, CALLS, call, fact, signature, thread, trace_file
 
 MALLOC = signature("cudaMalloc(devPtr: out devptr, size: usize) -> cudaError")
 FAILURE = call(0, 1 << 40, status=2)

@@ -36,6 +36,7 @@ void announce(int /*signal*/) { say("handled\n"); }
 
 // Deprecated in libc's header, and still in old programs.
 extern "C" sighandler_t old_sigset(int signal, sighandler_t handler) asm("sigset");
+extern "C" int old_siginterrupt(int signal, int interrupts) asm("siginterrupt");
 
 void restore_default(std::string_view way, int number) {
   if (way == "sigaction") handle(number, SIG_DFL);
@@ -95,6 +96,12 @@ SCENARIO(inspect_handlers) {
 
 SCENARIO(inspect_defaults) {
   open_gpu();
+  for (const int interrupts : {0, 1}) {
+    old_siginterrupt(SIGALRM, interrupts);
+    print_signal_state();
+    signal(SIGALRM, SIG_DFL);
+    print_signal_state();
+  }
   for (const char* way : {"sigaction", "signal", "sysv_signal", "sigset", "one_shot"}) {
     restore_default(way, SIGSEGV);
     restore_default(way, SIGTERM);
