@@ -106,7 +106,7 @@ uint32_t with_python_frames(uint32_t native, const FunctionInfo& function) {
 // It is read back from the entry, so that calls which succeed need not keep it.
 uint32_t stack_at_entry(const Call& call) {
   constexpr int kPosition = 3;
-  const Bytes entry = call.log->chunks.outermost_entry;
+  const Bytes entry = entry_of(call);
   if (entry.empty()) return StackRecorder::kNotInDictionary;
   const auto length_at = [](const uint8_t* value) {
     return *value < format::kUnsigned ? 0U : *value - unsigned{format::kUnsigned};

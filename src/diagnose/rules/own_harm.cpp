@@ -66,7 +66,8 @@ Verdict crashed_in_own_call(const Outcome& end) {
       .help = fmt::format("run the program {}. If it then works, please report this to gputrace's "
                           "developers; if it "
                           "still crashes, memory was already corrupt",
-                          is_in_our_library ? "with GPUTRACE_CUPTI=0" : "without gputrace"),
+                          is_in_our_library || contains(module, "cupti") ? "with GPUTRACE_CUPTI=0"
+                                                                         : "without gputrace"),
       .is_always_a_fault = true,
       .call_is_innocent = true};
 }

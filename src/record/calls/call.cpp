@@ -143,14 +143,9 @@ void supply_null_outputs(Call& call) {
                                      std::span<const uint8_t> returned) {
   const FunctionInfo& function = *call.function;
   if (call.depth != 0 || returned.empty()) return;
-  const FinishedCall finished{function,
-                              *call.log,
-                              call.number,
-                              call.site_hash,
-                              call.start_ticks,
-                              call.log->last_ticks,
-                              call.log->chunks.outermost_entry,
-                              returned};
+  const FinishedCall finished{function,       *call.log,        call.number,
+                              call.site_hash, call.start_ticks, call.log->last_ticks,
+                              entry_of(call), returned};
   if (status != 0) return keep_failure(finished, status);
   if (call.log->watch.wants(call.number, call.site_hash)) keep_success(finished);
   if (function.transient_subject) return;

@@ -76,6 +76,12 @@ using AddNotes = FunctionRef<void(int32_t status, format::Encoder& notes)>;
   call.start_ticks = start_ticks;
 }
 
+// Of an outermost call; empty if it is gone. Among coroutines, a later call may have taken its
+// place.
+inline Bytes entry_of(const Call& call) {
+  return call.log->open[0].number == call.number ? call.log->chunks.outermost_entry : Bytes();
+}
+
 inline uint64_t site_hash(uint32_t signature, uint64_t stack) {
   return (uint64_t{signature} << 32U) + stack;
 }

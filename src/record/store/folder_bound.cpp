@@ -61,12 +61,15 @@ class Folder {
     return (file_.clear() << path.view() << "/" << name).c_str();
   }
 
-  // A killed process leaves no mark, and only its own host can tell that it is gone.
-  [[nodiscard]] bool has_vanished(std::string_view name) const {
+  // A killed process leaves no mark, and one that has called exit may yet crash. Only its own host
+  // can tell that it is gone.
+  [[nodiscard]] bool is_over(std::string_view name, const format::FileHeader& header) const {
     const std::string_view host = system_.nodename;
     const auto pid = static_cast<pid_t>(leading_number(after(name, host.size() + 1)));
-    return name.starts_with(host) && after(name, host.size()).starts_with('-') && pid > 0 &&
-           syscall(SYS_kill, pid, 0) != 0 && errno == ESRCH;
+    const bool is_local =
+        name.starts_with(host) && after(name, host.size()).starts_with('-') && pid > 0;
+    return is_local ? syscall(SYS_kill, pid, 0) != 0 && errno == ESRCH
+                    : header.is(State::kHasEnded);
   }
 
   void examine(std::string_view name) {
@@ -77,7 +80,7 @@ class Folder {
                          header.magic == format::kMagic && header.version == format::kVersion;
     const uint64_t size_bytes = file.size_bytes();
     total_bytes += size_bytes;
-    if (!is_ours || !(header.is(State::kHasEnded) || has_vanished(name))) return;
+    if (!is_ours || !is_over(name, header)) return;
     const bool is_healthy = header.is(State::kHasEnded) && !header.is(State::kHasFailed);
     Finished found{{!is_healthy, is_healthy ? header.start_unix_ns : ~header.start_unix_ns},
                    size_bytes,
