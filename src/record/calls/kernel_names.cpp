@@ -8,7 +8,7 @@ namespace gputrace::record {
 namespace {
 
 constexpr size_t kCapacity = size_t{192} * 1024;
-constexpr size_t kLongestProbe = 64;
+constexpr size_t kLongestProbe = 256;
 constexpr size_t kLongestName = size_t{16} * 1024;
 constexpr uintptr_t kBeingReplaced = 1;
 
