@@ -17,6 +17,7 @@
 #include "read/input_error.h"
 #include "text/wording.h"
 #include "viewer/command.h"
+#include "viewer/run/signals.h"
 
 namespace gputrace::viewer {
 namespace {
@@ -80,10 +81,7 @@ void cap_memory() {
   action.sa_flags = SA_RESTART;
   sigaddset(&action.sa_mask, SIGPIPE);  // A closed stderr must not change the exit status.
   sigaction(SIGPROF, &action, nullptr);
-  sigset_t timer_signal;
-  sigemptyset(&timer_signal);
-  sigaddset(&timer_signal, SIGPROF);
-  sigprocmask(SIG_UNBLOCK, &timer_signal, nullptr);
+  set_blocked(SIG_UNBLOCK, SIGPROF);
   const itimerval timer{kInterval, {0, 1}};
   setitimer(ITIMER_PROF, &timer, nullptr);
 }

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "viewer/run/signal_relay.h"
+#include "viewer/run/signals.h"
 
 namespace gputrace::viewer {
 namespace {
@@ -19,10 +20,7 @@ constinit Clock::time_point ended;
 
 void unblock(int signal, sighandler_t action) {
   std::signal(signal, action);
-  sigset_t one;
-  sigemptyset(&one);
-  sigaddset(&one, signal);
-  sigprocmask(SIG_UNBLOCK, &one, nullptr);
+  set_blocked(SIG_UNBLOCK, signal);
 }
 
 void on_crash(int /*signal*/) { exit_with_kept_status(); }

@@ -51,17 +51,14 @@ class Foreground {
 };
 
 void stop_self(int signal) {
-  sigset_t one;
-  sigemptyset(&one);
-  sigaddset(&one, signal);
   std::signal(signal, SIG_DFL);
   // A stop would erase a SIGCONT that has just come.
   sigset_t pending;
   sigpending(&pending);
   if (sigismember(&pending, SIGCONT) != 0) return;
   kill(getpid(), signal);
-  sigprocmask(SIG_UNBLOCK, &one, nullptr);
-  sigprocmask(SIG_BLOCK, &one, nullptr);
+  set_blocked(SIG_UNBLOCK, signal);
+  set_blocked(SIG_BLOCK, signal);
 }
 
 }  // namespace

@@ -18,6 +18,14 @@ inline sigset_t all_signals() {
   return all;
 }
 
+// `how` is SIG_BLOCK or SIG_UNBLOCK.
+inline void set_blocked(int how, int signal) {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, signal);
+  sigprocmask(how, &one, nullptr);
+}
+
 // Readable while one is pending; -1 if the system has none to give.
 inline int open_signal_descriptor() {
   const sigset_t all = all_signals();
