@@ -164,11 +164,7 @@ std::optional<Explained> explain_unreturned(const Case& unreturned) {
 }
 
 std::optional<Explained> explain_own_harm(const Outcome& outcome) {
-  for (const Rule& rule : all_rules()) {
-    if (Verdict reason = rule.priority == Priority::kOwnHarm ? rule.ended(outcome) : std::nullopt)
-      return Explained{std::string(rule.id), std::move(*reason), rule.priority};
-  }
-  return std::nullopt;
+  return first_answer(&Rule::harmed, outcome);
 }
 
 std::optional<Explained> explain_outcome(const Outcome& outcome) {

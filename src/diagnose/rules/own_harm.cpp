@@ -88,13 +88,13 @@ const RuleSet kRules(
          .explanation = "gputrace opens and writes its trace from inside the program. A seccomp "
                         "filter that kills for such a system call ends a program that would have "
                         "lived untraced.",
-         .ended = forbidden_system_call,
-         .not_seen = unmarked_system_calls},
+         .not_seen = unmarked_system_calls,
+         .harmed = forbidden_system_call},
         {.id = "gputrace-crashed",
          .explanation = "The process died in gputrace's own code, in a query that gputrace made of "
                         "a driver, or in a library that gputrace had loaded. None of the program's "
                         "calls is blamed for that.",
-         .ended = crashed_in_own_call},
+         .harmed = crashed_in_own_call},
     });
 
 }  // namespace
