@@ -1,0 +1,94 @@
+"""Keeps what NVIDIA's own tools make of the same faults: core dumps, CUPTI and the sanitizer."""
+
+from harness import BUNDLE, Case, needs_hardware, needs_package, needs_program, script
+
+LIGHTWEIGHT = (
+    "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,"
+    "skip_constbank_memory"
+)
+KERNELS = {"address": "faulty_scatter", "assert": "check_labels", "misaligned": "add_wide"}
+
+
+@needs_hardware
+@needs_program("cuda-gdb")
+class CoreDumps(Case):
+    libraries = "cuda"
+    is_alone, waits_for_turn = True, False
+
+    def dump(self, run, name, *command, flags=LIGHTWEIGHT, **variables):
+        """What cuda-gdb says of the dump that the command leaves."""
+        core = self.folder / f"{name}.nvcudmp"
+        variables.update(CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1, CUDA_COREDUMP_FILE=core)
+        run(*command, CUDA_COREDUMP_GENERATION_FLAGS=flags, **variables)
+        self.assertTrue(core.exists(), "no dump was written")
+        questions = f"target cudacore {core}", "info cuda kernels", "backtrace", "x/3i $errorpc"
+        options = [word for question in questions for word in ("-ex", question)]
+        return self.aside("cuda-gdb", "-batch", *options, kept_as=f"{name}.cuda-gdb.txt").stdout
+
+    def test_without_lines(self):
+        for case, kernel in KERNELS.items():
+            self.assertIn(kernel, self.dump(self.bare, case, BUNDLE / "bin/faults_static", case))
+
+    def test_with_lines(self):
+        for case in KERNELS:
+            told = self.dump(self.bare, case, BUNDLE / "bin/faults_with_lines", case)
+            self.assertIn("faults.cu:", told)
+
+    def test_traced_with_activity(self):
+        command = BUNDLE / "bin/faults_with_lines", "unawaited"
+        self.assertIn("faulty_scatter", self.dump(self.traced, "on", *command, GPUTRACE_CUPTI="on"))
+
+    def test_grid_ids(self):
+        command = BUNDLE / "bin/cupti_probe", "fault", "kernels", "pinned"
+        told = self.dump(self.bare, "probe", *command, flags=LIGHTWEIGHT + ",skip_abort")
+        self.assertIn("faults", told)
+
+
+@needs_hardware
+class Cupti(Case):
+    libraries = "cuda"
+
+    def records_around_fault(self, *options):
+        return self.bare(BUNDLE / "bin/cupti_probe", "fault", "kernels", *options).stdout
+
+    def test_times_after_a_fault_in_device_memory(self):
+        self.assertIn("the wait returned 700", self.records_around_fault("calls"))
+
+    def test_times_after_a_fault_in_pinned_memory(self):
+        self.assertRegex(self.records_around_fault("pinned"), r"finishes.*start [1-9].*end [1-9]")
+
+
+@needs_hardware
+class Driver(Case):
+    def test_handles_of_mapped_memory(self):
+        self.assert_healthy(self.traced(*script("virtual_memory.py"), "handles"))
+
+
+@needs_hardware
+@needs_program("compute-sanitizer")
+class Sanitizer(Case):
+    is_alone, waits_for_turn = True, False
+
+    def compare(self, *command):
+        tracing = {"LD_PRELOAD": BUNDLE / "lib/libgputrace.so", "GPUTRACE_OUTPUT": self.trace}
+        for name, before, variables in [
+            ("untraced", [], {}),
+            ("gputrace", [], {**tracing, "GPUTRACE_SYNC": 1}),
+            ("sanitizer", ["compute-sanitizer", "--print-limit", "2"], {}),
+        ]:
+            result = self.bare(*before, *command, kept_as=f"{name}.txt", **variables)
+            self.note(f"{command[-1]}, {name}: {result.seconds:.1f} s")
+        self.assertIn("ERROR SUMMARY", result.stdout)
+        self.note(self.view("report"), "report.txt")
+
+    def test_faults(self):
+        for case in KERNELS:
+            self.trace = self.folder / case
+            self.compare(BUNDLE / "bin/faults_with_lines", case)
+
+    @needs_package("torch")
+    def test_pytorch(self):
+        self.compare(*script("with_pytorch.py"), "address")
+
+    def test_gputrace_gives_way(self):
+        self.assert_healthy(self.traced("compute-sanitizer", BUNDLE / "bin/faults_static"))
