@@ -8,7 +8,11 @@
 namespace gputrace::cupti {
 
 using Status = int32_t;
-inline constexpr Status kNotInitialized = 15;  // Also what a copy too new for the driver says.
+// A virtual GPU, privileges, another client, confidential computing, a mining card: no other copy
+// would do better. Any other status may only mean that this one does not fit the driver.
+constexpr bool holds_for_every_copy(Status status) {
+  return status == 33 || status == 35 || (status >= 39 && status <= 42);
+}
 
 // The answers of cuptiGetVersion for CUDA 10 to 13, in all of which the records below start alike.
 constexpr bool has_known_layouts(uint32_t version) { return version >= 12 && version < 140'000; }
@@ -21,6 +25,11 @@ enum class Kind : uint32_t {
   kRuntimeCall = 5,
   kConcurrentKernel = 10,
   kPeerCopy = 22,
+};
+enum class Attribute : uint32_t {
+  kDeviceBufferBytes = 0,
+  kMostDeviceBuffers = 2,
+  kInPinnedMemory = 8
 };
 inline constexpr uint32_t kForcedFlush = 1;
 
@@ -73,7 +82,7 @@ using RequestBuffer = void(uint8_t** buffer, size_t* size_bytes, size_t* most_re
 using CompleteBuffer = void(void* context, uint32_t stream, uint8_t* buffer, size_t size_bytes,
                             size_t used_bytes);
 
-// One copy's functions. The last three may be null.
+// One copy's functions. The last four may be null.
 struct Library {
   Status (*get_version)(uint32_t*);
   Status (*subscribe)(Subscriber*, Callback*, void*);
@@ -88,6 +97,7 @@ struct Library {
   Status (*count_dropped)(void* context, uint32_t stream, size_t* count);
   Status (*get_timestamp)(uint64_t*);
   Status (*finalize)();
+  Status (*set_attribute)(Attribute, size_t* size_bytes, void* value);
 };
 
 }  // namespace gputrace::cupti

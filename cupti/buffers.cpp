@@ -4,6 +4,7 @@
 
 #include "cupti/correlation.h"
 #include "record/calls/call.h"
+#include "record/process/system.h"
 
 namespace gputrace::cupti {
 namespace {
@@ -14,6 +15,8 @@ using format::ActivityKind;
 // The least that NVIDIA advises. A busy GPU's records arrive only when a buffer is full.
 constexpr size_t kBufferBytes = size_t{128} << 10U;
 constexpr int kMostBuffers = 32;
+// Of 3 MiB each, for a context. CUPTI would take 250.
+constexpr size_t kMostDeviceBuffers = 8;
 constexpr size_t kLongestName = size_t{16} * 1024;
 
 constinit const Library* source = nullptr;
@@ -76,6 +79,12 @@ void complete_buffer(void* context, uint32_t stream, uint8_t* buffer, size_t /*s
   --buffers_out;
 }
 
+template <class Value>
+void set(const Library& library, Attribute attribute, Value value) {
+  if (size_t size = sizeof value; library.set_attribute != nullptr)
+    library.set_attribute(attribute, &size, &value);
+}
+
 // The manual promises correlation ids only while a kind of call is recorded too.
 constexpr std::array kKinds = {Kind::kConcurrentKernel, Kind::kCopy, Kind::kSet, Kind::kPeerCopy,
                                Kind::kDriverCall};
@@ -88,6 +97,8 @@ Status start_activity(const Library& library) {
   // Its clock is the wall clock, except under WSL.
   if (uint64_t now_ns = 0; library.get_timestamp != nullptr && library.get_timestamp(&now_ns) == 0)
     clock_offset_ns = clock_ns(CLOCK_REALTIME) - now_ns;
+  set(library, Attribute::kMostDeviceBuffers, kMostDeviceBuffers);
+  if (!variable("X_PINNED").empty()) set(library, Attribute::kInPinnedMemory, uint8_t{1});
   if (const Status status = library.register_buffers(request_buffer, complete_buffer))
     return status;
   for (const Kind kind : kKinds) {

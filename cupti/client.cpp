@@ -121,6 +121,7 @@ bool find_functions(const Module& module) {
   find(library.count_dropped, "cuptiActivityGetNumDroppedRecords");
   find(library.get_timestamp, "cuptiGetTimestamp");
   find(library.finalize, "cuptiFinalize");
+  find(library.set_attribute, "cuptiActivitySetAttribute");
   return find(library.get_version, "cuptiGetVersion") &&
          find(library.subscribe, "cuptiSubscribe") &&
          find(library.unsubscribe, "cuptiUnsubscribe") &&
@@ -155,9 +156,26 @@ bool load_library(const char* path) {
   return is_whole;
 }
 
+// NVIDIA's CUPTI works through the driver's private tables. An emulated or remoted driver may lack
+// them, and CUPTI 13.2 then recurses without end in whichever function is called first.
+bool driver_can_serve(const char* path) {
+  // The table that every release asks for.
+  static constexpr std::array<uint8_t, 16> kToolsTable = {0x2c, 0x8e, 0x0a, 0xd8, 0x07, 0x10,
+                                                          0xab, 0x4e, 0x90, 0xdd, 0x54, 0x71,
+                                                          0x9f, 0xe5, 0xf7, 0x4b};
+  auto* get_table = library_function<int(const void**, const void*)>(0, "cuGetExportTable");
+  const void* table = nullptr;
+  return (get_table != nullptr && get_table(&table, kToolsTable.data()) == 0 && table != nullptr) ||
+         !has_in_data(path, "cuGetExportTable");
+}
+
 enum class Outcome { kAttached, kTryAnother, kGiveUp };
 
 Outcome attach(const char* path) {
+  if (!driver_can_serve(path)) {
+    record_state("driver_unfit", path);
+    return Outcome::kTryAnother;
+  }
   uint32_t version = 0;
   if (!load_library(path) || library.get_version(&version) != 0 || !has_known_layouts(version)) {
     record_state("unusable", path);
@@ -165,11 +183,11 @@ Outcome attach(const char* path) {
   }
   Status status = library.subscribe(&subscriber, host.on_call, nullptr);
   if (status == 0) {
-    status = start_activity(library);
+    if (host.wants_activity) status = start_activity(library);
     if (status != 0) library.unsubscribe(subscriber);
   }
   record_state(status == 0 ? "recording" : "refused", path, status);
-  if (status != 0) return status == kNotInitialized ? Outcome::kTryAnother : Outcome::kGiveUp;
+  if (status != 0) return holds_for_every_copy(status) ? Outcome::kGiveUp : Outcome::kTryAnother;
   host.enable_callbacks(library, subscriber);
   return Outcome::kAttached;
 }
@@ -234,9 +252,16 @@ void check_new_modules() {
   const InsideTracer inside;
   const Mapped<Path> path;
   if (!path || !find_static_copy(*path) || !begin_stopping()) return;
-  detach(true);
+  detach(false);
   record_state("static_copy", path->view());
   state = State::kStopped;
+}
+
+void give_up_kernel_records() {
+  static constinit std::atomic<bool> gave_up{false};
+  if (state != State::kRecording || !host.wants_activity || gave_up.exchange(true)) return;
+  library.disable(Kind::kConcurrentKernel);
+  record_state("conditional_graph");
 }
 
 void flush_after_fault() {

@@ -17,7 +17,7 @@ using namespace std::string_view_literals;
 
 // One of CUPTI's names for its callbacks, which is still there when the symbols are stripped.
 constexpr std::string_view kInData = "cudaThreadExit_v3020";
-constexpr std::string_view kInSymbols = "\0cuptiSubscribe\0"sv;
+
 constexpr uint64_t kMostBytesSearched = uint64_t{64} << 20U;
 
 constinit std::atomic<uint32_t> last_examined{0};
@@ -25,7 +25,7 @@ constinit std::atomic<uint32_t> last_examined{0};
 // The file is read, not its mapping, which would count against the program's memory.
 class SectionSearch {
  public:
-  bool has_cupti(const char* path) {
+  bool finds(const char* path, std::string_view text) {
     const File file(path, O_RDONLY);
     ElfW(Ehdr) header{};
     if (!file || !read_at(file, 0, &header, sizeof header)) return false;
@@ -39,8 +39,7 @@ class SectionSearch {
       const ElfW(Shdr) each = section(index);
       std::array<char, 9> name{};
       read_at(file, names + each.sh_name, name.data(), name.size() - 1);
-      if (name.data() == ".rodata"sv && contains(file, each, kInData)) return true;
-      if (name.data() == ".strtab"sv && contains(file, each, kInSymbols)) return true;
+      if (name.data() == ".rodata"sv && contains(file, each, text)) return true;
     }
     return false;
   }
@@ -64,23 +63,25 @@ class SectionSearch {
   std::array<char, size_t{256} * 1024> block_;
 };
 
-enum class StaticCopy { kNone, kPossible, kCertain };
-
-StaticCopy check_symbols(const Module& module) {
-  if (module.is_tracer() || is_gpu_module(module)) return StaticCopy::kNone;
-  const ElfImage image = module.image();
-  if (image.find_function("cuptiSubscribe") || image.find_function("cuptiActivityEnable"))
-    return StaticCopy::kCertain;
+// Its symbols prove nothing: TensorFlow and JAX define CUPTI's functions, as stubs that forward to
+// the shared copy.
+bool may_have_static_copy(const Module& module) {
+  if (module.is_tracer() || is_gpu_module(module)) return false;
   bool opens_libraries = false;  // As CUPTI does, to reach the driver.
   bool uses_shared_copy = false;
-  image.for_each_import([&](const Import& import) {
+  module.image().for_each_import([&](const Import& import) {
     opens_libraries = opens_libraries || import.name == "dlopen";
     uses_shared_copy = uses_shared_copy || import.name.starts_with("cupti");
   });
-  return opens_libraries && !uses_shared_copy ? StaticCopy::kPossible : StaticCopy::kNone;
+  return (opens_libraries || module.image().find_function("cuptiSubscribe")) && !uses_shared_copy;
 }
 
 }  // namespace
+
+bool has_in_data(const char* path, std::string_view text) {
+  const Mapped<SectionSearch> search;
+  return search && search->finds(path, text);
+}
 
 std::string_view injected_tool() {
   std::string_view names =
@@ -95,19 +96,18 @@ std::string_view injected_tool() {
 
 bool find_static_copy(Path& module_path) {
   for (;;) {
-    StaticCopy copy = StaticCopy::kNone;
+    bool is_possible = false;
     with_modules([&](Modules modules) {
       for (const Module& module : modules) {
-        if (module.id <= last_examined || copy != StaticCopy::kNone) continue;
+        if (module.id <= last_examined || is_possible) continue;
         last_examined = module.id;
-        copy = check_symbols(module);
+        is_possible = may_have_static_copy(module);
         module_path.clear() << (*module.loader_name == '\0' ? "/proc/self/exe"
                                                             : module.loader_name);
       }
     });
-    if (copy != StaticCopy::kPossible) return copy == StaticCopy::kCertain;
-    if (const Mapped<SectionSearch> search; search && search->has_cupti(module_path.c_str()))
-      return true;
+    if (!is_possible) return false;
+    if (has_in_data(module_path.c_str(), kInData)) return true;
   }
 }
 

@@ -12,4 +12,7 @@ std::string_view injected_tool();
 // that subscribe in time to step aside.
 bool find_static_copy(record::Path& module_path);
 
+// Whether the file's constant data holds this text.
+bool has_in_data(const char* path, std::string_view text);
+
 }  // namespace gputrace::cupti

@@ -119,14 +119,12 @@ uintptr_t enter(Invocation& invocation, const Registers& caller) {
   return enter_generally(invocation, caller, number);
 }
 
-void enter_from_cupti(Invocation& invocation, Binding& binding, const Registers& caller) {
+void enter_unwrapped(Invocation& invocation, Binding& binding, const Registers& caller) {
   Call& call = invocation.call;
   invocation.binding = &binding;
   call.function = binding.function;
   call.log = nullptr;
   record_entry(call, binding, caller);
-  if (call.log != nullptr) call.log->open[call.depth].caller_sp = 0;
-  prepare_call(invocation);
 }
 
 Word leave(Invocation& invocation, Word result) {

@@ -17,7 +17,7 @@ struct Invocation {
 // Returns the real function.
 uintptr_t enter(Invocation& invocation, const record::Registers& caller);
 // For a call that no wrapper stands in front of.
-void enter_from_cupti(Invocation& invocation, Binding& binding, const record::Registers& caller);
+void enter_unwrapped(Invocation& invocation, Binding& binding, const record::Registers& caller);
 // Returns the result to hand to the program.
 record::Word leave(Invocation& invocation, record::Word result);
 

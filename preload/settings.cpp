@@ -23,6 +23,7 @@ class Switch {
     if (state_ == State::kUnread) state_ = parse(name, by_default) ? State::kOn : State::kOff;
     return state_ == State::kOn;
   }
+  [[nodiscard]] std::string_view text() const { return text_.view(); }
 
  private:
   enum class State : uint8_t { kUnread, kOn, kOff };
@@ -39,7 +40,7 @@ class Switch {
       }
       return false;
     };
-    if (is_among("1 on yes true")) return true;
+    if (is_among("1 on yes true calls")) return true;
     if (is_among("0 off no false")) return false;
     if (!word.empty())
       record::warn(
@@ -108,6 +109,8 @@ bool cupti_setting() {
   capture_settings();
   return settings.cupti.is_on("GPUTRACE_CUPTI", true);
 }
+
+bool activity_setting() { return cupti_setting() && settings.cupti.text() != "calls"; }
 
 record::Bounds size_bounds() {
   capture_settings();

@@ -17,6 +17,8 @@ std::string_view run_setting();
 record::Bounds size_bounds();
 // These warn once of a value that is neither yes nor no.
 bool sync_setting();
+// Whether CUPTI may be loaded, and whether it is to record what the GPU does too.
 bool cupti_setting();
+bool activity_setting();
 
 }  // namespace gputrace::preload

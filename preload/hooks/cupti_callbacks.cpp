@@ -26,15 +26,14 @@ constexpr size_t kLongestName = size_t{16} * 1024;
 // By id. They stand for a runtime that has no module of its own.
 constinit std::array<Binding, kMostIds> runtime_bindings{};
 
-// "cudaMemAdvise_v12020" is the ABI that came with CUDA 12.2. Where one symbol has had several,
-// the newer takes over the old name at the next major release.
+// A callback's name does not tell which of a function's signatures the runtime has: both of
+// cudaGraphExecUpdate's are "_v10020". Such a function is seen by the driver calls that it makes.
 const FunctionInfo* line_for(std::string_view name) {
-  const size_t suffix = name.rfind("_v");
-  const uint64_t level = leading_number(after(name, suffix + 2));
-  const uint64_t release = std::max<uint64_t>(level / 1000 * 100 + 100, kRenumberedIn);
   const FunctionInfo* line = nullptr;
-  for (const FunctionInfo& function : functions_named(first(name, suffix))) {
-    if (line == nullptr || function.first_release <= release) line = &function;
+  for (const FunctionInfo& function : functions_named(first(name, name.rfind("_v")))) {
+    if (function.last_release < kRenumberedIn && line != nullptr) continue;
+    if (line != nullptr && line->last_release >= kRenumberedIn) return nullptr;
+    line = &function;
   }
   return line != nullptr && line->recorded && library_of(*line) == "cudart" &&
                  line->parameter_count <= kMostCuptiArguments
@@ -85,11 +84,9 @@ bool is_inside_runtime_call() {
 
 void name_launched_kernel(const FunctionInfo& function, const Word* arguments, const char* name,
                           MemoryGuard& guard) {
-  const auto parameters = parameters_of(function);
-  const auto kernel = std::ranges::find(parameters, Element::kKernel, &ParameterInfo::element);
-  if (!function.launches || kernel == parameters.end()) return;
+  if (!function.launches) return;
   if (const auto text = guard.text(reinterpret_cast<uintptr_t>(name), kLongestName))
-    name_kernel_now(static_cast<uintptr_t>(arguments[kernel - parameters.begin()]), *text);
+    name_kernel_now(kernel_among(function, arguments), *text);
 }
 
 void begin_runtime_call(Binding& binding, const CallbackData& data, const Registers& caller) {
@@ -107,7 +104,10 @@ void begin_runtime_call(Binding& binding, const CallbackData& data, const Regist
   name_launched_kernel(*binding.function, arguments, data.kernel_name, guard);
   state.cupti_call.call.arguments = arguments;
   state.cupti_binding = &binding;
-  enter_from_cupti(state.cupti_call, binding, caller);
+  enter_unwrapped(state.cupti_call, binding, caller);
+  if (const Call& call = state.cupti_call.call; call.log != nullptr)
+    log->open[call.depth].caller_sp = 0;
+  prepare_call(state.cupti_call);
 }
 
 void end_runtime_call(const Binding& binding, const CallbackData& data) {
@@ -169,7 +169,8 @@ void enable_callbacks(const Library& library, Subscriber subscriber) {
 }  // namespace
 
 void start_cupti() {
-  if (cupti_setting()) cupti::start({on_call, enable_callbacks, [] { wait_for_context(); }});
+  if (cupti_setting())
+    cupti::start({on_call, enable_callbacks, [] { wait_for_context(); }, activity_setting()});
 }
 
 }  // namespace gputrace::preload

@@ -6,6 +6,7 @@
 #include "preload/hooks/library_version.h"
 #include "preload/hooks/opencl.h"
 #include "preload/hooks/sync.h"
+#include "preload/hooks/tensors.h"
 #include "preload/hooks/vendor_text.h"
 
 namespace gputrace::preload {
@@ -69,6 +70,7 @@ void note_launch(const Invocation& invocation, format::Encoder& notes) {
     if (invocation.call.function->hook == Hook::kClLaunch) note_opencl_wait(invocation, notes);
   } else {
     cuda::note_kernel_pointers(invocation.call, notes);
+    if (record::captures != 0) notes.pair("during_capture", 1U);
     note_cuda_wait(invocation, notes);
   }
 }
@@ -94,6 +96,8 @@ void prepare_call(Invocation& invocation) {
     case Hook::kCudaBeginCapture:
     case Hook::kCudaWaitForHost:
       return hold_back_waits(invocation);
+    case Hook::kCudaConditional:
+      return cupti::give_up_kernel_records();
     case Hook::kCuptiClient:
       return cupti::yield_to_program(invocation.binding->real);
     default:
@@ -139,6 +143,7 @@ record::Word follow_lookups(const Invocation& invocation, record::Word result) {
     case Hook::kCudaBeginCapture:
     case Hook::kCudaEndCapture:
     case Hook::kCudaSynchronize:
+    case Hook::kCudaWaitForHost:
       release_waits(call, static_cast<int32_t>(result));
       break;
     case Hook::kCudnnErrorText:
@@ -160,6 +165,7 @@ void forget_hooks() {
   opencl::forget_devices();
   cuda::forget_devices();
   forget_library_versions();
+  tensors::forget();
   cupti::forget_client();
 }
 

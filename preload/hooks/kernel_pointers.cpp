@@ -67,12 +67,10 @@ void learn_parameter_layout(const Call& call) {
 }
 
 void note_kernel_pointers(const Call& call, format::Encoder& notes) {
-  const auto parameters = parameters_of(*call.function);
-  const auto kernel = std::ranges::find(parameters, Element::kKernel, &ParameterInfo::element);
-  const int array =
-      kernel == parameters.end() || call.depth != 0 ? -1 : call.function->kernel_arguments;
+  const uintptr_t kernel = kernel_among(*call.function, call.arguments);
+  const int array = kernel == 0 || call.depth != 0 ? -1 : call.function->kernel_arguments;
   if (array < 0 || call.arguments[array] == 0) return;
-  const uint16_t layout = layout_of(call.arguments[kernel - parameters.begin()]);
+  const uint16_t layout = layout_of(kernel);
 
   KnownPages pages;
   MemoryGuard guard(live_stack(*call.log), pages);

@@ -63,6 +63,9 @@ void note_opencl_wait(const Invocation& invocation, format::Encoder& notes) {
     note_wait(await(invocation, event), notes);
     waits_for_launch = false;
   }
+  if (call.depth == 0 && (open_user_events != 0 || state.wait_timed_out))
+    note_no_wait(state.wait_timed_out ? format::NoWait::kTimedOut : format::NoWait::kUserEvent,
+                 notes);
   if (event_argument(call) != reinterpret_cast<uintptr_t>(&call.spare_output) || event == 0) return;
   if (auto* release =
           library_function<int32_t(Handle)>(invocation.binding->module, "clReleaseEvent"))

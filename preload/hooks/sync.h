@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "format/no_wait.h"
 #include "preload/forward.h"
 
 // GPUTRACE_SYNC: waiting after each launch, except where waiting would spoil a capture or might
@@ -13,6 +14,8 @@ inline void note_wait(std::optional<int32_t> status, format::Encoder& notes) {
   notes.text("sync_status");
   notes.signed_number(*status);
 }
+
+void note_no_wait(format::NoWait reason, format::Encoder& notes);
 
 // Before a call that begins a capture, or that makes a stream wait for the host.
 void hold_back_waits(const Invocation& invocation);

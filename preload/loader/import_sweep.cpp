@@ -9,6 +9,7 @@
 
 #include "cupti/client.h"
 #include "preload/facts/load_facts.h"
+#include "preload/hooks/tensors.h"
 #include "preload/loader/bindings.h"
 #include "preload/session.h"
 #include "record/calls/call.h"
@@ -104,11 +105,19 @@ bool is_answered_before_us(Modules modules, const Import& import) {
   return false;
 }
 
+void watch_tensors(Modules modules, Module& module, const Import& import) {
+  const uintptr_t real = target_of(modules, module, import);
+  const Module* provider = module_at(modules, real);
+  if (provider != nullptr && provider != &module && !provider->is_tracer())
+    redirect(module, import.slot, tensors::watch(import.name, real));
+}
+
 void sweep(Modules modules, Module& module, Findings& findings) {
   const ElfImage tracer = std::ranges::find_if(modules, &Module::is_tracer)->image();
   module.swept = true;
   module.retry_sweep_after = 0;
   module.image().for_each_import([&](const Import& import) {
+    if (tensors::is_report(import.name)) return watch_tensors(modules, module, import);
     const bool is_api = !functions_named(import.name).empty();
     if (!is_api && !(module.binds_deeply && tracer.find_function(import.name))) return;
     if (is_api && !import.version.empty() && tracer.find_function(import.name, import.version) &&

@@ -4,6 +4,7 @@
 #include "preload/python/line_table.h"
 #include "preload/python/uncaught.h"
 #include "preload/settings.h"
+#include "record/calls/call.h"
 #include "record/id_table.h"
 #include "record/store/stack_table.h"
 #include "record/store/trace.h"
@@ -91,7 +92,7 @@ uint32_t cached_stack(const Objects& objects, uint32_t native) {
 
 bool needs_python_stack(const FunctionInfo& function) {
   return (function.effect == Effect::kCreates && !function.transient_subject) || function.builds ||
-         function.waits || (function.launches && takes_launches);
+         function.waits || (function.launches && (takes_launches || captures != 0));
 }
 
 uint32_t with_python_frames(uint32_t native, const FunctionInfo& function) {

@@ -73,6 +73,9 @@ Meaning::Meaning(const Declaration& declaration, int release) {
         if (const std::optional<Word> key = word_named(name))
           clause.keyed.emplace_back(*key, product_in(declaration, release, scope, text));
       }
+      if (const std::string& type = clause[Word::kType].text;
+          !type.empty() && !clause.arguments.empty())
+        clause.arguments.front().type = built_in_catalog().type(type, release);
     }
   };
   const auto offer_queue = [&](const std::string& path) {

@@ -88,9 +88,19 @@ std::string effect_fields(const api::Catalog& catalog, const Declaration& declar
     const int subject = parameter_named(declaration, declaration.annotations.argument(effect));
     const api::Type* type = catalog.type(declaration.type_at(static_cast<size_t>(subject)));
     return fmt::format("Effect::{}, {}, {}", constant_name(effect), subject,
-                       type != nullptr && type->annotations.has("transient"));
+                       declaration.annotations.has("transient") ||
+                           (type != nullptr && type->annotations.has("transient")));
   }
   return "Effect::kNone, -1, false";
+}
+
+int queue_parameter(const api::Catalog& catalog, const Declaration& declaration) {
+  const auto queue = std::ranges::find_if(declaration.parameters, [&](const auto& parameter) {
+    const api::Type* type = catalog.type(parameter.type);
+    return parameter.direction == Direction::kValue && type != nullptr &&
+           type->annotations.has("queue");
+  });
+  return queue == declaration.parameters.end() ? -1 : declaration.index_of(queue->name);
 }
 
 // What a trace keeps of a line. A viewer takes the rest of the meaning from its own tables.
@@ -129,7 +139,7 @@ class TableBuilder {
     const std::string line = recorded_line(function);
     functions.push_back(fmt::format(
         "{}, {}, {}, {}, {}, {}, {}, {}, {}, Element::{}, {}, {}, Hook::{}, {}, {}, {}, {}, {}, "
-        "{}, {}, {}",
+        "{}, {}, {}, {}",
         add_text(line), line.size(), declaration.symbol.size(), parameters.size(),
         annotations.releases().first, annotations.releases().last, function.shape, function.library,
         declaration.parameters.size(), types_.map(declaration.result).element,
@@ -137,7 +147,8 @@ class TableBuilder {
         !annotations.has("unrecorded"), has_outputs, annotations.has("asks"),
         annotations.has("launches"), annotations.has("copies"), annotations.has("builds"),
         annotations.has("waits"),
-        std::max(declaration.index_of("kernelParams"), declaration.index_of("args"))));
+        std::max(declaration.index_of("kernelParams"), declaration.index_of("args")),
+        queue_parameter(catalog_, declaration)));
     for (const api::Parameter& parameter : declaration.parameters) {
       parameters.push_back(parameter_row(declaration, parameter, types_));
     }

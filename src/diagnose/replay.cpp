@@ -55,6 +55,8 @@ void Replay::take(const Operation& call, ThreadHistory& thread) {
     if (call.succeeded()) take_success(call, thread);
     if (call.failed()) take_failure(call, thread);
     if (call.state == read::Call::State::kNeverReturned) take_unreturned(call);
+    if (call.effect() == Effect::kCreates && call.has(Word::kInPool))
+      thread.pool_ns = call.start_ns;
   }
   model.apply(call);
 }
@@ -172,6 +174,30 @@ void Replay::take_failure(const Operation& call, ThreadHistory& thread) {
   if (incident.open_count++ == 0) open_incident(incident, thread);
 }
 
+// A pool that is denied more memory gives back what it can and asks again. Only its last attempt is
+// the failure, and only now is it known what the memory was for.
+void Replay::explain_refusal(Incident& refusal, const ThreadHistory& thread) {
+  const Operation& call = refusal.latest();
+  Incident* last = nullptr;
+  for (Incident& each : incidents) {
+    const Operation& attempt = each.latest();
+    if (&each == &refusal || attempt.thread != call.thread ||
+        attempt.effect() != Effect::kCreates || !attempt.status_has({Word::kNoMemory}) ||
+        attempt.start_ns <= std::max(thread.pool_ns, thread.work_ns))
+      continue;
+    Incident* earlier = last == nullptr || last->latest().number < attempt.number
+                            ? std::exchange(last, &each)
+                            : &each;
+    if (earlier != nullptr)
+      earlier->routine = "a pool's first attempt, after which it gave back what it could";
+  }
+  const std::vector<read::Call> attempts(last == nullptr ? 0 : 1,
+                                         last == nullptr ? call : last->latest());
+  refusal.explained = explain_failure({call, model, ending_, symbols_, attempts});
+  refusal.link = {last, "the pool then refused the tensor"};
+  if (last != nullptr) last->explained = refusal.explained;
+}
+
 void Replay::open_incident(Incident& incident, const ThreadHistory& thread) {
   const Operation& call = incident.latest();
   const bool is_near_end =
@@ -182,6 +208,7 @@ void Replay::open_incident(Incident& incident, const ThreadHistory& thread) {
   incident.first = model.in_context(call);
   incident.is_a_trial = thread.trials.has_others_like(incident.attempt);
   incident.inner_failures.clear();
+  if (call.has(Word::kInPool)) return explain_refusal(incident, thread);
   incident.explained = explain_failure(case_of(call));
   Link link = find_cause(case_of(call), incidents);
   if (link.cause == nullptr)

@@ -20,6 +20,7 @@ struct ThreadHistory {
   uint64_t release_ns = 0;
   uint64_t revisit_ns = 0;  // Of a call site that it had passed before its latest failure.
   uint64_t failure_ns = 0;
+  uint64_t pool_ns = 0;                // When a pool last gave or refused it memory.
   uint64_t first_gap_ns = UINT64_MAX;  // The first call after missing ones; and the last.
   uint64_t last_gap_ns = 0;
   uint64_t next_number = 1;
@@ -66,6 +67,7 @@ class Replay {
   void take_success(const model::Operation& call, ThreadHistory& thread);
   bool settle(Incident& incident, const Attempt& success);
   void take_failure(const model::Operation& call, ThreadHistory& thread);
+  void explain_refusal(Incident& refusal, const ThreadHistory& thread);
   void open_incident(Incident& incident, const ThreadHistory& thread);
   void take_unreturned(const model::Operation& call);
   void doubt_across_gaps();

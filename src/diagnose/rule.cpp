@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "diagnose/memory_places.h"
 #include "symbols/names.h"
 
 namespace gputrace::diagnose {
@@ -96,15 +97,10 @@ const read::Call* Case::failure_with(Word status_class) const {
 }
 
 model::DeviceMemory Case::memory_held(const std::function<bool(const model::Object&)>& fits) const {
-  model::DeviceMemory::Describe by_line;
-  // A framework reaches the allocator from one Python line by many paths.
-  if (process().fact("python")) by_line = [&](const read::Call& each) { return describe(each); };
-  return model::DeviceMemory::of(
-      model.objects(),
-      [&](const model::Object& each) {
-        return each.created.signature->family == call.family() && fits(each);
-      },
-      by_line);
+  return by_place(model.objects().live([&](const model::Object& each) {
+    return each.held_bytes() != 0 && each.created.signature->family == call.family() && fits(each);
+  }),
+                  call, symbols);
 }
 
 std::string Case::arguments() const {

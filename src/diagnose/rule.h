@@ -70,7 +70,7 @@ struct Case {
   [[nodiscard]] std::string describe(const read::Call& other) const {
     return diagnose::describe(other, symbols);
   }
-  // The live memory of the call's family that fits.
+  // The live memory of the call's family that fits, less what lies in pools.
   [[nodiscard]] model::DeviceMemory memory_held(
       const std::function<bool(const model::Object&)>& fits) const;
   // "a = 1 and b = 2"

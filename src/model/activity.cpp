@@ -50,6 +50,9 @@ std::string obstacle(const read::Process& process) {
     return fmt::format("CUPTI refused to start with status {}: {} ({})", last["status"].number(),
                        refusal(last["status"].number()), detail);
   }
+  if (state == "driver_unfit")
+    return fmt::format("this driver refused the private tables that CUPTI needs ({})", detail);
+  if (state == "conditional_graph") return "CUPTI is not safe in graphs with conditional nodes";
   if (state == "other_tool") return fmt::format("another tool needs CUPTI ({} is set)", detail);
   if (state == "static_copy") {
     return fmt::format("{} has its own CUPTI linked in",

@@ -6,30 +6,26 @@
 
 namespace gputrace::model {
 
-DeviceMemory DeviceMemory::of(const Objects& objects,
-                              const std::function<bool(const Object&)>& fits,
-                              const Describe& describe) {
+DeviceMemory DeviceMemory::of(const Objects& objects) {
+  return of(objects.live([](const Object& each) { return each.held_bytes() != 0; }));
+}
+
+DeviceMemory DeviceMemory::of(const std::vector<const Object*>& allocations) {
   DeviceMemory memory;
   std::map<std::pair<size_t, std::string_view>, size_t> by_stack;
-  std::map<std::string, size_t> by_text;
-  const auto counts = [&](const Object& each) {
-    return each.held_bytes() != 0 && (!fits || fits(each));
-  };
-  for (const Object* allocation : objects.live(counts)) {
+  for (const Object* allocation : allocations) {
     const read::Call& call = allocation->created;
     const read::Value stack = call.stack();
     // A stack that the trace no longer has is still told apart by its number.
     const size_t stack_id = stack ? 0 : call.stack_id;
     const auto [entry, is_new] = by_stack.try_emplace(
         {stack_id << 16U ^ call.signature->index, stack.data}, memory.sites.size());
-    size_t& index = entry->second;
-    if (is_new && describe) index = by_text.try_emplace(describe(call), index).first->second;
-    if (index == memory.sites.size()) memory.sites.emplace_back().first = call;
-    MemorySite& site = memory.sites[index];
+    if (is_new) memory.sites.emplace_back().first = call;
+    MemorySite& site = memory.sites[entry->second];
     site.latest = call;
     ++site.count;
     site.size_bytes = read::sum(site.size_bytes, allocation->size_bytes);
-    site.largest_bytes = std::max(site.largest_bytes, allocation->size_bytes);
+    site.allocations.push_back(allocation);
     ++memory.count;
     memory.size_bytes = read::sum(memory.size_bytes, allocation->size_bytes);
   }

@@ -11,20 +11,20 @@ struct MemorySite {
   read::Call latest;
   uint64_t count = 0;
   uint64_t size_bytes = 0;
-  uint64_t largest_bytes = 0;
+  uint64_t estimated_bytes = 0;            // The part of its size that is not in `allocations`.
+  std::vector<const Object*> allocations;  // They last as long as the model is unchanged.
+  std::string place;                       // In words, for those that have been named.
 };
 
 struct DeviceMemory {
-  using Describe = std::function<std::string(const read::Call&)>;
-
   uint64_t count = 0;
   uint64_t size_bytes = 0;
   std::vector<MemorySite> sites;  // The one that holds most comes first.
 
-  // Of the live memory that `fits`. Stacks that `describe` gives the same text are one site.
-  static DeviceMemory of(const Objects& objects,
-                         const std::function<bool(const Object&)>& fits = {},
-                         const Describe& describe = {});
+  // By stack, of allocations that come oldest first.
+  static DeviceMemory of(const std::vector<const Object*>& allocations);
+  // Of all that is held.
+  static DeviceMemory of(const Objects& objects);
 };
 
 // The device memory that a process held from one moment on.

@@ -54,7 +54,9 @@ const Operation& Model::lower(const Call& call) {
 }
 
 void Model::apply(const Operation& operation) {
+  graphs_.apply(operation, order_, objects_);
   if (operation.is_sample) return;
+  recurrence_.apply(operation);
   order_.apply(operation, objects_);
   if (const auto& family = families_[static_cast<size_t>(operation.family())])
     family->apply(operation, objects_);

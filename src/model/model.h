@@ -3,7 +3,9 @@
 #include <memory>
 
 #include "model/decode.h"
+#include "model/graphs.h"
 #include "model/order.h"
+#include "model/recurrence.h"
 #include "read/process.h"
 
 namespace gputrace::model {
@@ -49,6 +51,8 @@ class Model {
   [[nodiscard]] const read::Process& process() const { return *process_; }
   [[nodiscard]] const Objects& objects() const { return objects_; }
   [[nodiscard]] const Order& order() const { return order_; }
+  [[nodiscard]] const Graphs& graphs() const { return graphs_; }
+  [[nodiscard]] const Recurrence& recurrence() const { return recurrence_; }
   template <class State>
   [[nodiscard]] const State& state() const {
     return static_cast<const State&>(*families_[static_cast<size_t>(State::kFamily)]);
@@ -69,6 +73,8 @@ class Model {
   const read::Process* process_;
   Objects objects_;
   Order order_;
+  Graphs graphs_;
+  Recurrence recurrence_;
   std::array<std::unique_ptr<FamilyState>, api::kFamilies.size()> families_;
   Operation operation_;
   Resolved blank_;  // To copy one is faster than the compiler's way of clearing it.

@@ -60,7 +60,8 @@ const Object* Objects::program_of(const Call& call) const {
 
 std::string_view Objects::kernel_symbol(const Call& call) const {
   const int position = call.signature->kernel_parameter;
-  const read::Value kernel = call.at(position);
+  const read::Value kernel =
+      position < 0 ? call.value_of(call.clause(Word::kRuns).first()) : call.at(position);
   if (const read::Value known = kernel.item(1)) return known.text();
   if (call.has(Word::kNames)) return call.value_of(call.clause(Word::kNames).first()).text();
   const Object* object = kernel.is_integer() ? named_by(call, position) : nullptr;
@@ -116,8 +117,11 @@ void Objects::release_all_in(uint64_t context, const Call& call) {
 }
 
 void Objects::apply(const Operation& operation) {
-  if (!operation.succeeded() || (operation.effect() == Effect::kNone &&
-                                 !operation.has(Word::kBinds) && !operation.has(Word::kSignals)))
+  if (!operation.succeeded()) return;
+  if (operation.has(Word::kGrants))
+    return affect_mappings(operation, operation.clause(Word::kGrants));
+  if ((operation.effect() == Effect::kNone && !operation.has(Word::kBinds) &&
+       !operation.has(Word::kSignals)))
     return;
   for (const api::Clause& clause : operation.signature->meaning.clauses()) {
     using enum Word;
@@ -125,6 +129,7 @@ void Objects::apply(const Operation& operation) {
                                        word != kDescribes && word != kSets && word != kBinds &&
                                        word != kSignals)
       continue;
+    if (clause.word == kReleases && clause[kBytes]) return affect_mappings(operation, clause);
     const read::Value subject = operation.value_of(clause.first());
     affect(operation, clause, {clause.first().type, subject.number()});
     if (subject.kind != read::Value::Kind::kList) continue;
@@ -161,6 +166,8 @@ void Objects::affect(const Operation& operation, const api::Clause& clause, cons
       break;
     default:
       if (object->references == 0) return;
+      // A pool's blocks come and go by the million, and would push out all that is remembered.
+      if (object->is_in_pool()) return void(handles_.erase(key));
       if (--object->references == 0) retire(*object, operation);
   }
 }
@@ -190,6 +197,8 @@ void Objects::create(const Operation& operation, const Key& key) {
             named_by(operation, operation.clause(Word::kClones).first().position()))
       object.settings = original->settings;
   }
+  object.is_counted_elsewhere = object.is_in_pool();
+  if (object.is_mapping()) back(object, operation);
   has_programs_ = has_programs_ || api::is(key.first, Word::kProgram);
   count_bytes(object, true);
   if (key.first != nullptr) {

@@ -17,24 +17,27 @@ struct Object {
   read::Call created;
   Owner owner;
   uint64_t size_bytes = 0;
-  uint64_t element_bytes = 0;  // Of an image's pixel.
-  uint64_t part_of = 0;        // The buffer whose memory it uses.
-  std::string_view name = {};  // Of a kernel.
+  uint64_t element_bytes = 0;         // Of an image's pixel.
+  uint64_t part_of = 0;               // The buffer whose memory it uses.
+  bool is_counted_elsewhere = false;  // Its memory is that of a pool, or of a mapping.
+  std::string_view name = {};         // Of a kernel.
 
   uint64_t references = 1;
   // These two are kept apart, as a million live objects may have neither.
   std::shared_ptr<const read::Call> released = {};  // The call that dropped the last reference.
   std::shared_ptr<const read::Call> described =
-      {};                                        // A descriptor's latest shape, a program's build.
+      {};  // A descriptor's latest shape, a program's build, the memory behind a mapping.
   std::map<uint64_t, read::Call> settings = {};  // A kernel's arguments, a descriptor's attributes.
   uint64_t bound_queue = 0;                      // Of a library's handle.
   bool was_signalled = false;                    // Of an event.
   bool went_with_its_context = false;            // It was never released itself.
 
+  [[nodiscard]] bool is_mapping() const { return created.has(Word::kBackedBy); }
+  [[nodiscard]] bool is_in_pool() const { return created.has(Word::kInPool); }
   [[nodiscard]] bool is_host_memory() const { return created.has(Word::kHost); }
   // The device memory that is its own, while it lives.
   [[nodiscard]] uint64_t held_bytes() const {
-    return released || part_of != 0 || is_host_memory() ? 0 : size_bytes;
+    return released || part_of != 0 || is_counted_elsewhere || is_host_memory() ? 0 : size_bytes;
   }
   // What the recorder learnt of a new kernel: its name, its limits, its number of arguments.
   [[nodiscard]] read::Value facts() const;
@@ -66,6 +69,8 @@ class Objects {
   [[nodiscard]] const Object* memory_at(uint64_t address) const;
   // The nearest allocation that starts at or before an address, however far away it ends.
   [[nodiscard]] const Object* memory_before(uint64_t address) const;
+  // The end of an allocation; for a mapping, that of the last which follows it with no gap.
+  [[nodiscard]] uint64_t end_of(const Object& memory) const;
   // The buffer or the allocation that a range lies in.
   [[nodiscard]] const Object* holder_of(const Range& range) const;
 
@@ -92,6 +97,10 @@ class Objects {
   Object* lookup(const Key& key);
   void affect(const Operation& operation, const api::Clause& clause, const Key& key);
   void create(const Operation& operation, const Key& key);
+  void back(Object& mapping, const Operation& operation);
+  void affect_mappings(const Operation& operation, const api::Clause& clause);
+  void unmap(Object& mapping, const read::Call& call);
+  void set_counted(Object& object, bool is_counted);
   void count_bytes(const Object& object, bool is_held);
   void retire(Object& object, const read::Call& call);
 
@@ -102,6 +111,7 @@ class Objects {
   uint64_t total_held_bytes_ = 0;
   bool has_every_creation_;
   bool has_programs_ = false;
+  bool has_aliases_ = false;  // Some memory has been mapped twice.
   bool was_full_ = false;
   bool forgot_released_ = false;
 };

@@ -52,6 +52,7 @@ Signature::Signature(std::string_view api_name, int release_number, uint64_t mod
     if (meaning[word].first().position() < 0) continue;
     effect = meant;
     subject = meaning[word].first().position();
+    subject_type = meaning[word].first().type;
   }
   is_ordered = is_work() || role == Role::kWaits ||
                std::ranges::any_of(std::array{Word::kEnqueues, Word::kPolls, Word::kSignals,

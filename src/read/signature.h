@@ -33,7 +33,8 @@ struct Signature {
   Effect effect = Effect::kNone;
   bool is_ordered = false;  // It queues work, waits for some, or signals an event.
   int subject = -1;
-  int size_parameter = -1;  // Of what it creates, if one parameter gives it.
+  const api::Type* subject_type = nullptr;  // Null for memory at an address.
+  int size_parameter = -1;                  // Of what it creates, if one parameter gives it.
   int kernel_parameter = -1;
   std::vector<const api::Type*> types;  // Of each parameter, then the result; null if built in.
   const api::Type* status_type = nullptr;

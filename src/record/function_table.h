@@ -105,6 +105,7 @@ struct FunctionInfo {
   bool builds;
   bool waits;
   int8_t kernel_arguments;  // The parameter that holds a CUDA launch's array of them.
+  int8_t queue;             // The first that is a stream or a queue.
 };
 
 struct LibraryInfo {
@@ -164,6 +165,15 @@ inline bool counts_a_reference(const FunctionInfo& function) {
 
 inline std::span<const ParameterInfo> parameters_of(const FunctionInfo& function) {
   return {kParameters + function.first_parameter, function.parameter_count};
+}
+
+// The handle of the CUDA kernel that a call concerns; zero if there is none.
+inline uintptr_t kernel_among(const FunctionInfo& function, const Word* arguments) {
+  for (size_t index = 0; index < function.parameter_count; ++index) {
+    if (parameters_of(function)[index].element == Element::kKernel)
+      return static_cast<uintptr_t>(arguments[index]);
+  }
+  return 0;
 }
 
 }  // namespace gputrace::record

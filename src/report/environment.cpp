@@ -8,6 +8,7 @@
 #include "installation/compatibility.h"
 #include "installation/libraries.h"
 #include "model/activity.h"
+#include "model/waiting.h"
 
 namespace gputrace::report {
 namespace {
@@ -156,7 +157,7 @@ std::vector<EnvironmentLine> environment_lines(const Report& report) {
   add("GPU code", joined(words, "; "));
   if (uses_cuda) add("activity", model::summarise_activity(*process).text);
   if (process->fact("settings")["sync"].number() != 0)
-    add("sync", "on: gputrace waited after each launch");
+    add("sync", model::describe_waiting(*process));
   if (std::ranges::count(process->signatures(), "opencl", &read::Signature::api) != 0) {
     words.clear();
     for (const Value& vendor : process->facts("opencl_vendor"))

@@ -196,8 +196,8 @@ class Selector {
   }
 
   void follow_life(const Call& call, uint64_t handle, const Unit& unit, SiteState& site) {
-    const api::Type* type = call.signature->types[static_cast<size_t>(call.signature->subject)];
-    const bool is_transient = type != nullptr && type->annotations.has("transient");
+    const api::Type* type = call.signature->subject_type;
+    const bool is_transient = call.has(Word::kTransient) || api::is(type, Word::kTransient);
     if (care_ == Care::kGreatest && !is_transient) unit.keep();
     if (call.signature->effect == Effect::kCreates) {
       if (call.signature->size_parameter >= 0 && shares_.allocations != 0) {

@@ -8,7 +8,7 @@ from itertools import combinations
 from tables import Annotation, Annotations, Line, Table, TableType
 
 # These say how a line is reached or what it is called, not what it means.
-_NOT_MEANING = {"in", "node", "proc", "as", "per_thread", "same", "c", "prefix"}
+_NOT_MEANING = {"in", "node", "proc", "as", "per_thread", "transient", "same", "c", "prefix"}
 
 
 def mismatches(table: Table) -> Iterator[str]:
@@ -36,6 +36,10 @@ def _missing(has: Line, lacks: Line) -> Iterator[Annotation]:
     is_renamed = [each.type for each in has.parameters] == [each.type for each in lacks.parameters]
     renamed = dict(zip(names, other_names, strict=True)) if is_renamed else {}
     gone = set() if is_renamed else set(names) - set(other_names)
+    # Nothing can be said of the parts of a struct that is not recorded.
+    gone |= {each.name for each in lacks.parameters if each.type == "ptr"} - {
+        each.name for each in has.parameters if each.type == "ptr"
+    }
     stated = _meaning(lacks.annotations)
     # `drains` is `drains(ctx)` in the form that gained that parameter.
     gained = set() if is_renamed else set(other_names) - set(names)

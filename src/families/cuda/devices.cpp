@@ -68,6 +68,11 @@ Value property_of(const Call& call, std::string_view field) {
   return call.value_of(api::resolve(call.signature->declaration, call.signature->release, path));
 }
 
+Pool Pool::told_by(const Call& call) {
+  const api::Clause& tells = call.clause(Word::kTells);
+  return {call.number_of(tells[Word::kLive]), call.number_of(tells[Word::kReserved])};
+}
+
 std::optional<uint64_t> Device::get(uint64_t attribute) const {
   const auto found = attributes.find(attribute);
   return found == attributes.end() ? std::nullopt : std::optional(found->second);
@@ -101,6 +106,7 @@ Device& Devices::entry(int ordinal) {
 }
 
 void Devices::apply(const model::Operation& call, const model::Objects& objects) {
+  if (call.has(Word::kInPool)) return void(entry(ordinal_of(call)).latest_from_pool = call);
   const api::Clause& tells = call.clause(Word::kTells);
   const auto told = [&](Word key) { return call.value_of(tells[key]); };
   const bool is_version = tells[Word::kDriver] || tells[Word::kRuntime];

@@ -14,6 +14,7 @@ struct Device {
   std::string name;
   uint64_t memory_bytes = 0;
   std::map<uint64_t, uint64_t> attributes;
+  std::optional<read::Call> latest_from_pool = {};
 
   [[nodiscard]] std::optional<uint64_t> get(uint64_t attribute) const;
   // 86 for compute capability 8.6.
@@ -27,6 +28,17 @@ struct FreeMemory {
   uint64_t total_bytes = 0;
   // False if it is the program's last cudaMemGetInfo, less what the process has allocated since.
   bool was_measured_at_call = false;
+};
+
+// A framework's own pool on one device, as it last reported.
+struct Pool {
+  uint64_t live_bytes = 0;
+  uint64_t reserved_bytes = 0;
+
+  [[nodiscard]] uint64_t cached_bytes() const {
+    return reserved_bytes - std::min(reserved_bytes, live_bytes);
+  }
+  static Pool told_by(const read::Call& call);
 };
 
 // What a process knows of CUDA's devices and versions. The recorder's own facts come first; the

@@ -57,6 +57,19 @@ uint64_t problem_of(const Call& call, const model::Objects& objects) {
   return sum;
 }
 
+// Most memory is on the thread's device, but some calls say where.
+void lower_location(Operation& call) {
+  if (call.has(Word::kInPool))
+    call.owner.device =
+        static_cast<int>(call.number_of(call.clause(Word::kDevice).first()) & 0xffU);
+  const Value location = call.value_of(call.clause(Word::kCreates)[Word::kLocation]);
+  const uint64_t type = location.item(0).number();
+  if (type == CU_MEM_LOCATION_TYPE_DEVICE)
+    call.owner.device = static_cast<int>(location.item(1).number() & 0xffffU);
+  if (type >= CU_MEM_LOCATION_TYPE_HOST && type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT)
+    call.size_bytes = 0;
+}
+
 const model::FamilyState::Registration kRegistration(
     State::kFamily, [](const read::Process& process) -> std::unique_ptr<model::FamilyState> {
       return std::make_unique<State>(process);
@@ -91,6 +104,7 @@ void State::lower(Operation& call, const model::Objects& objects) const {
   call.owner = contexts.owner_of(call);
   if (const uint64_t named = call.number_of(call.clause(Word::kDrains).first()))
     call.owner.context = contexts.id_of(named);
+  if (call.effect() == model::Effect::kCreates) lower_location(call);
   if (call.queue) lower_queue(call, objects);
   if (call.role() == model::Role::kLaunches && call.late_status == 0) {
     // gputrace's own wait is for the whole context.

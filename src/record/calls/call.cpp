@@ -148,6 +148,8 @@ void supply_null_outputs(Call& call) {
                               entry_of(call), returned};
   if (status != 0) return keep_failure(finished, status);
   if (call.log->watch.wants(call.number, call.site_hash)) keep_success(finished);
+  if (function.launches && captures != 0)
+    keep_captured_launch(finished, kernel_among(function, call.arguments));
   if (function.transient_subject) return;
   if (function.effect == Effect::kCreates) keep_creation(finished, subject_of(call));
   if (function.effect == Effect::kReleases && call.ends_shelved_object) keep_release(finished);
@@ -252,7 +254,8 @@ bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argumen
       });
   returned.empty() ? count_unrecorded_call() : void(log.last_ticks += elapsed);
 
-  if (status != 0 || leaves_state(function) || log.watch.wants(call.number, call.site_hash)) {
+  if (status != 0 || leaves_state(function) || (function.launches && captures != 0) ||
+      log.watch.wants(call.number, call.site_hash)) {
     keep_evidence(call, status, returned);
   }
 }

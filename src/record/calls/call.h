@@ -30,6 +30,10 @@ constinit inline thread_local bool inside_tracer = false;
 // come.
 constinit inline std::atomic<bool> cupti_callbacks_on{false};
 
+// How many streams are being captured into graphs. In its default mode, one thread's capture
+// restricts all the others.
+constinit inline std::atomic<int> captures{0};
+
 // Where on the stack the tracer was entered.
 constinit inline thread_local uintptr_t tracer_frame = 0;
 

@@ -18,7 +18,7 @@ struct FinishedCall {
   Bytes returned;
 
   // Empty if the entry was too long to be kept.
-  [[nodiscard]] Bytes copy(const TraceLock& lock, bool follows_failure = false) const {
+  [[nodiscard]] Bytes copy(const TraceLock& lock, bool is_sample = false) const {
     if (entry.empty()) return {};
     return make_record(lock, format::Tag::kKept, [&](format::Encoder& values) {
       for (const uint64_t field :
@@ -26,7 +26,7 @@ struct FinishedCall {
         values.number(field);
       values.bytes(entry.data(), entry.size());
       values.bytes(returned.data(), returned.size());
-      if (follows_failure) values.number(1);
+      if (is_sample) values.number(1);
     });
   }
 };
@@ -44,5 +44,9 @@ void keep_failure(const FinishedCall& call, int32_t status);
 // For a call that the thread's FailureWatch wants.
 void keep_success(const FinishedCall& call);
 void forget_kept_failures();
+
+// For each call site and kernel, its first launch during a capture.
+void keep_captured_launch(const FinishedCall& call, Word kernel);
+void forget_kept_captures();
 
 }  // namespace gputrace::record

@@ -1,5 +1,6 @@
 #include "record/calls/kernel_names.h"
 
+#include "record/fixed_text.h"
 #include "record/id_table.h"
 #include "record/store/dictionary.h"
 #include "record/store/trace.h"
@@ -11,6 +12,7 @@ constexpr size_t kCapacity = size_t{192} * 1024;
 constexpr size_t kLongestProbe = 256;
 constexpr size_t kLongestName = size_t{16} * 1024;
 constexpr uintptr_t kBeingReplaced = 1;
+constexpr uint64_t kNcclBit = uint64_t{1} << 63U;
 
 struct Entry {
   std::atomic<uintptr_t> kernel{0};
@@ -48,12 +50,13 @@ void set_entry(uintptr_t kernel, const char* name, uint64_t epoch_and_text_id) {
 }
 
 uint64_t intern_in_this_trace(std::string_view name) {
-  return uint64_t{trace_epoch()} << 32U | intern_text(name);
+  const bool is_nccl = first(name, 16).find("nccl") != std::string_view::npos;
+  return (is_nccl ? kNcclBit : 0) | uint64_t{trace_epoch()} << 32U | intern_text(name);
 }
 
 uint32_t text_id_of(Entry& entry, MemoryGuard& guard) {
   const uint64_t known = entry.epoch_and_text_id;
-  if (known >> 32U != trace_epoch() ||
+  if ((known & ~kNcclBit) >> 32U != trace_epoch() ||
       (entry.name != nullptr && !will_last_a_while(static_cast<uint32_t>(known)))) {
     const auto name = guard.text(reinterpret_cast<uintptr_t>(entry.name.load()), kLongestName);
     if (!name) return 0;
@@ -74,6 +77,11 @@ void alias_kernel(uintptr_t alias, uintptr_t kernel) {
   const Entry* entry = entry_for(kernel, false);
   set_entry(alias, entry == nullptr ? nullptr : entry->name.load(),
             entry == nullptr ? 0 : entry->epoch_and_text_id.load());
+}
+
+bool is_nccl_kernel(uintptr_t kernel) {
+  const Entry* entry = entry_for(kernel, false);
+  return entry != nullptr && (entry->epoch_and_text_id & kNcclBit) != 0;
 }
 
 void encode_kernel(format::Encoder& values, uintptr_t kernel, MemoryGuard& guard) {

@@ -18,4 +18,7 @@ void alias_kernel(uintptr_t alias, uintptr_t kernel);
 // A list of the address and the name, or the address alone.
 void encode_kernel(format::Encoder& values, uintptr_t kernel, MemoryGuard& guard);
 
+// By its name, once a launch of it has been recorded.
+bool is_nccl_kernel(uintptr_t kernel);
+
 }  // namespace gputrace::record

@@ -72,4 +72,28 @@ inline bool may_end_quickly(const FunctionInfo& function) {
   return true;
 }
 
+// A whole call that succeeded in no time, and whose arguments are all plain numbers.
+[[gnu::always_inline]] inline bool record_without_stack(ThreadLog& log, uint32_t signature,
+                                                        std::span<const Word> arguments) {
+  if (log.depth != 0 || log.chunks.space.end - log.chunks.space.next < kQuickRecordRoom)
+    return false;
+  const uint64_t elapsed = log.ticks_since_last(read_ticks());
+  auto entry =
+      format::start_record<format::UncheckedEncoder>(log.chunks.space.next, log.chunks.space.end);
+  entry.number(signature);
+  entry.erratic_number(elapsed);
+  entry.number(0);
+  entry.marked(format::kList, 0);
+  for (const Word argument : arguments) entry.number(argument);
+  log.chunks.space.next = format::publish(format::Tag::kEntry, entry);
+  auto end =
+      format::start_record<format::UncheckedEncoder>(log.chunks.space.next, log.chunks.space.end);
+  for (int field = 0; field < 3; ++field) end.number(0);  // Which call, how long, and the status.
+  log.chunks.space.next = format::publish(format::Tag::kReturn, end);
+  log.last_ticks += elapsed;
+  ++log.next_call;
+  ++log.chunks.call_count;
+  return true;
+}
+
 }  // namespace gputrace::record

@@ -68,6 +68,12 @@ class StackRecorder {
     return values;
   }
 
+  // For a hook that must know who is calling. It holds until the next call is recorded.
+  const Stack& walk_afresh(const Registers& caller) {
+    walk_stack(caller, own_stack_, stack_, trail_);
+    return stack_;
+  }
+
   // Tells apart stacks that have no id.
   [[nodiscard]] uint64_t last_hash() const { return last_hash_; }
 

@@ -53,6 +53,7 @@ void forget_trace() {
   forget_call_chunks();
   forget_kept_objects();
   forget_kept_failures();
+  forget_kept_captures();
   forget_recorded_modules();
   forget_thread_logs();
 }

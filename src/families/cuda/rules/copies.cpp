@@ -104,9 +104,11 @@ Reason overrun(const Case& c, const Operand& operand, const Object& allocation) 
 Verdict out_of_bounds(const Case& c) {
   for (const Operand& operand : suspect_operands(c)) {
     const Object* allocation = allocation_of(c, operand);
-    if (allocation != nullptr && allocation->size_bytes != 0 &&
-        operand.reach_bytes() > allocation->handle + allocation->size_bytes - operand.base)
-      return overrun(c, operand, *allocation);
+    if (allocation == nullptr || allocation->size_bytes == 0) continue;
+    Object whole = *allocation;
+    whole.size_bytes = c.model.objects().end_of(whole) - whole.handle;
+    if (operand.reach_bytes() > whole.handle + whole.size_bytes - operand.base)
+      return overrun(c, operand, whole);
   }
   return std::nullopt;
 }

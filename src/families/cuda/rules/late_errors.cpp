@@ -1,11 +1,14 @@
 // A kernel's fault, which is reported by whichever call comes next.
 
 #include "families/cuda/evidence.h"
+#include "model/waiting.h"
 
 namespace gputrace::cuda {
 namespace {
 
 using read::Call;
+
+constexpr size_t kMostNamed = 6;
 
 // In the order of the words that `sticky` takes, after the first.
 enum class Fault {
@@ -64,6 +67,7 @@ struct FaultReport {
 
   [[nodiscard]] static std::string name_of(const model::Operation& launch) {
     if (!launch.kernel.empty()) return describe_kernel(launch.kernel);
+    if (launch.has(Word::kReplays)) return "a kernel in the graph of " + launch.name();
     return (launch.signature->kernel_parameter < 0 ? "the work of " : "the kernel of ") +
            launch.name();
   }
@@ -111,6 +115,54 @@ Reason blame_one(const FaultReport& report, const Wording& wording, uint64_t not
           .blames = launch};
 }
 
+// What would narrow the suspects down, given what this run already did.
+std::string next_step(const FaultReport& report) {
+  for (const model::Work& suspect : report.suspects) {
+    const read::Value skipped = suspect.latest.notes()["sync_skipped"];
+    if (skipped)
+      return fmt::format(
+          "gputrace did not wait after {}, as {}. Run the program under compute-sanitizer, which "
+          "names the kernel",
+          FaultReport::name_of(suspect.latest), model::why_no_wait(skipped.number()));
+  }
+  return "rerun with `gputrace run --sync` (or GPUTRACE_SYNC=1), which waits after each launch and "
+         "so names the one";
+}
+
+// A graph's launch stands for the launches that were captured into it.
+void look_into_graphs(const FaultReport& report, Reason& reason) {
+  const bool is_alone = report.suspects.size() == 1;
+  for (const model::Work& suspect : report.suspects) {
+    if (!suspect.latest.has(Word::kReplays)) continue;
+    const model::Graph graph = report.model.graphs().replayed_by(suspect.latest);
+    if (graph.launches.empty()) {
+      reason.why += ". The trace does not show what the graph holds";
+      continue;
+    }
+    std::vector<std::string> places;
+    for (const model::Operation& launch : graph.launches) {
+      reason.suspects.push_back(launch);
+      const std::string place = places.size() < kMostNamed ? report.symbols.location(launch) : "";
+      places.push_back(FaultReport::name_of(launch) +
+                       (place.empty() ? "" : ", captured at " + place));
+    }
+    const size_t others = places.size() - std::min(places.size(), kMostNamed);
+    places.resize(places.size() - others);
+    reason.why += fmt::format(
+        ". {} {}{}",
+        graph.is_complete ? "The graph replays"
+                          : "Not all of the graph's making is in the trace, but it may replay",
+        fmt::join(places, "; "), others == 0 ? "" : fmt::format("; and {} more", grouped(others)));
+    if (is_alone && (graph.launches.size() > 1 || !graph.is_complete)) {
+      reason.help =
+          "nothing can wait between a graph's kernels: turn graphs off and rerun with `gputrace "
+          "run --sync`, "
+          "or use compute-sanitizer. Then " +
+          reason.help;
+    }
+  }
+}
+
 Reason list_several(const FaultReport& report, const Wording& wording) {
   Reason reason{.confidence = Confidence::kLikely};
   std::vector<std::string> names;
@@ -127,9 +179,7 @@ Reason list_several(const FaultReport& report, const Wording& wording) {
                       "copy, or work that was not seen"
                     : fmt::format("Launches from {} call sites were not known to have finished: {}",
                                   report.suspects.size(), listed(names, 12)));
-  reason.help =
-      "rerun with `gputrace run --sync` (or GPUTRACE_SYNC=1), which waits after each launch and so "
-      "names the one";
+  reason.help = next_step(report);
   return reason;
 }
 
@@ -150,6 +200,7 @@ Verdict explain(Fault wanted, const FaultReport& report, uint64_t noticed_ns) {
   } else if (wanted == fault) {
     reason = report.suspects.size() == 1 ? blame_one(report, wording_of(fault), noticed_ns)
                                          : list_several(report, wording_of(fault));
+    look_into_graphs(report, *reason);
   }
   if (reason) reason->is_always_a_fault = reason->call_is_innocent = true;
   return reason;
@@ -160,7 +211,7 @@ Verdict when_reported(const Case& c) {
   if (c.call.fault == nullptr) return std::nullopt;
   const bool is_disguised = c.call.fault != c.call.known_status();
   const model::Suspects suspects = c.model.order().suspects(kCuda, c.call.owner.context);
-  const FaultReport report{
+  FaultReport report{
       fault_of(*c.call.fault),
       status_text(c.call) +
           (is_disguised ? " in place of " + status_text("CUresult", c.call.fault->value) : ""),
@@ -173,10 +224,13 @@ Verdict when_reported(const Case& c) {
       !report.suspects.empty())
     return explain(kFault, report, c.call.end_ns);
   if (kFault != report.fault || kFault == Fault::kOutside) return std::nullopt;
-  return Reason{
+  Reason reason{
       .why = fmt::format("{} {}; with CUDA_LAUNCH_BLOCKING set, a launch reports its own fault",
                          FaultReport::name_of(c.call), wording_of(kFault).deed),
       .help = std::string(wording_of(kFault).help)};
+  report.suspects = {{c.call, 1, c.call.start_ns}};
+  look_into_graphs(report, reason);
+  return reason;
 }
 
 // Under --sync, a fault is known even if the program never asks.

@@ -1,28 +1,16 @@
 // Running out of memory, under its own name or another, and who has it.
 
-#include "families/cuda/evidence.h"
+#include "families/cuda/growth.h"
 
 namespace gputrace::cuda {
 namespace {
 
 using read::Call;
 
-constexpr size_t kSitesNamed = 3;
 constexpr uint64_t kFewestLeaked = 8;
 constexpr uint64_t kLongLeak = 64;
 // cuDNN and cuBLAS load up to this much code and scratch space when they start.
 constexpr uint64_t kLibraryNeedsBytes = uint64_t{512} << 20U;
-
-const Call* shortage_in(const Case& c) {
-  return c.call.has(Word::kLastError) ? nullptr : c.failure_with({"cudaErrorMemoryAllocation"});
-}
-
-// Zero if the call does not say.
-uint64_t bytes_asked_by(const Call& call) {
-  const api::Clause& creates = call.clause(Word::kCreates);
-  return std::max({call.number_of(creates[Word::kBytes]), call.number_of(creates[Word::kLeast]),
-                   call.has(Word::kHost) ? call.at(1).number() : 0});
-}
 
 bool is_for_host(const Call& call) { return call.has(Word::kHost); }
 
@@ -37,114 +25,14 @@ std::map<const api::Type*, std::vector<const model::Object*>> unsized_objects(co
   return by_type;
 }
 
-// The device's memory as it stood when a call could not get some.
-struct Ledger {
-  explicit Ledger(const Case& c)
-      : device(devices_of(c.model).device_of(c.call)),
-        held(c.memory_held([&](const model::Object& each) {
-          return std::max(each.owner.device, 0) == device.ordinal;
-        })),
-        free(devices_of(c.model).free_memory(c.call, c.model.objects())),
-        total_bytes(free && free->total_bytes != 0 ? free->total_bytes : device.memory_bytes),
-        is_complete(c.model.objects().is_complete()) {
-    if (const Call* shortage = shortage_in(c)) asked_bytes = bytes_asked_by(*shortage);
-  }
-
-  // What is in use, yet in no allocation that was recorded.
-  [[nodiscard]] uint64_t unseen_bytes() const {
-    const uint64_t used = free ? total_bytes - std::min(total_bytes, free->free_bytes) : 0;
-    return used - std::min(used, held.size_bytes);
-  }
-
-  [[nodiscard]] bool is_mostly_elsewhere() const {
-    if (!is_complete) return false;
-    if (free && (free->was_measured_at_call || free->free_bytes < asked_bytes))
-      return unseen_bytes() > held.size_bytes && unseen_bytes() > total_bytes / 4;
-    return held.size_bytes < total_bytes / 4 && asked_bytes < total_bytes / 4;
-  }
-
-  Device device;
-  model::DeviceMemory held;
-  std::optional<FreeMemory> free;
-  uint64_t total_bytes;
-  bool is_complete;  // If not, the process may hold any amount more.
-  uint64_t asked_bytes = 0;
-};
-
-std::string describe_room(const Ledger& ledger) {
-  const std::string device = ledger.device.describe();
-  if (!ledger.free) {
-    return ledger.total_bytes == 0
-               ? "the device's free memory was not recorded"
-               : fmt::format("{} has {} in all", device, exact_bytes(ledger.total_bytes));
-  }
-  return fmt::format("{} had {} free of {}{}", device, exact_bytes(ledger.free->free_bytes),
-                     exact_bytes(ledger.total_bytes),
-                     ledger.free->was_measured_at_call
-                         ? ""
-                         : ", going by the program's last query and its allocations since");
-}
-
-std::string describe_holdings(const Case& c, const Ledger& ledger) {
-  const model::DeviceMemory& held = ledger.held;
-  if (held.count == 0 && !ledger.is_complete) return "What this process held is not known";
-  if (held.count == 0) return "This process held no allocations there";
-  const std::string text =
-      fmt::format("This process held {}{} in {}", ledger.is_complete ? "" : "at least ",
-                  exact_bytes(held.size_bytes), counted(held.count, "allocation"));
-  if (held.sites.size() == 1) return text + ", from " + c.describe(held.sites.front().first);
-  std::vector<std::string> sites;
-  for (const model::MemorySite& site :
-       std::span(held.sites).first(std::min(held.sites.size(), kSitesNamed))) {
-    sites.push_back(fmt::format("{} in {} from {}", exact_bytes(site.size_bytes),
-                                grouped(site.count), c.describe(site.first)));
-  }
-  return fmt::format("{}{}: {}", text, held.sites.size() > kSitesNamed ? ", chiefly" : "",
-                     fmt::join(sites, "; "));
-}
-
-std::string account(const Case& c, const Ledger& ledger) {
-  const Call* shortage = shortage_in(c);
-  const std::string who =
-      shortage == nullptr || shortage == &c.call ? "it" : "inside it, " + shortage->name();
-  return fmt::format("{} {}, and {}. {}", who,
-                     ledger.asked_bytes == 0 ? "needs device memory of its own"
-                                             : "asked for " + exact_bytes(ledger.asked_bytes),
-                     describe_room(ledger), describe_holdings(c, ledger));
-}
-
-bool grew_until_the_end(const Case& c, const model::MemorySite& site) {
-  if (site.count < kFewestLeaked || site.largest_bytes > site.size_bytes / 4) return false;
-  const bool is_one_thread =
-      site.first.thread == c.call.thread && site.latest.thread == c.call.thread;
-  const auto clock = [&](const Call& call) { return is_one_thread ? call.number : call.start_ns; };
-  return clock(c.call) - std::min(clock(c.call), clock(site.latest)) <=
-         (clock(site.latest) - clock(site.first)) / 2;
-}
-
-// "the memory from ... grew steadily", if such call sites hold enough to matter. Otherwise empty.
-std::string describe_growth(const Case& c, const Ledger& ledger) {
-  std::vector<std::string> call_sites;
-  uint64_t count = 0;
-  uint64_t size_bytes = 0;
-  for (const model::MemorySite& site : ledger.held.sites) {
-    if (!grew_until_the_end(c, site)) continue;
-    if (call_sites.size() < kSitesNamed) call_sites.push_back(c.describe(site.first));
-    count += site.count;
-    size_bytes += site.size_bytes;
-  }
-  // Beside a large model, a long leak need not be the greater part.
-  const uint64_t enough_bytes = ledger.held.size_bytes / (count >= kLongLeak ? 8 : 2);
-  if (count == 0 || ledger.is_mostly_elsewhere() ||
-      size_bytes < std::max(enough_bytes, ledger.asked_bytes))
-    return {};
-  return fmt::format("the memory from {} grew steadily, to {} that were never freed",
-                     listed(call_sites), counted(count, "allocation"));
-}
-
 constexpr std::string_view kOthersHelp =
     "look at other processes: nvidia-smi lists what each holds. Stop one, or choose a free GPU "
     "with CUDA_VISIBLE_DEVICES";
+
+constexpr std::string_view kHostHelp =
+    "see what holds the host's memory with free -h. Drop the page cache (as root: sync; echo 3 > "
+    "/proc/sys/vm/drop_caches), close other programs, and free the host's copies of data once they "
+    "are uploaded";
 
 bool is_plain_shortage(const Case& c) { return shortage_in(c) == &c.call && !is_for_host(c.call); }
 
@@ -153,10 +41,12 @@ Verdict pinned_memory(const Case& c) {
   const read::Value host_bytes = c.process().fact("system")["memory_bytes"];
   return Reason{
       .why = fmt::format(
-          "it asked for {} of page-locked host memory, which the system refused{}; the GPU's own "
-          "memory is not involved",
+          "it asked for {} of page-locked host memory, which the system refused{}; {}",
           exact_bytes(bytes_asked_by(c.call)),
-          host_bytes ? " (the host has " + exact_bytes(host_bytes.number()) + " in all)" : ""),
+          host_bytes ? " (the host has " + exact_bytes(host_bytes.number()) + " in all)" : "",
+          Ledger(c).is_integrated
+              ? "this GPU is integrated, so its own allocations take from the same memory"
+              : "the GPU's own memory is not involved"),
       .help = "pin smaller staging buffers and reuse them, or use ordinary host memory"};
 }
 
@@ -164,7 +54,7 @@ Verdict exceeds_device(const Case& c) {
   if (!is_plain_shortage(c)) return std::nullopt;
   const Ledger ledger(c);
   if (ledger.total_bytes == 0 || ledger.asked_bytes <= ledger.total_bytes) return std::nullopt;
-  return Reason{.why = account(c, ledger) + ". The request is larger than the whole device",
+  return Reason{.why = ledger.account(c) + ". The request is larger than the whole device",
                 .help =
                     "freeing memory cannot help: shrink the batch or the input, work in pieces, or "
                     "check how the size is computed"};
@@ -175,11 +65,65 @@ Verdict leak(const Case& c) {
   const Ledger ledger(c);
   const std::string growth = describe_growth(c, ledger);
   if (growth.empty()) return std::nullopt;
-  return Reason{.confidence = Confidence::kLikely,
-                .why = fmt::format("{}. That looks like a leak: {}", account(c, ledger), growth),
-                .help =
-                    "free that memory in each round, or allocate it once outside the loop; if it "
+  return Reason{
+      .confidence = Confidence::kLikely,
+      .why = fmt::format("{}. That looks like a leak: {}", ledger.account(c), growth),
+      .help = ledger.pool_is_most()
+                  ? "find what keeps those tensors after their step, such as a list or a running "
+                    "total: keep "
+                    "x.item() or x.detach().cpu() instead, and evaluate under torch.no_grad(). If "
+                    "they are "
+                    "all needed at once, the work is too big for this GPU"
+                  : "free that memory in each round, or allocate it once outside the loop; if it "
                     "is all needed at once, the work is too big for this GPU"};
+}
+
+// The pool refused without asking CUDA, which had room.
+Verdict own_limit(const Case& c) {
+  if (!c.call.has(Word::kInPool) || !c.inner_failures.empty()) return std::nullopt;
+  const Ledger ledger(c);
+  if (ledger.free && ledger.free->free_bytes < ledger.asked_bytes) return std::nullopt;
+  return Reason{
+      .confidence = confirmed_if(ledger.free && ledger.free->was_measured_at_call),
+      .why = ledger.account(c) +
+             ". PyTorch refused without asking CUDA, so the program has set itself a limit, "
+             "and this tensor would pass it",
+      .help =
+          "raise or remove the limit, which comes from torch.cuda.set_per_process_memory_fraction "
+          "or from "
+          "per_process_memory_fraction in PYTORCH_ALLOC_CONF; or shrink the batch to fit it"};
+}
+
+Verdict fragmented(const Case& c) {
+  if (!c.call.has(Word::kInPool)) return std::nullopt;
+  const Ledger ledger(c);
+  const uint64_t cached_bytes = ledger.pool->cached_bytes();
+  // Every pool wastes a little, and to win that back would only put the failure off.
+  if (cached_bytes + (ledger.free ? ledger.free->free_bytes : 0) < ledger.asked_bytes ||
+      cached_bytes < ledger.pool->reserved_bytes / 8 || cached_bytes < ledger.total_bytes / 32)
+    return std::nullopt;
+  const bool is_expandable =
+      c.inner_failures.size() == 1 && c.inner_failures.front().is_any({"cuMemCreate"});
+  return Reason{
+      .why = ledger.account(c) +
+             ". The memory is fragmented: the cached and the free together would be enough, "
+             "but the cached lies in pieces between live tensors, and cannot be given back",
+      .help = is_expandable ? "expandable segments are already on, so look for memory that a CUDA "
+                              "graph or another stream keeps to itself"
+                            : "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True before the "
+                              "program starts, which lets "
+                              "PyTorch give back the pieces"};
+}
+
+Verdict shared_with_host(const Case& c) {
+  if (!is_plain_shortage(c)) return std::nullopt;
+  const Ledger ledger(c);
+  if (!ledger.is_integrated || !ledger.is_mostly_elsewhere()) return std::nullopt;
+  return Reason{.confidence = Confidence::kLikely,
+                .why = ledger.account(c) +
+                       ". This GPU is integrated, so its memory is the host's: the rest was in "
+                       "use by this program's own heap, by the page cache, or by other programs",
+                .help = std::string(kHostHelp)};
 }
 
 Verdict held_elsewhere(const Case& c) {
@@ -193,7 +137,7 @@ Verdict held_elsewhere(const Case& c) {
       .confidence = confirmed_if(is_known && ledger.free && ledger.free->was_measured_at_call &&
                                  c.model.saw_everything() && !holds_arrays),
       .why =
-          fmt::format("{}. {} outside those allocations, {}by other processes", account(c, ledger),
+          fmt::format("{}. {} outside those allocations, {}by other processes", ledger.account(c),
                       is_known ? "Another " + exact_bytes(ledger.unseen_bytes()) + " were held"
                                : "The rest must have been held",
                       holds_arrays ? "in its CUDA arrays or " : "most likely "),
@@ -203,12 +147,24 @@ Verdict held_elsewhere(const Case& c) {
 Verdict out_of_memory(const Case& c) {
   if (!is_plain_shortage(c)) return std::nullopt;
   const Ledger ledger(c);
-  Reason reason{
-      .why = account(c, ledger),
-      .help = ledger.held.count == 0 && ledger.is_complete
-                  ? "ask for less, and look at other processes: nvidia-smi lists what each holds"
-                  : "shrink the batch or the input, or free what is no longer needed, starting "
+  Reason reason{.why = ledger.account(c),
+                .help =
+                    "shrink the batch or the input, or free what is no longer needed, starting "
                     "with the call site that holds most"};
+  if (ledger.held.count == 0 && ledger.is_complete && !ledger.is_integrated)
+    reason.help = "ask for less, and look at other processes: nvidia-smi lists what each holds";
+  if (ledger.pool_is_most())
+    reason.help =
+        "the work is too big for this GPU: shrink the batch, the input or the model, use half "
+        "precision, "
+        "or run under torch.no_grad() where no gradients are needed";
+  if (ledger.is_complete &&
+      ledger.unseen_bytes() > std::max(ledger.total_bytes / 8, ledger.asked_bytes)) {
+    reason.why += fmt::format(". Another {} were held {}", exact_bytes(ledger.unseen_bytes()),
+                              ledger.is_integrated
+                                  ? "by the host, whose memory this GPU shares"
+                                  : "outside its allocations, most likely by other processes");
+  }
   if (ledger.asked_bytes != 0 && ledger.free && ledger.free->was_measured_at_call &&
       ledger.free->free_bytes >= ledger.asked_bytes) {
     reason.confidence = Confidence::kLikely;
@@ -238,13 +194,15 @@ Verdict disguised(const Case& c) {
       ledger.total_bytes != 0 && most_free < std::min(kLibraryNeedsBytes, ledger.total_bytes / 4);
   if (shortage == nullptr && !is_low && (!says_so || ledger.free)) return std::nullopt;
   Reason reason{.confidence = confirmed_if(shortage != nullptr || (says_so && is_low)),
-                .why = "the GPU is out of memory: " + account(c, ledger),
+                .why = "the GPU is out of memory: " + ledger.account(c),
                 .help =
                     "make this call before the large allocations, or leave it room by capping the "
                     "memory pool (in TensorFlow, TF_FORCE_GPU_ALLOW_GROWTH=true)"};
   if (ledger.is_mostly_elsewhere() || (ledger.held.count == 0 && ledger.is_complete)) {
-    reason.why += ". Other processes most likely hold the rest";
-    reason.help = kOthersHelp;
+    reason.why += ledger.is_integrated
+                      ? ". This GPU shares the host's memory, and the host holds the rest"
+                      : ". Other processes most likely hold the rest";
+    reason.help = ledger.is_integrated ? kHostHelp : kOthersHelp;
   } else if (const std::string growth = describe_growth(c, ledger); !growth.empty()) {
     reason.why += ". That looks like a leak: " + growth;
   }
@@ -266,7 +224,7 @@ Verdict handle_leak(const Case& c) {
     return Reason{.confidence = Confidence::kLikely,
                   .why = fmt::format("{}. It had also made {} objects of type {} that it never "
                                      "destroyed, the latest by {}, and each takes device memory",
-                                     account(c, ledger), grouped(objects.size()), type->name,
+                                     ledger.account(c), grouped(objects.size()), type->name,
                                      c.describe(objects.back()->created)),
                   .help = "create it once and reuse it, or destroy each one when its work is done"};
   }
@@ -297,11 +255,29 @@ const RuleSet kRules(
                         "fail on an idle GPU too.",
          .failed = exceeds_device},
         {.id = "cuda-memory-leak",
-         .explanation =
-             "The device ran out of memory, and much of what the process has came from call stacks "
-             "that had made eight or more allocations each and were still making them. A trace "
-             "cannot tell whether they were all needed, so this is only likely.",
+         .explanation = "The device ran out of memory, and much of what the process has was left "
+                        "behind by one step after another. "
+                        "A step is a round of a loop in which the host waits for results or frees "
+                        "memory; in PyTorch, a round of a loop outside the model. "
+                        "A trace cannot tell whether it was all needed, so this is only likely.",
          .failed = leak},
+        {.id = "cuda-memory-limit",
+         .explanation =
+             "PyTorch refused a tensor although the device had room, because the program "
+             "or its settings allow it only a fraction of the device.",
+         .failed = own_limit},
+        {.id = "cuda-memory-fragmented",
+         .explanation = "PyTorch keeps freed memory in the blocks that it took from CUDA, and can "
+                        "give a block back "
+                        "only when no live tensor is in it. An eighth or more of its memory was "
+                        "unused, and yet no piece was large enough.",
+         .failed = fragmented},
+        {.id = "cuda-memory-shared-with-host",
+         .explanation =
+             "On Jetson, DGX Spark and other integrated GPUs, the host's memory is the device's. "
+             "The program's heap and the page cache count as used, and nvidia-smi does not show "
+             "them.",
+         .failed = shared_with_host},
         {.id = "cuda-memory-held-elsewhere",
          .explanation = "The device ran out of memory, but this process's allocations are a small "
                         "part of it. The rest belongs to other processes, to the desktop, or to "

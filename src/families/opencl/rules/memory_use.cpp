@@ -31,7 +31,7 @@ Usage usage_of(const Case& c) {
           c.memory_held([&](const Object& memory) { return is_on(c, memory, device); })};
 }
 
-std::string describe_usage(const Case& c, const Usage& usage) {
+std::string describe_usage(const Usage& usage) {
   constexpr size_t kMostHolders = 3;
   std::string text = usage.asked_bytes == 0
                          ? ""
@@ -43,7 +43,7 @@ std::string describe_usage(const Case& c, const Usage& usage) {
         fmt::format(", and {} has {}", name_of(usage.device), exact_bytes(usage.device_bytes()));
   for (size_t index = 0; index < std::min(usage.held.sites.size(), kMostHolders); ++index) {
     const model::MemorySite& holder = usage.held.sites[index];
-    text += fmt::format("; {} made {} of them, {}", c.describe(holder.first), grouped(holder.count),
+    text += fmt::format("; {} made {} of them, {}", holder.place, grouped(holder.count),
                         exact_bytes(holder.size_bytes));
   }
   return text;
@@ -59,12 +59,12 @@ bool may_lack_memory(const Case& c) {
           c.status_is({"CL_OUT_OF_RESOURCES", "CL_OUT_OF_HOST_MEMORY", "CL_MAP_FAILURE", "NULL"}));
 }
 
-Reason device_is_full(const Case& c, const Usage& usage, std::string help) {
+Reason device_is_full(const Usage& usage, std::string help) {
   const char* lazily = usage.asked_bytes != 0
                            ? ""
                            : "the driver allocates a buffer when it is first used, and by then ";
   return {.confidence = confirmed_if(usage.is_over()),
-          .why = lazily + describe_usage(c, usage),
+          .why = lazily + describe_usage(usage),
           .help = std::move(help)};
 }
 
@@ -76,8 +76,8 @@ Verdict leaks(const Case& c) {
   const model::MemorySite& largest = usage.held.sites.front();
   if (largest.count < kFewestLeaked || largest.size_bytes < usage.held.size_bytes / 2)
     return std::nullopt;
-  Reason reason = likely(device_is_full(
-      c, usage, "release each one when it is done with, or make one and use it again"));
+  Reason reason = likely(
+      device_is_full(usage, "release each one when it is done with, or make one and use it again"));
   reason.why += ". So many from one call site look like a leak";
   return reason;
 }
@@ -86,7 +86,7 @@ Verdict out_of_device_memory(const Case& c) {
   if (!may_lack_memory(c)) return std::nullopt;
   const Usage usage = usage_of(c);
   if (!usage.is_full()) return std::nullopt;
-  return device_is_full(c, usage,
+  return device_is_full(usage,
                         "release buffers that are no longer needed, or work on less at a time");
 }
 
@@ -94,11 +94,10 @@ Verdict out_of_host_memory(const Case& c) {
   if (!c.status_is({"CL_OUT_OF_HOST_MEMORY"})) return std::nullopt;
   const Value available = c.process().fact("system")["available_bytes"];
   return likely(
-      {.why =
-           fmt::format("the driver could not get host memory: {}{}", describe_usage(c, usage_of(c)),
-                       available ? fmt::format("; the host had {} available at the start",
-                                               exact_bytes(available.number()))
-                                 : ""),
+      {.why = fmt::format("the driver could not get host memory: {}{}", describe_usage(usage_of(c)),
+                          available ? fmt::format("; the host had {} available at the start",
+                                                  exact_bytes(available.number()))
+                                    : ""),
        .help = "check ulimit -v and the container's memory limit, and that events and queues are "
                "released; some drivers also give this status when they cannot open the device"});
 }
@@ -109,7 +108,7 @@ Verdict refused_with_room_to_spare(const Case& c) {
   const Usage usage = usage_of(c);
   const bool is_known = usage.device_bytes() != 0 && c.model.saw_everything();
   return likely(
-      {.why = "the driver found no memory: " + describe_usage(c, usage) +
+      {.why = "the driver found no memory: " + describe_usage(usage) +
               (is_known ? ". That alone fits, so the rest is held elsewhere or is in pieces" : ""),
        .help =
            "see what other processes and the display hold on this device, or use smaller buffers"});

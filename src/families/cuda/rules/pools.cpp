@@ -1,0 +1,82 @@
+// A framework's pool that refuses from what it already holds, so that no call fails.
+
+#include <regex>
+
+#include "diagnose/memory_places.h"
+#include "families/cuda/evidence.h"
+
+namespace gputrace::cuda {
+namespace {
+
+// The number of bytes that a message gives: "1024 bytes", "7.50GiB". Zero if it gives none.
+uint64_t size_in(const std::string& message) {
+  static const std::regex kSize(
+      R"((?:allocat[a-z]*|size|of) +([0-9]{1,19})(\.[0-9]{1,9})? ?(bytes|b\b|[kmgt]ib))");
+  std::smatch found;
+  if (!std::regex_search(message, found, kSize)) return 0;
+  const size_t power = std::string_view("bkmgt").find(found.str(3).front());
+  if (power == 0) return std::stoull(found[1]);
+  return static_cast<uint64_t>(std::min(
+      std::ldexp(std::stod(found.str(1) + found.str(2)), 10 * static_cast<int>(power)), 1e19));
+}
+
+std::string_view how_to_enlarge(const Exception& exception) {
+  const std::string type = lower_case(exception.type);
+  if (contains_any(type, {"jax", "xla"}))
+    return "raise XLA_PYTHON_CLIENT_MEM_FRACTION, by which JAX takes 75% of the GPU unless told "
+           "otherwise";
+  if (contains(type, "resourceexhaustederror"))
+    return "raise the memory_limit that TensorFlow was given, if any";
+  return "raise the limit on the framework's pool";
+}
+
+Verdict pool_exhausted(const Outcome& end) {
+  const std::optional<Exception>& exception = end.ties.exception();
+  if (!exception) return std::nullopt;
+  const std::string words =
+      lower_case(fmt::format("{} {}", exception->type, exception->text.substr(0, 1000)));
+  if (!contains_any(words, {"out of memory", "outofmemory", "oom when allocating",
+                            "failed to allocate memory", "is smaller than requested bytes"}) ||
+      contains_any(words, {"cpuallocator", "device:cpu", "allocator cpu", "host memory", "pinned"}))
+    return std::nullopt;
+  const auto blocks = end.model.objects().live([](const model::Object& each) {
+    return each.created.signature->family == kCuda && each.held_bytes() != 0;
+  });
+  if (blocks.empty()) return std::nullopt;
+  const model::Object& largest = **std::ranges::max_element(blocks, {}, &model::Object::size_bytes);
+  const Device device = devices_of(end.model).device(std::max(largest.owner.device, 0));
+  const uint64_t held_bytes = end.model.objects().held_bytes(kCuda, device.ordinal);
+  const uint64_t asked_bytes = size_in(words);
+  const bool is_exact = contains(words, fmt::format("{} b", asked_bytes));
+  const bool has_room = asked_bytes + held_bytes / 2 < device.memory_bytes &&
+                        held_bytes < device.memory_bytes / 10 * 9;
+  // The exception does not say whose memory it means, but a pool that holds the GPU's is in use.
+  return Reason{
+      .confidence = confirmed_if(held_bytes > device.memory_bytes / 2 ||
+                                 contains_any(words, {"gpu", "cuda"})),
+      .why = fmt::format(
+          "the GPU is out of memory: the framework's own pool refused {}, so no CUDA call failed. "
+          "The process held {} on {}{}, "
+          "and the trace cannot see inside those blocks. The evidence is the {}",
+          asked_bytes == 0 ? "a request"
+          : is_exact       ? exact_bytes(asked_bytes)
+                           : rounded_bytes(asked_bytes),
+          exact_bytes(held_bytes), device.describe(),
+          device.memory_bytes == 0 ? "" : ", which has " + exact_bytes(device.memory_bytes),
+          exception->summary()),
+      .help =
+          fmt::format("shrink the batch or the input, or drop arrays that are no longer needed{}{}",
+                      has_room ? "; or " : "", has_room ? how_to_enlarge(*exception) : ""),
+      .is_always_a_fault = true};
+}
+
+const RuleSet kRules(
+    kCuda, Priority::kResources,
+    {{.id = "cuda-out-of-memory-in-pool",
+      .explanation =
+          "JAX, TensorFlow and ONNX Runtime take a large block of the GPU and hand out parts "
+          "of it. When that runs out, no CUDA call fails, and the exception is the evidence.",
+      .ended = pool_exhausted}});
+
+}  // namespace
+}  // namespace gputrace::cuda

@@ -1,0 +1,25 @@
+#include "model/waiting.h"
+
+#include <fmt/format.h>
+
+#include "format/no_wait.h"
+
+namespace gputrace::model {
+
+std::string_view why_no_wait(uint64_t reason) {
+  constexpr std::array<std::string_view, format::kNoWaitCount> kReasons = {
+      "a stream was being captured into a graph", "a stream might have been waiting for the host",
+      "one of NCCL's kernels might have been waiting for another rank",
+      "a user event was still unset", "an earlier command had not started in time"};
+  return reason < kReasons.size() ? kReasons[reason] : "it was not safe to";
+}
+
+std::string describe_waiting(const read::Process& process) {
+  std::vector<std::string_view> reasons;
+  for (const read::Value& fact : process.facts("sync_skipped"))
+    reasons.push_back(why_no_wait(fact["reason"].number()));
+  return fmt::format("on: gputrace waited after each launch{}{}",
+                     reasons.empty() ? "" : ", except when ", fmt::join(reasons, ", and when "));
+}
+
+}  // namespace gputrace::model

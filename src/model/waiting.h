@@ -1,0 +1,13 @@
+#pragma once
+
+#include "read/process.h"
+
+// Where GPUTRACE_SYNC did not wait, and why.
+namespace gputrace::model {
+
+// For a format::NoWait: "a stream was being captured".
+std::string_view why_no_wait(uint64_t reason);
+// "on: gputrace waited after each launch, except ..."
+std::string describe_waiting(const read::Process& process);
+
+}  // namespace gputrace::model
