@@ -19,6 +19,20 @@ function(export_under name version)
   target_link_options(${name} PRIVATE LINKER:--version-script=${script})
 endfunction()
 
+# Python binds every import of a module as it loads, so a stand-in for a wheel's library needs all
+# the functions of the real one. Those that it does not define return `status`.
+function(refuse_other_functions name real prefix status)
+  execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${real} OUTPUT_VARIABLE exports
+                  COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL " T ${prefix}[A-Za-z0-9_]*" functions "${exports}")
+  list(TRANSFORM functions REPLACE " T (.*)" "REFUSE(\\1)")
+  list(JOIN functions "\n" refusals)
+  set(definition "extern \"C\" [[gnu::weak]] int name() { return ${status}; }")
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}_refusals.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT "#define REFUSE(name) ${definition}\n${refusals}\n")
+  target_sources(${name} PRIVATE ${source})
+endfunction()
+
 # These take OpenCL's headers, but must not link the loader.
 function(add_opencl_fake name folder version)
   add_fake(${name} ${folder} ${ARGN})
@@ -58,12 +72,15 @@ endif()
 # It defines functions that older headers do not declare.
 if(CUDAToolkit_FOUND AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
   add_fake(fake_cuda_driver ${output_dir}/driver
-           driver/contexts.cpp driver/devices.cpp driver/driver.cpp driver/errors.cpp
-           driver/images.cpp driver/kernels.cpp driver/memory.cpp driver/observer.cpp
-           driver/proc_address.cpp driver/streams.cpp)
+           driver/capture.cpp driver/contexts.cpp driver/copies.cpp driver/devices.cpp
+           driver/driver.cpp driver/errors.cpp driver/graphs.cpp driver/images.cpp
+           driver/kernels.cpp driver/memory.cpp driver/observer.cpp driver/proc_address.cpp
+           driver/streams.cpp driver/virtual_memory.cpp)
   set_target_properties(fake_cuda_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                     CXX_VISIBILITY_PRESET hidden)
   target_include_directories(fake_cuda_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  add_fake(fake_nvml ${output_dir}/driver nvml/library.cpp)
+  set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
 endif()
 
 find_path(GPUTRACE_CUPTI_INCLUDE cupti.h
@@ -110,12 +127,13 @@ if(TARGET fake_cuda_driver AND TARGET CUDA::cublas)
   target_include_directories(fake_blas SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(fake_blas PRIVATE fake_cuda_driver)
   export_under(fake_blas libcublas.so.13 cublas*)
+  refuse_other_functions(fake_blas ${CUDA_cublas_LIBRARY} cublas 15) # CUBLAS_STATUS_NOT_SUPPORTED
 endif()
 
 # fakes/runtime/RELEASE/, as that toolkit's lib folder has it, and the target fake_cudart_RELEASE.
 # It runs on the stand-in driver: put both folders in LD_LIBRARY_PATH.
-add_library(fake_runtime OBJECT runtime/errors.cpp runtime/kernels.cpp runtime/memory.cpp
-                                runtime/runtime.cpp runtime/streams.cpp)
+add_library(fake_runtime OBJECT runtime/errors.cpp runtime/graphs.cpp runtime/kernels.cpp
+                                runtime/memory.cpp runtime/runtime.cpp runtime/streams.cpp)
 set_target_properties(fake_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON
                                               CXX_VISIBILITY_PRESET hidden)
 function(add_fake_runtime file_version soversion)
@@ -137,6 +155,9 @@ add_fake_runtime(10.2.89 10.2)
 add_fake_runtime(11.0.221 11.0)
 add_fake_runtime(12.4.127 12)
 add_fake_runtime(13.0.96 13)
+if(TARGET fake_cuda_driver)
+  refuse_other_functions(fake_cudart_13.0 ${CUDA_cudart_LIBRARY} _*cuda 801) # cudaErrorNotSupported
+endif()
 
 # What nvcc links by default.
 add_library(fake_cudart_static STATIC runtime/release.cpp $<TARGET_OBJECTS:fake_runtime>)

@@ -61,8 +61,8 @@ class Driver(LoadingTest):
                 self.assertEqual(len(named(self.calls(), "cuMemAlloc")), 1)
 
     def test_a_function_that_the_driver_lacks_stays_absent(self):
-        result = self.unharmed(USER, "fetch", "cuGraphLaunch", 13000, 0, env=STAND_IN)
-        self.assertEqual(result.stdout, "cuGraphLaunch: absent, status 0\n")
+        result = self.unharmed(USER, "fetch", "cuArrayDestroy", 13000, 0, env=STAND_IN)
+        self.assertEqual(result.stdout, "cuArrayDestroy: absent, status 0\n")
 
     def test_an_abi_from_the_future_is_passed_through_and_reported(self):
         env = {**STAND_IN, "FAKE_CUDA_DRIVER_VERSION": 99000}

@@ -1,5 +1,5 @@
 // A stand-in for cuBLAS 13 on the stand-in driver, following its manual: a handle takes device
-// memory, and cublasSgemm checks its arguments. It computes nothing.
+// memory, and a product's arguments are checked. It computes nothing.
 #include <cublas_v2.h>
 #include <cuda.h>
 
@@ -7,6 +7,7 @@
 
 struct cublasContext {
   CUdeviceptr workspace;
+  cublasMath_t math_mode = CUBLAS_DEFAULT_MATH;
 };
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
@@ -14,6 +15,26 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   CUdeviceptr workspace = 0;
   if (cuMemAlloc(&workspace, kWorkspaceBytes) != CUDA_SUCCESS) return CUBLAS_STATUS_NOT_INITIALIZED;
   *handle = new cublasContext{workspace};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t) {
+  return handle ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_INITIALIZED;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void*, size_t) {
+  return handle ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_INITIALIZED;
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+  if (!handle) return CUBLAS_STATUS_NOT_INITIALIZED;
+  handle->math_mode = mode;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGetMathMode(cublasHandle_t handle, cublasMath_t* mode) {
+  if (!handle) return CUBLAS_STATUS_NOT_INITIALIZED;
+  *mode = handle->math_mode;
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -25,4 +46,12 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa,
   const bool fits = std::min({m, n, k}) >= 0 && lda >= std::max(1, transa == CUBLAS_OP_N ? m : k) &&
                     ldb >= std::max(1, transb == CUBLAS_OP_N ? k : n) && ldc >= std::max(1, m);
   return fits ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
+                            cublasOperation_t transb, int m, int n, int k, const void*, const void*,
+                            cudaDataType, int lda, const void*, cudaDataType, int ldb, const void*,
+                            void*, cudaDataType, int ldc, cublasComputeType_t, cublasGemmAlgo_t) {
+  return cublasSgemm(handle, transa, transb, m, n, k, nullptr, nullptr, lda, nullptr, ldb, nullptr,
+                     nullptr, ldc);
 }

@@ -57,6 +57,11 @@ CUresult destroy_context(CUcontext context) {
 
 CUcontext or_current(CUcontext context) { return context ? context : current_context(); }
 
+CUresult synchronize(CUcontext context) {
+  const CUresult status = context_status(context);
+  return status ? status : synchronize_all();
+}
+
 CUresult get_device(CUdevice* device, CUcontext context) {
   if (!live<CUctx_st>().contains(context)) return CUDA_ERROR_INVALID_CONTEXT;
   return answer(device, context->device);
@@ -127,9 +132,8 @@ DRIVER_FUNCTION(cuCtxGetCurrent, (CUcontext * context), kInit, answer(context, c
 DRIVER_FUNCTION(cuCtxGetDevice, (CUdevice * device), kInit, get_device(device, current_context()))
 DRIVER_FUNCTION(cuCtxGetDevice_v2, (CUdevice * device, CUcontext context), kInit,
                 get_device(device, or_current(context)))
-DRIVER_FUNCTION(cuCtxSynchronize, (), kContext, CUDA_SUCCESS)
-DRIVER_FUNCTION(cuCtxSynchronize_v2, (CUcontext context), kInit,
-                context_status(or_current(context)))
+DRIVER_FUNCTION(cuCtxSynchronize, (), kContext, synchronize_all())
+DRIVER_FUNCTION(cuCtxSynchronize_v2, (CUcontext context), kInit, synchronize(or_current(context)))
 
 DRIVER_FUNCTION(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device), kInit,
                 retain_primary(context, device))

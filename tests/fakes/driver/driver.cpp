@@ -28,6 +28,10 @@ Settings read_settings() {
   read.name = setting("FAKE_CUDA_NAME", "Stand-in GPU");
   std::sscanf(setting("FAKE_CUDA_CAPABILITY", "8.6"), "%d.%d", &read.major, &read.minor);
   read.memory_bytes = std::strtoull(setting("FAKE_CUDA_MEMORY", "8589934592"), nullptr, 0);
+  read.others_bytes = std::strtoull(setting("FAKE_CUDA_OTHERS_MEMORY", "0"), nullptr, 0);
+  read.is_integrated = std::atoi(setting("FAKE_CUDA_INTEGRATED", "0")) != 0;
+  read.faulting_kernel = setting("FAKE_CUDA_FAULTING_KERNEL", "fault");
+  read.fault_status = static_cast<CUresult>(std::atoi(setting("FAKE_CUDA_FAULT_STATUS", "700")));
   read.compute_mode = std::atoi(setting("FAKE_CUDA_COMPUTE_MODE", "0"));
   read.hides_addresses = setting("FAKE_CUDA_HIDE_ADDRESSES", nullptr) != nullptr;
   return read;
@@ -78,6 +82,12 @@ const Settings& settings() {
 }
 
 bool launches_block() { return launch_blocking; }
+
+void while_unlocked(const std::function<void()>& wait) {
+  immortal<std::mutex>().unlock();
+  wait();
+  immortal<std::mutex>().lock();
+}
 
 CUresult serve(const char* symbol, Needs needs, const std::function<CUresult()>& body) {
   log_call(symbol);

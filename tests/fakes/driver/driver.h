@@ -1,5 +1,6 @@
 // A stand-in for NVIDIA's driver library, following cuda.h and cudaTypedefs.h of CUDA 13.0. Device
-// memory is host memory, no kernel runs, and all work has finished when its call returns.
+// memory is host memory, no kernel runs, and all work but a host function has finished when its
+// call returns.
 //
 //   FAKE_CUDA_DRIVER_VERSION=13000  what cuDriverGetVersion says
 //   FAKE_CUDA_DEVICES=1             how many identical devices; with 0, cuInit fails with 100
@@ -7,6 +8,10 @@
 //   FAKE_CUDA_NAME="Stand-in GPU"   their name
 //   FAKE_CUDA_CAPABILITY=8.6        their compute capability
 //   FAKE_CUDA_MEMORY=8589934592     the bytes that each can allocate
+//   FAKE_CUDA_OTHERS_MEMORY=1024    how many of those other processes hold
+//   FAKE_CUDA_INTEGRATED=1          they share the host's memory, as a Jetson's GPU does
+//   FAKE_CUDA_FAULTING_KERNEL=fault a kernel faults if its symbol has this in it
+//   FAKE_CUDA_FAULT_STATUS=700      the error that it leaves in its context
 //   FAKE_CUDA_COMPUTE_MODE=3        their compute mode; unless it is 0, they are not available
 //   FAKE_CUDA_HIDE_ADDRESSES=1      cuGetProcAddress gives addresses that are not the exported ones
 //   FAKE_CUDA_LOG=path              appends the symbol of every call received, one a line
@@ -24,6 +29,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -52,6 +58,10 @@ struct Settings {
   int major;
   int minor;
   size_t memory_bytes;
+  size_t others_bytes;
+  bool is_integrated;
+  std::string faulting_kernel;
+  CUresult fault_status;
   bool hides_addresses;
   int compute_mode;
 };
@@ -66,6 +76,9 @@ enum class Needs { kNothing, kInit, kContext };
 // Logs the call, checks what it needs, and runs `body`: under the one lock, if it needs anything.
 CUresult serve(const char* symbol, Needs needs, const std::function<CUresult()>& body);
 
+// Lets other threads call the driver while this call waits.
+void while_unlocked(const std::function<void()>& wait);
+
 // The calling thread's context, or null.
 CUcontext current_context();
 
@@ -76,9 +89,38 @@ void report_work(const Work& work);
 // Puts the reason in the error log, and returns the status.
 CUresult refuse(CUresult status, const std::string& reason);
 
+enum class Memory { kDevice, kPinned, kRegistered };
+
+struct Range {
+  CUdeviceptr start;
+  size_t size_bytes;
+  CUdevice device;
+  Memory kind;
+};
+
+// The allocation or mapping that has this address.
+std::optional<Range> range_at(CUdeviceptr address);
+std::optional<Range> mapped_range_at(CUdeviceptr address);
+bool is_mapped_for(CUdevice device, CUdeviceptr start, size_t size_bytes);
+size_t& used_bytes(CUdevice device);
+inline size_t free_bytes(CUdevice device) { return settings().memory_bytes - used_bytes(device); }
 void free_memory_of(CUcontext context);
-CUresult image_status(const char* image);
+
+// Work that has been checked, and can be done on any stream.
+using Action = std::function<void(CUstream)>;
+
+// Adds the work to the stream's graph if it is capturing, and otherwise does it now.
+CUresult submit(CUstream stream, CUgraphNodeType type, const Action& action);
 bool valid_stream(CUstream stream);
+CUresult synchronize_all();
+// Each fails if a capture forbids the call, and invalidates that capture. A call that is only
+// unsafe, such as an allocation, is allowed in some modes.
+CUresult refuse_in_any_capture();
+CUresult refuse_unsafe_call();
+
+CUresult image_status(const char* image);
+CUresult prepare_launch(CUfunction function, const unsigned (&grid)[3], const unsigned (&block)[3],
+                        unsigned shared_bytes, Action& action);
 
 inline bool valid_device(CUdevice device) { return device >= 0 && device < settings().devices; }
 

@@ -28,7 +28,10 @@ constexpr Error kErrors[] = {
     {NAMED(CUDA_ERROR_NOT_READY), "device not ready"},
     {NAMED(CUDA_ERROR_ILLEGAL_ADDRESS), "an illegal memory access was encountered"},
     {NAMED(CUDA_ERROR_CONTEXT_IS_DESTROYED), "context is destroyed"},
+    {NAMED(CUDA_ERROR_ASSERT), "device-side assert triggered"},
     {NAMED(CUDA_ERROR_NOT_SUPPORTED), "operation not supported"},
+    {NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED),
+     "operation not permitted when stream is capturing"},
     {NAMED(CUDA_ERROR_UNKNOWN), "unknown error"},
 };
 #undef NAMED

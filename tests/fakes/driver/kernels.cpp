@@ -1,6 +1,6 @@
 // The stand-in driver's modules and launches, following cuda.h. An image with ".entry NAME" in its
 // text, as PTX has, holds just those kernels; any other image holds every name. Launching a kernel
-// whose name contains "fault" succeeds, and then the context's later calls fail with 700.
+// that faults (see driver.h) succeeds, and then the context's later calls fail.
 // Under CUDA_LAUNCH_BLOCKING the launch does too.
 #include <fstream>
 
@@ -104,21 +104,41 @@ bool within(const unsigned (&sizes)[3], const int (&limits)[3]) {
 
 CUresult launch(CUfunction function, const unsigned (&grid)[3], const unsigned (&block)[3],
                 unsigned shared_bytes, CUstream stream) {
-  if (!live<CUfunc_st>().contains(function) || function->module->context != current_context() ||
-      !valid_stream(stream)) {
+  Action action;
+  if (CUresult status = prepare_launch(function, grid, block, shared_bytes, action)) return status;
+  return submit(stream, CU_GRAPH_NODE_TYPE_KERNEL, action);
+}
+
+CUresult launch(const CUlaunchConfig* with, CUfunction function) {
+  if (!with) return CUDA_ERROR_INVALID_VALUE;
+  return launch(function, {with->gridDimX, with->gridDimY, with->gridDimZ},
+                {with->blockDimX, with->blockDimY, with->blockDimZ}, with->sharedMemBytes,
+                with->hStream);
+}
+
+CUresult check(CUfunction function) {
+  return live<CUfunc_st>().contains(function) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+}  // namespace
+
+CUresult fake_cuda::prepare_launch(CUfunction function, const unsigned (&grid)[3],
+                                   const unsigned (&block)[3], unsigned shared_bytes,
+                                   Action& action) {
+  if (check(function) || function->module->context != current_context()) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
   if (!within(grid, kMaxGrid) || !within(block, kMaxBlock) ||
       block[0] * block[1] * block[2] > kMaxThreadsPerBlock || shared_bytes > kMaxSharedBytes) {
     return refuse(CUDA_ERROR_INVALID_VALUE, "The launch exceeds the limits of the device");
   }
-  const bool faults = function->name.find("fault") != std::string::npos;
-  if (faults) current_context()->sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
-  report_work({Work::Kind::kKernel, 0, function->name.c_str(), !faults});
-  return launches_block() ? current_context()->sticky_error : CUDA_SUCCESS;
+  action = [function](CUstream) {
+    const bool faults = function->name.find(settings().faulting_kernel) != std::string::npos;
+    if (faults) current_context()->sticky_error = settings().fault_status;
+    report_work({Work::Kind::kKernel, 0, function->name.c_str(), !faults});
+  };
+  return CUDA_SUCCESS;
 }
-
-}  // namespace
 
 DRIVER_FUNCTION(cuModuleLoad, (CUmodule * module, const char* path), kContext,
                 load_file(module, path))
@@ -144,3 +164,11 @@ DRIVER_FUNCTION_PAIR(cuLaunchKernel, _ptsz,
                      kContext,
                      launch(function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
                             shared_bytes, stream))
+DRIVER_FUNCTION_PAIR(cuLaunchKernelEx, _ptsz,
+                     (const CUlaunchConfig* with, CUfunction function, void**, void**), kContext,
+                     launch(with, function))
+DRIVER_FUNCTION(cuFuncSetAttribute, (CUfunction function, CUfunction_attribute, int), kContext,
+                check(function))
+DRIVER_FUNCTION(cuOccupancyMaxActiveBlocksPerMultiprocessor,
+                (int* blocks, CUfunction function, int, size_t), kContext,
+                check(function) ? check(function) : answer(blocks, 1))

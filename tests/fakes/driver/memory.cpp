@@ -1,8 +1,6 @@
 // The stand-in driver's memory, following cuda.h. A device pointer is an address on the host.
 #include <sys/mman.h>
 
-#include <cstring>
-
 #include "driver.h"
 
 using namespace fake_cuda;
@@ -12,93 +10,140 @@ namespace {
 struct Allocation {
   size_t size_bytes;
   CUcontext context;
+  Memory kind;
 };
 
 auto& allocations() { return immortal<std::map<CUdeviceptr, Allocation>>(); }
-size_t& used_bytes(CUdevice device) { return immortal<std::map<CUdevice, size_t>>()[device]; }
-size_t free_bytes() { return settings().memory_bytes - used_bytes(current_context()->device); }
 
-CUresult allocate(CUdeviceptr* address, size_t size_bytes) {
+// An integrated GPU has no memory but the host's.
+bool fills_device(Memory kind) {
+  return kind == Memory::kDevice || (kind == Memory::kPinned && settings().is_integrated);
+}
+
+CUresult allocate(CUdeviceptr* address, size_t size_bytes, Memory kind) {
   if (!address || size_bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-  if (size_bytes > free_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (CUresult status = refuse_unsafe_call()) return status;
+  const CUdevice device = current_context()->device;
+  if (fills_device(kind) && size_bytes > free_bytes(device)) return CUDA_ERROR_OUT_OF_MEMORY;
   // Untouched pages cost nothing, so a test can fill a device that is larger than the host.
   void* memory = mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
   *address = reinterpret_cast<CUdeviceptr>(memory);
-  allocations()[*address] = {size_bytes, current_context()};
-  used_bytes(current_context()->device) += size_bytes;
+  allocations()[*address] = {size_bytes, current_context(), kind};
+  if (fills_device(kind)) used_bytes(device) += size_bytes;
   return CUDA_SUCCESS;
 }
 
-CUresult release(CUdeviceptr address) {
+void forget(CUdeviceptr address) {
+  const Allocation allocation = allocations().extract(address).mapped();
+  if (allocation.kind != Memory::kRegistered) {
+    munmap(reinterpret_cast<void*>(address), allocation.size_bytes);
+  }
+  if (fills_device(allocation.kind))
+    used_bytes(allocation.context->device) -= allocation.size_bytes;
+}
+
+CUresult release(CUdeviceptr address, Memory kind) {
+  if (CUresult status = refuse_unsafe_call()) return status;
   if (address == 0) return CUDA_SUCCESS;
-  const auto node = allocations().extract(address);
-  if (!node) return CUDA_ERROR_INVALID_VALUE;
-  munmap(reinterpret_cast<void*>(address), node.mapped().size_bytes);
-  used_bytes(node.mapped().context->device) -= node.mapped().size_bytes;
+  const auto found = allocations().find(address);
+  if (found == allocations().end() || found->second.kind != kind) return CUDA_ERROR_INVALID_VALUE;
+  forget(address);
+  return CUDA_SUCCESS;
+}
+
+CUresult register_host(CUdeviceptr address, size_t size_bytes) {
+  if (address == 0 || size_bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (range_at(address)) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+  allocations()[address] = {size_bytes, current_context(), Memory::kRegistered};
   return CUDA_SUCCESS;
 }
 
 CUresult get_info(size_t* free, size_t* total) {
-  if (free) *free = free_bytes();
-  if (total) *total = settings().memory_bytes;
+  answer(free, free_bytes(current_context()->device));
+  answer(total, settings().memory_bytes);
   return CUDA_SUCCESS;
 }
 
-// The memory behind a range, or null unless all of it lies in one allocation.
-void* resolve(CUdeviceptr address, size_t size_bytes) {
-  const auto next = allocations().upper_bound(address);
-  if (next == allocations().begin()) return nullptr;
-  const auto& [start, allocation] = *std::prev(next);
-  const size_t offset = address - start;
-  const bool inside =
-      offset < allocation.size_bytes && size_bytes <= allocation.size_bytes - offset;
-  return inside ? reinterpret_cast<void*>(address) : nullptr;
-}
-
-CUresult copy(void* to, const void* from, size_t size_bytes, CUstream stream = nullptr) {
-  if (!valid_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
-  if (size_bytes == 0) return CUDA_SUCCESS;
-  if (!to || !from) return CUDA_ERROR_INVALID_VALUE;
-  std::memmove(to, from, size_bytes);
-  report_work({Work::Kind::kCopy, size_bytes, nullptr, true});
+CUresult get_range(CUdeviceptr* start, size_t* size_bytes, CUdeviceptr address) {
+  const auto range = range_at(address);
+  if (!range) return CUDA_ERROR_NOT_FOUND;
+  answer(start, range->start);
+  answer(size_bytes, range->size_bytes);
   return CUDA_SUCCESS;
 }
 
-CUresult fill(void* to, unsigned char value, size_t size_bytes) {
-  if (size_bytes == 0) return CUDA_SUCCESS;
-  if (!to) return CUDA_ERROR_INVALID_VALUE;
-  std::memset(to, value, size_bytes);
-  report_work({Work::Kind::kSet, size_bytes, nullptr, true});
+CUresult get_attribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  const auto range = range_at(address);
+  const bool is_host = range && range->kind != Memory::kDevice;
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      if (!range) return answer(static_cast<int*>(value), 0);
+      return answer(static_cast<int*>(value), is_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      return answer(static_cast<int*>(value), range ? range->device : CU_DEVICE_INVALID);
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      return answer(static_cast<CUdeviceptr*>(value), range ? address : 0);
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+      return answer(static_cast<CUdeviceptr*>(value), is_host ? address : 0);
+    default:
+      return CUDA_ERROR_NOT_SUPPORTED;
+  }
+}
+
+CUresult get_attributes(unsigned count, const CUpointer_attribute* attributes, void** values,
+                        CUdeviceptr address) {
+  for (unsigned index = 0; index < count; index++) {
+    if (CUresult status = get_attribute(values[index], attributes[index], address)) return status;
+  }
   return CUDA_SUCCESS;
 }
 
 }  // namespace
+
+size_t& fake_cuda::used_bytes(CUdevice device) {
+  auto& used = immortal<std::map<CUdevice, size_t>>();
+  return used.try_emplace(device, settings().others_bytes).first->second;
+}
+
+std::optional<Range> fake_cuda::range_at(CUdeviceptr address) {
+  if (const auto next = allocations().upper_bound(address); next != allocations().begin()) {
+    const auto& [start, allocation] = *std::prev(next);
+    if (address - start < allocation.size_bytes) {
+      return Range{start, allocation.size_bytes, allocation.context->device, allocation.kind};
+    }
+  }
+  return mapped_range_at(address);
+}
 
 void fake_cuda::free_memory_of(CUcontext context) {
   std::vector<CUdeviceptr> owned;
   for (const auto& [address, allocation] : allocations()) {
     if (allocation.context == context) owned.push_back(address);
   }
-  for (CUdeviceptr address : owned) release(address);
+  for (CUdeviceptr address : owned) forget(address);
 }
 
 DRIVER_FUNCTION(cuMemAlloc_v2, (CUdeviceptr * address, size_t size), kContext,
-                allocate(address, size))
-DRIVER_FUNCTION(cuMemFree_v2, (CUdeviceptr address), kContext, release(address))
+                allocate(address, size, Memory::kDevice))
+DRIVER_FUNCTION(cuMemFree_v2, (CUdeviceptr address), kContext, release(address, Memory::kDevice))
+DRIVER_FUNCTION(cuMemHostAlloc, (void** pointer, size_t size, unsigned), kContext,
+                allocate(reinterpret_cast<CUdeviceptr*>(pointer), size, Memory::kPinned))
+DRIVER_FUNCTION(cuMemFreeHost, (void* pointer), kContext,
+                release(reinterpret_cast<CUdeviceptr>(pointer), Memory::kPinned))
+DRIVER_FUNCTION(cuMemHostRegister_v2, (void* pointer, size_t size, unsigned), kContext,
+                register_host(reinterpret_cast<CUdeviceptr>(pointer), size))
+DRIVER_FUNCTION(cuMemHostUnregister, (void* pointer), kContext,
+                release(reinterpret_cast<CUdeviceptr>(pointer), Memory::kRegistered))
 DRIVER_FUNCTION(cuMemGetInfo_v2, (size_t* free, size_t* total), kContext, get_info(free, total))
-DRIVER_FUNCTION_PAIR(cuMemcpyHtoD_v2, _ptds, (CUdeviceptr to, const void* from, size_t size),
-                     kContext, copy(resolve(to, size), from, size))
-DRIVER_FUNCTION_PAIR(cuMemcpyDtoH_v2, _ptds, (void* to, CUdeviceptr from, size_t size), kContext,
-                     copy(to, resolve(from, size), size))
-DRIVER_FUNCTION_PAIR(cuMemcpyDtoD_v2, _ptds, (CUdeviceptr to, CUdeviceptr from, size_t size),
-                     kContext, copy(resolve(to, size), resolve(from, size), size))
-DRIVER_FUNCTION_PAIR(cuMemcpyHtoDAsync_v2, _ptsz,
-                     (CUdeviceptr to, const void* from, size_t size, CUstream stream), kContext,
-                     copy(resolve(to, size), from, size, stream))
-DRIVER_FUNCTION_PAIR(cuMemcpyDtoHAsync_v2, _ptsz,
-                     (void* to, CUdeviceptr from, size_t size, CUstream stream), kContext,
-                     copy(to, resolve(from, size), size, stream))
-DRIVER_FUNCTION_PAIR(cuMemsetD8_v2, _ptds, (CUdeviceptr to, unsigned char value, size_t size),
-                     kContext, fill(resolve(to, size), value, size))
+DRIVER_FUNCTION(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t* size, CUdeviceptr address),
+                kContext, get_range(start, size, address))
+DRIVER_FUNCTION(cuPointerGetAttribute,
+                (void* value, CUpointer_attribute attribute, CUdeviceptr address), kInit,
+                range_at(address) ? get_attribute(value, attribute, address)
+                                  : CUDA_ERROR_INVALID_VALUE)
+DRIVER_FUNCTION(cuPointerGetAttributes,
+                (unsigned count, CUpointer_attribute* attributes, void** values,
+                 CUdeviceptr address),
+                kInit, get_attributes(count, attributes, values, address))

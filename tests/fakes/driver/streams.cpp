@@ -1,18 +1,26 @@
-// The stand-in driver's streams and events, following cuda.h. They are always idle.
-#include <chrono>
-#include <optional>
+// The stand-in driver's streams, events and host functions, following cuda.h. A stream is busy only
+// while it has host functions left. They run in order on other threads, and hold up waits for the
+// stream or the context, but not events or later work.
+#include "streams.h"
 
-#include "driver.h"
+#include <chrono>
+#include <future>
 
 using namespace fake_cuda;
 
-struct CUstream_st {};
+struct CUstream_st {
+  unsigned flags;
+  int priority = 0;
+};
 
 struct CUevent_st {
   std::optional<std::chrono::steady_clock::time_point> recorded;
+  cuuint64_t capture_id = 0;
 };
 
 namespace {
+
+auto& last_host_functions() { return immortal<std::map<CUstream, std::shared_future<void>>>(); }
 
 CUresult check(CUstream stream) {
   return valid_stream(stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
@@ -22,14 +30,46 @@ CUresult check(CUevent event, CUstream stream = nullptr) {
   return live<CUevent_st>().contains(event) ? check(stream) : CUDA_ERROR_INVALID_HANDLE;
 }
 
-CUresult get_capture_status(CUstream stream, CUstreamCaptureStatus* capture) {
+CUresult add_host_function(CUstream stream, const std::function<void()>& function) {
+  return submit(stream, CU_GRAPH_NODE_TYPE_HOST, [function](CUstream on) {
+    std::shared_future<void>& last = last_host_functions()[on];
+    std::packaged_task<void()> task([function, earlier = last] {
+      if (earlier.valid()) earlier.wait();
+      function();
+    });
+    last = task.get_future();
+    std::thread(std::move(task)).detach();
+  });
+}
+
+CUresult query(CUstream stream) {
   if (CUresult status = check(stream)) return status;
-  return answer(capture, CU_STREAM_CAPTURE_STATUS_NONE);
+  if (CUresult status = refuse_wait_in_capture(stream)) return status;
+  const auto last = last_host_functions().find(stream);
+  const bool is_busy = last != last_host_functions().end() &&
+                       last->second.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+  return is_busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult synchronize(CUstream stream) {
+  const CUresult status = query(stream);
+  if (status != CUDA_ERROR_NOT_READY) return status;
+  while_unlocked([last = last_host_functions()[stream]] { last.wait(); });
+  return CUDA_SUCCESS;
 }
 
 CUresult record(CUevent event, CUstream stream) {
   if (CUresult status = check(event, stream)) return status;
-  event->recorded = std::chrono::steady_clock::now();
+  const Capture* capture = capture_of(stream);
+  event->capture_id = capture ? capture->id : 0;
+  if (capture) return CUDA_SUCCESS;
+  return submit(stream, CU_GRAPH_NODE_TYPE_EVENT_RECORD,
+                [event](CUstream) { event->recorded = std::chrono::steady_clock::now(); });
+}
+
+CUresult wait_event(CUstream stream, CUevent event) {
+  if (CUresult status = check(event, stream)) return status;
+  join_capture(stream, event->capture_id);
   return CUDA_SUCCESS;
 }
 
@@ -41,21 +81,48 @@ CUresult get_elapsed(float* elapsed_ms, CUevent start, CUevent end) {
   return answer(elapsed_ms, elapsed.count());
 }
 
+CUresult get_priority(CUstream stream, int* priority) {
+  if (CUresult status = check(stream)) return status;
+  return answer(priority, live<CUstream_st>().contains(stream) ? stream->priority : 0);
+}
+
 }  // namespace
 
 bool fake_cuda::valid_stream(CUstream stream) {
-  return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD ||
+  return is_legacy(stream) || stream == CU_STREAM_PER_THREAD ||
          live<CUstream_st>().contains(stream);
 }
 
-DRIVER_FUNCTION(cuStreamCreate, (CUstream * stream, unsigned), kContext, create(stream, {}))
+bool fake_cuda::is_blocking(CUstream stream) {
+  return !live<CUstream_st>().contains(stream) || (stream->flags & CU_STREAM_NON_BLOCKING) == 0;
+}
+
+CUresult fake_cuda::synchronize_all() {
+  if (CUresult status = refuse_in_any_capture()) return status;
+  while_unlocked([functions = last_host_functions()] {
+    for (const auto& [stream, last] : functions) last.wait();
+  });
+  return CUDA_SUCCESS;
+}
+
+DRIVER_FUNCTION(cuStreamCreate, (CUstream * stream, unsigned flags), kContext,
+                create(stream, {flags}))
+DRIVER_FUNCTION(cuStreamCreateWithPriority, (CUstream * stream, unsigned flags, int priority),
+                kContext, create(stream, {flags, priority}))
+DRIVER_FUNCTION(cuCtxGetStreamPriorityRange, (int* least, int* greatest), kContext,
+                (answer(least, 0), answer(greatest, -5), CUDA_SUCCESS))
+DRIVER_FUNCTION_PAIR(cuStreamGetPriority, _ptsz, (CUstream stream, int* priority), kContext,
+                     get_priority(stream, priority))
 DRIVER_FUNCTION(cuStreamDestroy_v2, (CUstream stream), kContext, destroy(stream))
-DRIVER_FUNCTION_PAIR(cuStreamQuery, _ptsz, (CUstream stream), kContext, check(stream))
-DRIVER_FUNCTION_PAIR(cuStreamSynchronize, _ptsz, (CUstream stream), kContext, check(stream))
+DRIVER_FUNCTION_PAIR(cuStreamQuery, _ptsz, (CUstream stream), kContext, query(stream))
+DRIVER_FUNCTION_PAIR(cuStreamSynchronize, _ptsz, (CUstream stream), kContext, synchronize(stream))
 DRIVER_FUNCTION_PAIR(cuStreamWaitEvent, _ptsz, (CUstream stream, CUevent event, unsigned), kContext,
-                     check(event, stream))
-DRIVER_FUNCTION_PAIR(cuStreamIsCapturing, _ptsz, (CUstream stream, CUstreamCaptureStatus* capture),
-                     kContext, get_capture_status(stream, capture))
+                     wait_event(stream, event))
+DRIVER_FUNCTION_PAIR(cuLaunchHostFunc, _ptsz, (CUstream stream, CUhostFn function, void* data),
+                     kContext, add_host_function(stream, [=] { function(data); }))
+DRIVER_FUNCTION_PAIR(cuStreamAddCallback, _ptsz,
+                     (CUstream stream, CUstreamCallback function, void* data, unsigned), kContext,
+                     add_host_function(stream, [=] { function(stream, CUDA_SUCCESS, data); }))
 
 DRIVER_FUNCTION(cuEventCreate, (CUevent * event, unsigned), kContext, create(event, {}))
 DRIVER_FUNCTION(cuEventDestroy_v2, (CUevent event), kContext, destroy(event))

@@ -42,6 +42,7 @@ constexpr Error kErrors[] = {
     {900, 900, "cudaErrorStreamCaptureUnsupported", "not permitted when a stream is capturing"},
     {901, 901, "cudaErrorStreamCaptureInvalidated", "an earlier error spoilt the capture"},
     {906, 906, "cudaErrorStreamCaptureImplicit", "the legacy stream would depend on a capture"},
+    {910, 910, "cudaErrorGraphExecUpdateFailure", "the graph cannot be updated"},
     {999, 30, "cudaErrorUnknown", "unknown error"},
 };
 

@@ -25,6 +25,14 @@ struct Configuration {
   Stream stream;
 };
 
+struct KernelNode {
+  void* function;
+  Dim3 grid;
+  Dim3 block;
+  unsigned shared_bytes;
+  void **arguments, **extra;
+};
+
 namespace {
 
 struct Kernel {
@@ -83,11 +91,34 @@ int launch(const void* kernel, const Configuration& with, void** arguments) {
     return kInvalidConfiguration;
   }
   if (with.shared_bytes > device_limit(97)) return kInvalidValue;
-  return submit(with.stream, [=] {
-    return driver("cuLaunchKernel", function, with.grid.x, with.grid.y, with.grid.z, with.block.x,
-                  with.block.y, with.block.z, static_cast<unsigned>(with.shared_bytes), with.stream,
-                  arguments, static_cast<void**>(nullptr));
-  });
+  return driver("cuLaunchKernel", function, with.grid.x, with.grid.y, with.grid.z, with.block.x,
+                with.block.y, with.block.z, static_cast<unsigned>(with.shared_bytes), with.stream,
+                arguments, static_cast<void**>(nullptr));
+}
+
+// Calls a function of the driver that takes the kernel first.
+template <typename... Arguments>
+int with_function(const char* name, const void* kernel, Arguments... arguments) {
+  void* function = nullptr;
+  const int status = find_function(kernel, function);
+  return status ? status : driver(name, function, arguments...);
+}
+
+int get_occupancy(int* blocks, const void* kernel, int threads, size_t shared_bytes) {
+  void* function = nullptr;
+  if (int status = find_function(kernel, function)) return status;
+  return driver("cuOccupancyMaxActiveBlocksPerMultiprocessor", blocks, function, threads,
+                shared_bytes);
+}
+
+int add_kernel_node(void* node, void* graph, void* after, size_t count, const KernelNode* with) {
+  if (!with) return kInvalidValue;
+  struct {
+    KernelNode common;
+    void *kernel, *context;
+  } for_driver{*with, nullptr, nullptr};
+  if (int status = find_function(with->function, for_driver.common.function)) return status;
+  return driver("cuGraphAddKernelNode_v2", node, graph, after, count, &for_driver);
 }
 
 int pop(Configuration& configuration) {
@@ -178,6 +209,14 @@ RUNTIME_FUNCTION_PAIR(cudaLaunchKernelExC, _ptsz,
                       with ? launch(kernel, *with, arguments) : kInvalidValue)
 RUNTIME_FUNCTION(cudaFuncGetAttributes, (KernelAttributes * attributes, const void* kernel),
                  kContext, get_attributes(attributes, kernel))
+RUNTIME_FUNCTION(cudaFuncSetAttribute, (const void* kernel, int attribute, int value), kContext,
+                 with_function("cuFuncSetAttribute", kernel, attribute, value))
+RUNTIME_FUNCTION_PAIR(cudaOccupancyMaxActiveBlocksPerMultiprocessor, WithFlags,
+                      (int* blocks, const void* kernel, int threads, size_t shared), kContext,
+                      get_occupancy(blocks, kernel, threads, shared))
+RUNTIME_FUNCTION(cudaGraphAddKernelNode,
+                 (void* node, void* graph, void* after, size_t count, const KernelNode* with),
+                 kContext, add_kernel_node(node, graph, after, count, with))
 
 // How `<<<>>>` was compiled before 9.2.
 RUNTIME_FUNCTION(cudaConfigureCall, (Dim3 grid, Dim3 block, size_t shared, Stream stream), kNothing,

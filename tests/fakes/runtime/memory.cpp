@@ -1,12 +1,16 @@
 // The stand-in runtime's memory, following cuda_runtime_api.h.
-#include <cstdlib>
-#include <cstring>
 #include <map>
-#include <set>
+#include <optional>
 
 #include "runtime.h"
 
 using namespace fake_cudart;
+
+struct PointerAttributes {
+  int type;
+  int device;
+  void *on_device, *on_host;
+};
 
 namespace {
 
@@ -19,7 +23,6 @@ struct Allocation {
 };
 
 auto& allocations() { return immortal<std::map<const char*, Allocation>>(); }
-auto& pinned() { return immortal<std::set<void*>>(); }
 
 const Allocation* allocation_at(const void* pointer) {
   const auto* address = static_cast<const char*>(pointer);
@@ -30,7 +33,6 @@ const Allocation* allocation_at(const void* pointer) {
 }
 
 int allocate(void** pointer, size_t size_bytes, bool managed = false) {
-  if (int status = refuse_during_capture()) return status;
   if (size_bytes == 0) return answer(pointer, nullptr);
   if (int status = driver("cuMemAlloc_v2", pointer, size_bytes)) return status;
   allocations()[static_cast<char*>(*pointer)] = {size_bytes, current_device(), managed};
@@ -43,24 +45,22 @@ int allocate_rows(void** pointer, size_t* pitch, size_t width, size_t height) {
 }
 
 int release(void* pointer) {
-  if (int status = refuse_during_capture()) return status;
   if (int status = driver("cuMemFree_v2", pointer)) return status;
   allocations().erase(static_cast<char*>(pointer));
   return kSuccess;
 }
 
 int pin(void** pointer, size_t size_bytes) {
-  if (int status = answer(pointer, nullptr)) return status;
-  *pointer = std::malloc(size_bytes);
-  if (!*pointer) return kMemoryAllocation;
-  pinned().insert(*pointer);
-  return kSuccess;
+  if (size_bytes == 0) return answer(pointer, nullptr);
+  return driver("cuMemHostAlloc", pointer, size_bytes, 0U);
 }
 
-int unpin(void* pointer) {
-  if (pointer && !pinned().erase(pointer)) return kInvalidValue;
-  std::free(pointer);
-  return kSuccess;
+// The numbers are those of CUpointer_attribute. The two APIs number the types of memory alike.
+int get_attributes(PointerAttributes* of, const void* pointer) {
+  if (!of) return kInvalidValue;
+  int attributes[] = {2, 9, 3, 4};
+  void* values[] = {&of->type, &of->device, &of->on_device, &of->on_host};
+  return driver("cuPointerGetAttributes", 4U, &attributes[0], &values[0], pointer);
 }
 
 bool is_only_on_device(const void* pointer) {
@@ -68,37 +68,37 @@ bool is_only_on_device(const void* pointer) {
   return allocation && !allocation->managed;
 }
 
-int copy_now(void* to, const void* from, size_t size_bytes, int direction) {
-  if (direction == kDefault)
-    direction = (allocation_at(to) ? 1 : 0) + (allocation_at(from) ? 2 : 0);
-  if (direction == kDeviceToDevice) return driver("cuMemcpyDtoD_v2", to, from, size_bytes);
-  if (direction == kHostToDevice) return driver("cuMemcpyHtoD_v2", to, from, size_bytes);
-  if (direction == kDeviceToHost) return driver("cuMemcpyDtoH_v2", to, from, size_bytes);
-  if (size_bytes == 0) return kSuccess;
-  if (!to || !from || is_only_on_device(to) || is_only_on_device(from)) return kInvalidValue;
-  std::memmove(to, from, size_bytes);
-  return kSuccess;
-}
-
-int copy(void* to, const void* from, size_t size_bytes, int direction, Stream stream = nullptr) {
+// A call with no stream is the synchronous one.
+int copy(void* to, const void* from, size_t size_bytes, int direction,
+         std::optional<Stream> stream = {}) {
+  constexpr const char* kBlocking[] = {"cuMemcpy", "cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2",
+                                       "cuMemcpyDtoD_v2", "cuMemcpy"};
+  constexpr const char* kInStream[] = {"cuMemcpyAsync", "cuMemcpyHtoDAsync_v2",
+                                       "cuMemcpyDtoHAsync_v2", "cuMemcpyDtoDAsync_v2",
+                                       "cuMemcpyAsync"};
   if (direction < kHostToHost || direction > kDefault) return kInvalidMemcpyDirection;
-  return submit(stream, [=] { return copy_now(to, from, size_bytes, direction); });
+  if (direction == kHostToHost && (is_only_on_device(to) || is_only_on_device(from))) {
+    return kInvalidValue;
+  }
+  return stream ? driver(kInStream[direction], to, from, size_bytes, *stream)
+                : driver(kBlocking[direction], to, from, size_bytes);
 }
 
 int copy_rows(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width,
-              size_t height, int direction) {
+              size_t height, int direction, std::optional<Stream> stream = {}) {
   if (width > to_pitch || width > from_pitch) return kInvalidPitchValue;
   for (size_t row = 0; row < height; row++) {
-    if (int status = copy(to + row * to_pitch, from + row * from_pitch, width, direction)) {
+    if (int status = copy(to + row * to_pitch, from + row * from_pitch, width, direction, stream)) {
       return status;
     }
   }
   return kSuccess;
 }
 
-int fill(void* to, int value, size_t size_bytes, Stream stream = nullptr) {
+int fill(void* to, int value, size_t size_bytes, std::optional<Stream> stream = {}) {
   const auto byte = static_cast<unsigned char>(value);
-  return submit(stream, [=] { return driver("cuMemsetD8_v2", to, byte, size_bytes); });
+  return stream ? driver("cuMemsetD8Async", to, byte, size_bytes, *stream)
+                : driver("cuMemsetD8_v2", to, byte, size_bytes);
 }
 
 }  // namespace
@@ -117,7 +117,13 @@ ANNOUNCED_FUNCTION(cudaFree, (void* pointer), (pointer), nullptr, release(pointe
 RUNTIME_FUNCTION(cudaMallocHost, (void** pointer, size_t size), kContext, pin(pointer, size))
 RUNTIME_FUNCTION(cudaHostAlloc, (void** pointer, size_t size, unsigned), kContext,
                  pin(pointer, size))
-RUNTIME_FUNCTION(cudaFreeHost, (void* pointer), kContext, unpin(pointer))
+RUNTIME_FUNCTION(cudaFreeHost, (void* pointer), kContext, driver("cuMemFreeHost", pointer))
+RUNTIME_FUNCTION(cudaHostRegister, (void* pointer, size_t size, unsigned flags), kContext,
+                 driver("cuMemHostRegister_v2", pointer, size, flags))
+RUNTIME_FUNCTION(cudaHostUnregister, (void* pointer), kContext,
+                 driver("cuMemHostUnregister", pointer))
+RUNTIME_FUNCTION(cudaPointerGetAttributes, (PointerAttributes * attributes, const void* pointer),
+                 kDriver, get_attributes(attributes, pointer))
 RUNTIME_FUNCTION(cudaMemGetInfo, (size_t* free, size_t* total), kContext,
                  driver("cuMemGetInfo_v2", free, total))
 
@@ -137,6 +143,14 @@ RUNTIME_FUNCTION_PAIR(cudaMemcpy2D, _ptds,
                       (char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width,
                        size_t height, int direction),
                       kContext, copy_rows(to, to_pitch, from, from_pitch, width, height, direction))
+RUNTIME_FUNCTION_PAIR(cudaMemcpy2DAsync, _ptsz,
+                      (char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width,
+                       size_t height, int direction, Stream stream),
+                      kContext,
+                      copy_rows(to, to_pitch, from, from_pitch, width, height, direction, stream))
+RUNTIME_FUNCTION(cudaMemcpyPeerAsync,
+                 (void* to, int, const void* from, int, size_t size, Stream stream), kContext,
+                 copy(to, from, size, kDeviceToDevice, stream))
 ANNOUNCED_FUNCTION(cudaMemset, (void* to, int value, size_t size), (to, value, size), nullptr,
                    fill(to, value, size))
 RUNTIME_FUNCTION(cudaMemset_ptds, (void* to, int value, size_t size), kContext,

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <cstdio>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -113,14 +114,28 @@ class Fields {
   int device_;
 };
 
-// As far as multiProcessorCount. Release 10 added the ids after the name; 13 dropped two fields.
+// From `integrated` to maxBlocksPerMultiProcessor, with no textures or surfaces.
+void put_later_properties_of_13(Fields& fields) {
+  constexpr int kTextureAndSurfaceLimits = 39;
+  fields.put_attributes<int>({18, 19});
+  for (int limit = 0; limit < kTextureAndSurfaceLimits; limit++) fields.put(0);
+  fields.put_attributes<size_t>({30});
+  fields.put_attributes<int>({31, 32, 33, 34, 50, 35, 40, 41, 37, 38, 108, 39, 78, 79, 80});
+  fields.put_attributes<size_t>({81});
+  fields.put_attributes<int>({82, 83, 84, 85, 86, 88, 89, 90, 91, 95});
+  fields.put_attributes<size_t>({97});
+  fields.put_attributes<int>({100, 101, 106});
+}
+
+// Release 10 added the ids after the name, and 13 dropped some fields.
 int get_properties(char* properties, int device) {
   constexpr int kNameBytes = 256;
   constexpr int kIdBytes = 28;
+  constexpr int kBytesIn13 = 1008;
   if (!properties) return kInvalidValue;
   size_t memory_bytes = 0;
   if (int status = driver("cuDeviceTotalMem_v2", &memory_bytes, device)) return status;
-  std::memset(properties, 0, kNameBytes + kIdBytes);
+  std::memset(properties, 0, kRelease >= 13000 ? kBytesIn13 : kNameBytes + kIdBytes);
   driver("cuDeviceGetName", properties, kNameBytes, device);
   Fields fields(properties, kNameBytes + (kRelease >= 10000 ? kIdBytes : 0), device);
   fields.put(memory_bytes);
@@ -134,6 +149,15 @@ int get_properties(char* properties, int device) {
   fields.put_attributes<size_t>({14, 51});
   if (kRelease < 13000) fields.put_attributes<int>({15});
   fields.put_attributes<int>({16});
+  if (kRelease < 13000) fields.put_attributes<int>({17, 18});
+  if (kRelease >= 13000) put_later_properties_of_13(fields);
+  return kSuccess;
+}
+
+int get_bus_id(char* text, int size_bytes, int device) {
+  int handle = 0;
+  if (int status = driver("cuDeviceGet", &handle, device)) return status;
+  std::snprintf(text, size_bytes, "0000:%02X:00.0", device + 1);
   return kSuccess;
 }
 
@@ -147,6 +171,13 @@ int serve(Needs needs, const std::function<int()>& body) {
   if (status == kSuccess) status = body();
   if (status != kSuccess && status != kNotReady) last_error = status;
   return status_of_this_release(status);
+}
+
+int while_unlocked(const std::function<int()>& wait) {
+  the_lock().unlock();
+  const int status = wait();
+  the_lock().lock();
+  return status;
 }
 
 int serve_announced(const char* function, const void* parameters, const char* kernel,
@@ -197,3 +228,11 @@ RUNTIME_FUNCTION(cudaDeviceGetAttribute, (int* value, int attribute, int device)
                  driver("cuDeviceGetAttribute", value, attribute, device))
 RUNTIME_FUNCTION_PAIR(cudaGetDeviceProperties, _v2, (char* properties, int device), kDriver,
                       get_properties(properties, device))
+RUNTIME_FUNCTION(cudaDeviceGetPCIBusId, (char* text, int size, int device), kDriver,
+                 get_bus_id(text, size, device))
+RUNTIME_FUNCTION(cudaDeviceCanAccessPeer, (int* can, int, int), kDriver, answer(can, 0))
+RUNTIME_FUNCTION_PAIR(cudaGetDriverEntryPointByVersion, _ptsz,
+                      (const char* name, void** address, int version, unsigned long long flags,
+                       int* outcome),
+                      kDriver,
+                      driver("cuGetProcAddress_v2", name, address, version, flags, outcome))

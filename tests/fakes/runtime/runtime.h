@@ -26,11 +26,7 @@ enum Status : int {
   kCallRequiresNewerDriver = 36,
   kMissingConfiguration = 52,
   kInvalidDeviceFunction = 98,
-  kIllegalState = 401,
   kNotReady = 600,
-  kCaptureUnsupported = 900,
-  kCaptureInvalidated = 901,
-  kCaptureImplicit = 906,
 };
 
 using Stream = void*;
@@ -41,6 +37,9 @@ enum class Needs { kNothing, kDriver, kContext };
 // Starts what the call needs, runs `body` under the one lock, and keeps a failure as the last
 // error.
 int serve(Needs needs, const std::function<int()>& body);
+
+// Lets other threads call the runtime while this call waits.
+int while_unlocked(const std::function<int()>& wait);
 
 void* driver_symbol(const char* name);
 
@@ -76,12 +75,6 @@ int status_of_this_release(int status);
 
 void forget_memory_of(int device);
 void forget_kernels_of(int device);
-
-// Work for `stream` goes into its graph if it is capturing, and is otherwise done now.
-int submit(Stream stream, const std::function<int()>& work);
-
-// For calls that no capture allows, such as cudaMalloc. They spoil the capture.
-int refuse_during_capture();
 
 template <typename T, typename Value>
 int answer(T* place, Value value) {
