@@ -97,6 +97,9 @@ if(TARGET fake_cuda_driver AND GPUTRACE_CUPTI_INCLUDE)
     set_target_properties(fake_cupti_${major} PROPERTIES OUTPUT_NAME cupti SOVERSION ${major})
     export_under(fake_cupti_${major} libcupti.so.${major} cupti*)
   endforeach()
+  if(CUDA_cupti_LIBRARY)
+    refuse_other_functions(fake_cupti_13 ${CUDA_cupti_LIBRARY} cupti 27) # CUPTI_ERROR_NOT_SUPPORTED
+  endif()
 endif()
 
 # fakes/release/SONAME, and the target fake_SONAME. As in a Python wheel, a renamed copy keeps the

@@ -1,4 +1,4 @@
-// A stand-in for NVML, following nvml.h, with what PyTorch asks of it. Like the real one, it comes
+// A stand-in for NVML, following its manual, with what PyTorch asks of it. Like the real one, it comes
 // with the driver and leaves CUDA unstarted. It reads the stand-in driver's settings.
 #include <cstdint>
 #include <cstdlib>

@@ -1,0 +1,1 @@
+"""Real frameworks from PyPI, and NVIDIA's real driver, where there is no GPU."""
