@@ -34,7 +34,8 @@ class FrameworkTest(TraceTest):
 
     venv = PYTORCH
     machine = STAND_INS
-    imports = "import torch"
+    # The collector would spend a quarter of a run on PyTorch's modules.
+    imports = "import gc; gc.disable(); import torch; gc.freeze(); gc.enable()"
     is_always_fetched = True
 
     def setUp(self):
@@ -63,7 +64,7 @@ class FrameworkTest(TraceTest):
 
         With `compare` it also runs untraced, and must print and return the same.
         """
-        env = {**(on or self.machine), **variables}
+        env = {"PYTHONDONTWRITEBYTECODE": None, **(on or self.machine), **variables}
         self.trace = self.folder / f"trace{len(list(self.folder.glob('trace*')))}"
         traced = self.bare(VIEWER, "run", "-o", self.trace, *options, "--", *command, env=env)
         self.assertEqual(traced.returncode, status, traced.stderr)
