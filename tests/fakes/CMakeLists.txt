@@ -79,6 +79,11 @@ if(CUDAToolkit_FOUND AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
   set_target_properties(fake_cuda_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                     CXX_VISIBILITY_PRESET hidden)
   target_include_directories(fake_cuda_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  file(STRINGS ${CUDAToolkit_TARGET_DIR}/include/cuda.h statuses REGEX "^ *CUDA_ERROR_[A-Z0-9_]+ *=")
+  list(TRANSFORM statuses REPLACE "^ *([A-Z0-9_]+).*" "{NAMED(\\1), \"see cuda.h\"},")
+  list(JOIN statuses "\n" statuses)
+  file(CONFIGURE OUTPUT driver_statuses.inc CONTENT "${statuses}\n")
+  target_include_directories(fake_cuda_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   add_fake(fake_nvml ${output_dir}/driver nvml/library.cpp)
   set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
 endif()
@@ -132,6 +137,10 @@ if(TARGET fake_cuda_driver AND TARGET CUDA::cublas)
   export_under(fake_blas libcublas.so.13 cublas*)
   refuse_other_functions(fake_blas ${CUDA_cublas_LIBRARY} cublas 15) # CUBLAS_STATUS_NOT_SUPPORTED
 endif()
+
+add_fake(fake_dnn ${output_dir}/dnn dnn/library.cpp)
+set_target_properties(fake_dnn PROPERTIES OUTPUT_NAME cudnn SOVERSION 9)
+export_under(fake_dnn libcudnn.so.9 cudnn*)
 
 # fakes/runtime/RELEASE/, as that toolkit's lib folder has it, and the target fake_cudart_RELEASE.
 # It runs on the stand-in driver: put both folders in LD_LIBRARY_PATH.

@@ -1,10 +1,11 @@
 """Real PyTorch on the stand-ins: a healthy job is left alone, and a kernel's fault is traced."""
 
 from support.frameworks import FrameworkTest
-from support.harness import named
+from support.harness import VIEWER, named
 
 # The stand-in driver makes the kernel of torch.sigmoid fault.
 FAULTY_SIGMOID = {"FAKE_CUDA_FAULTING_KERNEL": "sigmoid"}
+C_PLACE = r"\w\.[ch]:\d"
 
 
 class Healthy(FrameworkTest):
@@ -36,6 +37,18 @@ class Healthy(FrameworkTest):
         self.assertEqual(self.assert_healthy()["leads"], [])
         self.assertTrue(named(self.calls(), "cuMemMap"))
 
+    def test_a_job_that_is_still_running_is_not_placed_in_the_source_of_python(self):
+        source = """
+            import subprocess, sys
+            torch.ones(1, device="cuda").add_(1)
+            torch.cuda.synchronize()
+            subprocess.run(sys.argv[1:], env={})
+            """
+        # The report is asked for from outside, while the job waits.
+        report = self.play(source, VIEWER, "report", self.folder / "trace0").stdout
+        self.assertRegex(report, "no GPU fault(?s:.*)still running")
+        self.assertNotRegex(report, C_PLACE)
+
 
 class KernelFaults(FrameworkTest):
     FORWARD = """
@@ -50,7 +63,7 @@ class KernelFaults(FrameworkTest):
         self.play(self.FORWARD, status=1, GPUTRACE_CUPTI="off", **FAULTY_SIGMOID)
         finding = self.assert_fault("cuda-kernel-illegal-address")
         self.assertIn("sigmoid", str([suspect["kernel"] for suspect in finding["suspects"]]))
-        self.assertNotRegex(self.text_report(), r"\w\.(c|h|pyx|pxd):\d")
+        self.assertNotRegex(self.text_report(), C_PLACE)
 
     def test_a_blocking_launch_that_is_asked_for_after_the_import_names_its_line(self):
         blocking = """

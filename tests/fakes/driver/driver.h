@@ -96,6 +96,7 @@ struct Range {
   size_t size_bytes;
   CUdevice device;
   Memory kind;
+  CUcontext context = nullptr;  // A mapping has none.
 };
 
 // The allocation or mapping that has this address.

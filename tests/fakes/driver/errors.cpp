@@ -1,5 +1,5 @@
-// The stand-in driver's names and texts for statuses, following cuda.h. It knows those that it can
-// return, and a few that tests are likely to ask about.
+// The stand-in driver's names and texts for statuses, following cuda.h. It has every name, and
+// the texts of the statuses that tests are likely to meet.
 #include "driver.h"
 
 using namespace fake_cuda;
@@ -33,6 +33,7 @@ constexpr Error kErrors[] = {
     {NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED),
      "operation not permitted when stream is capturing"},
     {NAMED(CUDA_ERROR_UNKNOWN), "unknown error"},
+#include "driver_statuses.inc"
 };
 #undef NAMED
 

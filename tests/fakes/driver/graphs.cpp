@@ -19,7 +19,7 @@ bool is_live(CUgraphExec runnable) { return live<CUgraphExec_st>().contains(runn
 std::vector<CUgraphNode_st> flatten(CUgraph graph) {
   std::vector<CUgraphNode_st> nodes;
   for (CUgraphNode node : graph->nodes) {
-    nodes.push_back(*node);
+    nodes.emplace_back(*node).original = node;
     if (node->inner) std::ranges::copy(flatten(node->inner), std::back_inserter(nodes));
   }
   return nodes;
@@ -38,14 +38,17 @@ CUresult add(CUgraphNode* node, CUgraph graph, const CUgraphNode_st& value) {
 }
 
 template <typename Parameters>
-CUresult add_kernel(CUgraphNode* node, CUgraph graph, const Parameters* with) {
+CUresult prepare(const Parameters* with, Action& action) {
   if (!with) return CUDA_ERROR_INVALID_VALUE;
+  return prepare_launch(with->func, {with->gridDimX, with->gridDimY, with->gridDimZ},
+                        {with->blockDimX, with->blockDimY, with->blockDimZ}, with->sharedMemBytes,
+                        action);
+}
+
+template <typename Parameters>
+CUresult add_kernel(CUgraphNode* node, CUgraph graph, const Parameters* with) {
   Action action;
-  if (CUresult status = prepare_launch(with->func, {with->gridDimX, with->gridDimY, with->gridDimZ},
-                                       {with->blockDimX, with->blockDimY, with->blockDimZ},
-                                       with->sharedMemBytes, action)) {
-    return status;
-  }
+  if (CUresult status = prepare(with, action)) return status;
   return add(node, graph, {CU_GRAPH_NODE_TYPE_KERNEL, action});
 }
 
@@ -107,6 +110,13 @@ CUresult update(CUgraphExec runnable, CUgraph graph, CUgraphExecUpdateResultInfo
   return CUDA_SUCCESS;
 }
 
+CUresult update_kernel(CUgraphExec runnable, CUgraphNode node,
+                       const CUDA_KERNEL_NODE_PARAMS* with) {
+  if (!is_live(runnable)) return CUDA_ERROR_INVALID_VALUE;
+  const auto copy = std::ranges::find(runnable->nodes, node, &CUgraphNode_st::original);
+  return copy == runnable->nodes.end() ? CUDA_ERROR_INVALID_VALUE : prepare(with, copy->action);
+}
+
 CUresult launch(CUgraphExec runnable, CUstream stream) {
   if (!is_live(runnable)) return CUDA_ERROR_INVALID_VALUE;
   return submit(stream, CU_GRAPH_NODE_TYPE_GRAPH, [nodes = runnable->nodes](CUstream on) {
@@ -152,6 +162,9 @@ DRIVER_FUNCTION(cuGraphInstantiateWithFlags,
 DRIVER_FUNCTION(cuGraphExecUpdate_v2,
                 (CUgraphExec runnable, CUgraph graph, CUgraphExecUpdateResultInfo* info), kContext,
                 update(runnable, graph, info))
+DRIVER_FUNCTION(cuGraphExecKernelNodeSetParams_v2,
+                (CUgraphExec runnable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* with),
+                kContext, update_kernel(runnable, node, with))
 DRIVER_FUNCTION_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec runnable, CUstream stream), kContext,
                      launch(runnable, stream))
 DRIVER_FUNCTION(cuGraphExecDestroy, (CUgraphExec runnable), kInit,

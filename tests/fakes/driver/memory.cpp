@@ -87,6 +87,14 @@ CUresult get_attribute(void* value, CUpointer_attribute attribute, CUdeviceptr a
       return answer(static_cast<CUdeviceptr*>(value), range ? address : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
       return answer(static_cast<CUdeviceptr*>(value), is_host ? address : 0);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return answer(static_cast<CUdeviceptr*>(value), range ? range->start : 0);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return answer(static_cast<size_t*>(value), range ? range->size_bytes : 0);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+      return answer(static_cast<bool*>(value), false);
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      return answer(static_cast<CUcontext*>(value), range ? range->context : nullptr);
     default:
       return CUDA_ERROR_NOT_SUPPORTED;
   }
@@ -111,7 +119,8 @@ std::optional<Range> fake_cuda::range_at(CUdeviceptr address) {
   if (const auto next = allocations().upper_bound(address); next != allocations().begin()) {
     const auto& [start, allocation] = *std::prev(next);
     if (address - start < allocation.size_bytes) {
-      return Range{start, allocation.size_bytes, allocation.context->device, allocation.kind};
+      return Range{start, allocation.size_bytes, allocation.context->device, allocation.kind,
+                   allocation.context};
     }
   }
   return mapped_range_at(address);

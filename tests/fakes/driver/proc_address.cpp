@@ -183,6 +183,7 @@ const Entry kEntries[] = {
     ENTRY(cuGraphConditionalHandleCreate, 12030, cuGraphConditionalHandleCreate),
     ENTRY(cuGraphInstantiateWithFlags, 11040, cuGraphInstantiateWithFlags),
     ENTRY(cuGraphExecUpdate, 12000, cuGraphExecUpdate_v2),
+    ENTRY(cuGraphExecKernelNodeSetParams, 12000, cuGraphExecKernelNodeSetParams_v2),
     ENTRY(cuGraphLaunch, 10000, cuGraphLaunch),
     ENTRY(cuGraphLaunch, 10000, cuGraphLaunch_ptsz),
 };

@@ -10,6 +10,8 @@ struct CUgraphNode_st {
   fake_cuda::Action action;
   // The body of a conditional node, or a child graph.
   CUgraph inner = nullptr;
+  // In a runnable graph, the node that this is a copy of.
+  CUgraphNode original = nullptr;
 };
 
 struct CUgraph_st {
