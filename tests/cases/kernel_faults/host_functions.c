@@ -1,5 +1,5 @@
 // As XLA does, it runs host functions on two streams. Once both have been waited for, --sync can
-// wait again. While one waits for the main thread it cannot, and the report must not say that it did.
+// wait again. While one waits for the main thread it cannot, and the report must say so.
 //
 // uses: stand-ins
 // build: -lcuda

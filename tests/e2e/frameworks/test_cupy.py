@@ -1,4 +1,4 @@
-"""Real CuPy. NVIDIA's runtime is linked into it, so it cannot get past the start on the stand-ins."""
+"""Real CuPy. NVIDIA's runtime is linked into it, so it cannot start on the stand-ins."""
 
 from support.frameworks import NO_DRIVER, FrameworkTest
 from support.harness import CACHE

@@ -1,4 +1,4 @@
-"""Real JAX on the stand-ins. XLA compiles its kernels, builds graphs and keeps a pool of its own."""
+"""Real JAX on the stand-ins. XLA compiles its kernels, builds graphs and keeps its own pool."""
 
 from support.frameworks import STAND_INS, FrameworkTest
 from support.harness import CACHE, FAKES, named

@@ -123,5 +123,7 @@ class RoomThatCannotBeUsed(MemoryTest):
         self.assertIn(self.place("refused"), self.text_report())
 
     def test_other_processes(self):
-        self.play("kept = empty(256 * MIB), empty(2048 * MIB)", status=1, FAKE_CUDA_OTHERS_MEMORY=7 << 30)
+        self.play(
+            "kept = empty(256 * MIB), empty(2048 * MIB)", status=1, FAKE_CUDA_OTHERS_MEMORY=7 << 30
+        )
         self.assert_fault("cuda-memory-held-elsewhere")

@@ -1,5 +1,5 @@
-// A stand-in for NVML, following its manual, with what PyTorch asks of it. Like the real one, it comes
-// with the driver and leaves CUDA unstarted. It reads the stand-in driver's settings.
+// A stand-in for NVML, following its manual, with what PyTorch asks of it. Like the real one, it
+// comes with the driver and leaves CUDA unstarted. It reads the stand-in driver's settings.
 #include <cstdint>
 #include <cstdlib>
 
