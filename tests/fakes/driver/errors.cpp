@@ -1,5 +1,5 @@
-// The stand-in driver's names and texts for statuses, following cuda.h. It knows those that it can
-// return, and a few that tests are likely to ask about.
+// The stand-in driver's names and texts for statuses, following cuda.h. It has every name, and
+// the texts of the statuses that tests are likely to meet.
 #include "driver.h"
 
 using namespace fake_cuda;
@@ -21,15 +21,20 @@ constexpr Error kErrors[] = {
     {NAMED(CUDA_ERROR_NO_DEVICE), "no CUDA-capable device is detected"},
     {NAMED(CUDA_ERROR_INVALID_DEVICE), "invalid device ordinal"},
     {NAMED(CUDA_ERROR_INVALID_CONTEXT), "invalid device context"},
-    {NAMED(CUDA_ERROR_NO_BINARY_FOR_GPU), "no kernel image is available for the device"},
+    {NAMED(CUDA_ERROR_NO_BINARY_FOR_GPU),
+     "no kernel image is available for execution on the device"},
     {NAMED(CUDA_ERROR_FILE_NOT_FOUND), "file not found"},
     {NAMED(CUDA_ERROR_INVALID_HANDLE), "invalid resource handle"},
     {NAMED(CUDA_ERROR_NOT_FOUND), "named symbol not found"},
     {NAMED(CUDA_ERROR_NOT_READY), "device not ready"},
     {NAMED(CUDA_ERROR_ILLEGAL_ADDRESS), "an illegal memory access was encountered"},
     {NAMED(CUDA_ERROR_CONTEXT_IS_DESTROYED), "context is destroyed"},
+    {NAMED(CUDA_ERROR_ASSERT), "device-side assert triggered"},
     {NAMED(CUDA_ERROR_NOT_SUPPORTED), "operation not supported"},
+    {NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED),
+     "operation not permitted when stream is capturing"},
     {NAMED(CUDA_ERROR_UNKNOWN), "unknown error"},
+#include "driver_statuses.inc"
 };
 #undef NAMED
 
