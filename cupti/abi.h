@@ -27,7 +27,7 @@ enum class Kind : uint32_t {
   kPeerCopy = 22,
 };
 enum class Attribute : uint32_t {
-  kDeviceBufferBytes = 0,
+
   kMostDeviceBuffers = 2,
   kInPinnedMemory = 8
 };
@@ -82,7 +82,7 @@ using RequestBuffer = void(uint8_t** buffer, size_t* size_bytes, size_t* most_re
 using CompleteBuffer = void(void* context, uint32_t stream, uint8_t* buffer, size_t size_bytes,
                             size_t used_bytes);
 
-// One copy's functions. The last four may be null.
+// One copy's functions. The last five may be null.
 struct Library {
   Status (*get_version)(uint32_t*);
   Status (*subscribe)(Subscriber*, Callback*, void*);
@@ -97,6 +97,7 @@ struct Library {
   Status (*count_dropped)(void* context, uint32_t stream, size_t* count);
   Status (*get_timestamp)(uint64_t*);
   Status (*finalize)();
+  Status (*get_attribute)(Attribute, size_t* size_bytes, void* value);
   Status (*set_attribute)(Attribute, size_t* size_bytes, void* value);
 };
 

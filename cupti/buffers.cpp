@@ -4,7 +4,6 @@
 
 #include "cupti/correlation.h"
 #include "record/calls/call.h"
-#include "record/process/system.h"
 
 namespace gputrace::cupti {
 namespace {
@@ -15,8 +14,7 @@ using format::ActivityKind;
 // The least that NVIDIA advises. A busy GPU's records arrive only when a buffer is full.
 constexpr size_t kBufferBytes = size_t{128} << 10U;
 constexpr int kMostBuffers = 32;
-// Of 3 MiB each, for a context. CUPTI would take 250.
-constexpr size_t kMostDeviceBuffers = 8;
+
 constexpr size_t kLongestName = size_t{16} * 1024;
 
 constinit const Library* source = nullptr;
@@ -79,10 +77,30 @@ void complete_buffer(void* context, uint32_t stream, uint8_t* buffer, size_t /*s
   --buffers_out;
 }
 
+// One of CUPTI's attributes, with the value that it does not have at present: ours, or its own.
 template <class Value>
-void set(const Library& library, Attribute attribute, Value value) {
-  if (size_t size = sizeof value; library.set_attribute != nullptr)
-    library.set_attribute(attribute, &size, &value);
+struct Setting {
+  Attribute attribute;
+  Value other;
+
+  void swap(const Library& library) {
+    Value present{};
+    size_t size = sizeof present;
+    if (library.get_attribute != nullptr && library.set_attribute != nullptr &&
+        library.get_attribute(attribute, &size, &present) == 0 &&
+        library.set_attribute(attribute, &size, &other) == 0)
+      other = present;
+  }
+};
+
+// The GPU writes its times into buffers of 3 MiB, of which CUPTI would take up to 250 for each
+// context. On the host they leave the program its memory, and can still be read after a fault.
+constinit Setting<size_t> most_buffers{Attribute::kMostDeviceBuffers, 4};
+constinit Setting<uint8_t> is_pinned{Attribute::kInPinnedMemory, 1};
+
+void swap_settings(const Library& library) {
+  most_buffers.swap(library);
+  is_pinned.swap(library);
 }
 
 // The manual promises correlation ids only while a kind of call is recorded too.
@@ -97,13 +115,14 @@ Status start_activity(const Library& library) {
   // Its clock is the wall clock, except under WSL.
   if (uint64_t now_ns = 0; library.get_timestamp != nullptr && library.get_timestamp(&now_ns) == 0)
     clock_offset_ns = clock_ns(CLOCK_REALTIME) - now_ns;
-  set(library, Attribute::kMostDeviceBuffers, kMostDeviceBuffers);
-  if (!variable("X_PINNED").empty()) set(library, Attribute::kInPinnedMemory, uint8_t{1});
   if (const Status status = library.register_buffers(request_buffer, complete_buffer))
     return status;
+  swap_settings(library);
   for (const Kind kind : kKinds) {
     const Status status = library.enable(kind);
-    if (status != 0 && kind == Kind::kConcurrentKernel) return status;
+    if (status == 0 || kind != Kind::kConcurrentKernel) continue;
+    swap_settings(library);
+    return status;
   }
   return 0;
 }
@@ -112,6 +131,7 @@ void stop_activity(const Library& library) {
   for (const Kind kind : kKinds) library.disable(kind);
   library.disable(Kind::kRuntimeCall);
   library.flush(kForcedFlush);
+  swap_settings(library);
 }
 
 }  // namespace gputrace::cupti

@@ -8,6 +8,7 @@
 
 #include "cupti/buffers.h"
 #include "cupti/correlation.h"
+#include "cupti/exit_handlers.h"
 #include "cupti/other_clients.h"
 #include "cupti/search.h"
 #include "record/calls/call.h"
@@ -54,7 +55,8 @@ void wait_until(Done done) {
 
 bool flush(uint32_t flags) {
   ++flushes_under_way;
-  const bool is_recording = state == State::kRecording && this_process_is_traced();
+  const bool is_recording =
+      state == State::kRecording && host.wants_activity && this_process_is_traced();
   if (is_recording && ids_are_missing.exchange(false)) library.enable(Kind::kRuntimeCall);
   if (is_recording) library.flush(flags);
   --flushes_under_way;
@@ -98,7 +100,7 @@ void flush_at_exit(int /*status*/, void* /*unused*/) {
   const KeepErrno keep_errno;
   const InsideTracer inside;
   if (!this_process_is_traced() || !begin_stopping()) return;
-  library.flush(kForcedFlush);
+  if (host.wants_activity) library.flush(kForcedFlush);
   state = State::kStopped;
 }
 
@@ -106,7 +108,7 @@ void flush_at_exit(int /*status*/, void* /*unused*/) {
 void detach(bool for_another_copy) {
   if (for_another_copy) host.wait_for_gpu();
   cupti_callbacks_on = false;
-  stop_activity(library);
+  if (host.wants_activity) stop_activity(library);
   library.unsubscribe(subscriber);
   if (for_another_copy && library.finalize != nullptr) library.finalize();
 }
@@ -121,6 +123,7 @@ bool find_functions(const Module& module) {
   find(library.count_dropped, "cuptiActivityGetNumDroppedRecords");
   find(library.get_timestamp, "cuptiGetTimestamp");
   find(library.finalize, "cuptiFinalize");
+  find(library.get_attribute, "cuptiActivityGetAttribute");
   find(library.set_attribute, "cuptiActivitySetAttribute");
   return find(library.get_version, "cuptiGetVersion") &&
          find(library.subscribe, "cuptiSubscribe") &&
@@ -186,7 +189,10 @@ Outcome attach(const char* path) {
     if (host.wants_activity) status = start_activity(library);
     if (status != 0) library.unsubscribe(subscriber);
   }
-  record_state(status == 0 ? "recording" : "refused", path, status);
+  record_state(status != 0           ? "refused"
+               : host.wants_activity ? "recording"
+                                     : "calls_only",
+               path, status);
   if (status != 0) return holds_for_every_copy(status) ? Outcome::kGiveUp : Outcome::kTryAnother;
   host.enable_callbacks(library, subscriber);
   return Outcome::kAttached;
@@ -236,7 +242,7 @@ void start(const Host& its_host) {
   state = attached ? State::kRecording : State::kStopped;
   if (!attached) return;
   on_exit(flush_at_exit, nullptr);
-  start_flusher();
+  if (host.wants_activity) start_flusher();
 }
 
 void yield_to_program(uintptr_t function) {
@@ -271,6 +277,7 @@ void flush_after_fault() {
 
 void forget_client() {
   // CUDA does not survive a fork, and neither does our thread.
+  if (subscriber != nullptr && !program_uses_cupti) skip_exit_handlers();
   if (state != State::kIdle) state = State::kStopped;
   flushes_under_way = 0;
   cupti_callbacks_on = false;

@@ -86,10 +86,12 @@ bool has_in_data(const char* path, std::string_view text) {
 std::string_view injected_tool() {
   std::string_view names =
       "CUDA_INJECTION64_PATH NSYS_PROFILING_SESSION_ID NV_COMPUTE_PROFILER_PERFWORKS_DIR "
-      "NV_SANITIZER_INJECTION_PORT_BASE";
+      "NV_SANITIZER_INJECTION_PORT_BASE CUDA_ENABLE_COREDUMP_ON_EXCEPTION "
+      "CUDA_ENABLE_USER_TRIGGERED_COREDUMP";
   while (!names.empty()) {
     const std::string_view name = take_until(names, ' ');
-    if (!variable(name).empty()) return name;
+    if (!variable(name).empty() && !(name.starts_with("CUDA_ENABLE") && variable(name) == "0"))
+      return name;
   }
   return {};
 }

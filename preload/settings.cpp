@@ -23,24 +23,29 @@ class Switch {
     if (state_ == State::kUnread) state_ = parse(name, by_default) ? State::kOn : State::kOff;
     return state_ == State::kOn;
   }
-  [[nodiscard]] std::string_view text() const { return text_.view(); }
+  [[nodiscard]] bool says(std::string_view word) const { return normalised().view() == word; }
 
  private:
   enum class State : uint8_t { kUnread, kOn, kOff };
 
-  [[nodiscard]] bool parse(std::string_view name, bool by_default) const {
+  [[nodiscard]] record::FixedText<32> normalised() const {
     record::FixedText<32> word;
     for (const char c : text_.view()) {
       const char lower = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
       if (c > ' ') word << std::string_view(&lower, 1);
     }
+    return word;
+  }
+
+  [[nodiscard]] bool parse(std::string_view name, bool by_default) const {
+    const record::FixedText<32> word = normalised();
     const auto is_among = [&](std::string_view words) {
       while (!words.empty()) {
         if (record::take_until(words, ' ') == word.view()) return true;
       }
       return false;
     };
-    if (is_among("1 on yes true calls")) return true;
+    if (is_among("1 on yes true")) return true;
     if (is_among("0 off no false")) return false;
     if (!word.empty())
       record::warn(
@@ -59,6 +64,7 @@ struct Settings {
   record::FixedText<64> max_folder_size;
   Switch sync;
   Switch cupti;
+  Switch tensors;
   record::FixedText<128> run;
   record::Path output;
 };
@@ -86,6 +92,7 @@ void capture_settings() {
   settings.max_folder_size << variable("GPUTRACE_MAX_FOLDER_SIZE");
   settings.sync.capture("GPUTRACE_SYNC");
   settings.cupti.capture("GPUTRACE_CUPTI");
+  settings.tensors.capture("GPUTRACE_TENSORS");
   settings.run << variable("GPUTRACE_RUN");
   settings.output << variable("GPUTRACE_OUTPUT");
 }
@@ -107,10 +114,15 @@ bool sync_setting() {
 
 bool cupti_setting() {
   capture_settings();
-  return settings.cupti.is_on("GPUTRACE_CUPTI", true);
+  return settings.cupti.says("calls") || settings.cupti.is_on("GPUTRACE_CUPTI", true);
 }
 
-bool activity_setting() { return cupti_setting() && settings.cupti.text() != "calls"; }
+bool activity_setting() { return cupti_setting() && !settings.cupti.says("calls"); }
+
+bool tensors_setting() {
+  capture_settings();
+  return settings.tensors.is_on("GPUTRACE_TENSORS", true);
+}
 
 record::Bounds size_bounds() {
   capture_settings();

@@ -20,5 +20,6 @@ bool sync_setting();
 // Whether CUPTI may be loaded, and whether it is to record what the GPU does too.
 bool cupti_setting();
 bool activity_setting();
+bool tensors_setting();
 
 }  // namespace gputrace::preload

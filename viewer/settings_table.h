@@ -23,7 +23,10 @@ inline constexpr auto kSettings = std::to_array<Setting>({
      "deleted, healthy ones first."},
     {"GPUTRACE_SYNC", "off",
      "With 1 or on, wait after each launch, so that a kernel's fault names its own launch."},
-    {"GPUTRACE_CUPTI", "on", "With 0 or off, never load CUPTI."},
+    {"GPUTRACE_CUPTI", "on",
+     "With 0 or off, never load CUPTI. With calls, use it only to see a static runtime's calls, "
+     "and record nothing on the GPU."},
+    {"GPUTRACE_TENSORS", "on", "With 0 or off, do not record PyTorch's tensors."},
     {"GPUTRACE_RUN", "found from the launcher or the ancestors",
      "A name shared by the processes of one run. gputrace run sets it."},
     {"GPUTRACE_VIEWER_MEMORY", "2G", "The most memory that the viewer may use on a trace."},

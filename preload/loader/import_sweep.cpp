@@ -8,10 +8,12 @@
 #include <utility>
 
 #include "cupti/client.h"
+#include "cupti/exit_handlers.h"
 #include "preload/facts/load_facts.h"
 #include "preload/hooks/tensors.h"
 #include "preload/loader/bindings.h"
 #include "preload/session.h"
+#include "preload/settings.h"
 #include "record/calls/call.h"
 #include "record/fixed_text.h"
 #include "record/process/next_function.h"
@@ -108,7 +110,7 @@ bool is_answered_before_us(Modules modules, const Import& import) {
 void watch_tensors(Modules modules, Module& module, const Import& import) {
   const uintptr_t real = target_of(modules, module, import);
   const Module* provider = module_at(modules, real);
-  if (provider != nullptr && provider != &module && !provider->is_tracer())
+  if (provider != nullptr && !provider->is_tracer() && tensors_setting())
     redirect(module, import.slot, tensors::watch(import.name, real));
 }
 
@@ -117,6 +119,8 @@ void sweep(Modules modules, Module& module, Findings& findings) {
   module.swept = true;
   module.retry_sweep_after = 0;
   module.image().for_each_import([&](const Import& import) {
+    if (import.name == "__cxa_atexit" && module.image().soname().starts_with("libcupti"))
+      return redirect(module, import.slot, cupti::own_at_exit());
     if (tensors::is_report(import.name)) return watch_tensors(modules, module, import);
     const bool is_api = !functions_named(import.name).empty();
     if (!is_api && !(module.binds_deeply && tracer.find_function(import.name))) return;

@@ -42,6 +42,7 @@ std::string obstacle(const read::Process& process) {
   const std::string_view state = last["state"].text();
   const std::string_view detail = last["detail"].text();
   if (process.fact("settings")["cupti"].is_null()) return "GPUTRACE_CUPTI is off";
+  if (state == "calls_only") return "GPUTRACE_CUPTI asks only for calls";
   if (state == "not_found") return "no copy of CUPTI (libcupti) that fits the driver was found";
   if (state == "unusable")
     return fmt::format("{} did not load, or is a version of CUPTI that gputrace does not know",
@@ -110,7 +111,10 @@ ActivitySummary summarise_activity(const read::Process& process) {
   if (summary.dropped != 0)
     summary.text += fmt::format(", and {} dropped", grouped(summary.dropped));
   if (start + 1 != turns.end())
-    summary.text += "; gputrace then stepped aside, as " + obstacle(process);
+    summary.text += (turns.back()["state"].text() == "conditional_graph"
+                         ? "; gputrace then stopped recording kernels, as "
+                         : "; gputrace then stepped aside, as ") +
+                    obstacle(process);
   return summary;
 }
 

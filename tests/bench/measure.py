@@ -14,6 +14,7 @@ from statistics import median
 import viewing
 from listing import UFTRACE, listing
 from table import heading, row
+from tensors import tensors
 from turns import seconds_in_turns
 
 DEBIAN_PYTHON = "/usr/bin/python3"
@@ -164,7 +165,7 @@ PARTS = {
     for part in (
         *(Bench.calls, Bench.threads, Bench.size, Bench.memory),
         *(Bench.workloads, Bench.python, Bench.start_up),
-        *(listing, viewing.report, viewing.launches, viewing.processes),
+        *(tensors, listing, viewing.report, viewing.launches, viewing.processes),
     )
 }
 

@@ -45,6 +45,7 @@ class Cost(Case):
         variants = {"untraced": (command, {})}
         for setting in ("off", "calls", "on"):
             variants[f"CUPTI {setting}"] = command, {**tracing, "GPUTRACE_CUPTI": setting}
+        variants["the same, without tensors"] = command, {**tracing, "GPUTRACE_TENSORS": "off"}
         self.compare(variants)
         shutil.rmtree(self.trace)  # Too large to keep.
 

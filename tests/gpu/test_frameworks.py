@@ -22,8 +22,8 @@ class Framework:
     def test_healthy(self):
         self.assert_healthy(self.play("train"))
 
-    def test_healthy_under_sync_with_activity(self):
-        self.assert_healthy(self.play("train", GPUTRACE_SYNC=1, GPUTRACE_CUPTI="on"))
+    def test_healthy_under_sync(self):
+        self.assert_healthy(self.play("train", GPUTRACE_SYNC=1))
 
     def test_address(self):
         self.assert_fault("address")
@@ -64,9 +64,6 @@ class PyTorch(Framework, Case):
         self.assert_healthy(result)
         self.assertRegex(result.stdout, r"^\([1-9]\d*, True, [1-9]")
 
-    def test_profiler_after_activity(self):
-        self.assert_healthy(self.play("profile", GPUTRACE_CUPTI="on"))
-
     def test_data_loader(self):
         self.assert_healthy(self.play("loader"))
 
@@ -82,8 +79,8 @@ class PyTorch(Framework, Case):
 
     @needs_package("jax")
     def test_jax_imported_later(self):
-        self.assert_healthy(self.play("then_jax", **Jax.variables, GPUTRACE_CUPTI="on"))
-        self.assertNotIn("CUPTI of its own", self.report["gpu_activity"]["message"])
+        self.assert_healthy(self.play("then_jax", **Jax.variables))
+        self.assertNotIn("its own CUPTI", self.report["gpu_activity"]["message"])
 
     def test_backward_address(self):
         self.assert_fault("backward_address")

@@ -55,7 +55,7 @@ class OtherPools(Case):
     @needs_package("jax")
     def test_jax(self):
         self.traced(*script("with_jax.py"), "exhaust", JAX_PLATFORMS="cuda")
-        self.assert_rule("cuda-pool-exhausted")
+        self.assert_rule("cuda-out-of-memory-in-pool")
 
     @needs_package("cupy")
     def test_cupy(self):

@@ -18,9 +18,6 @@ class Shared(Case):
         self.assert_healthy(self.unharmed(self.program))
         (copy,) = self.calls("--function", "cudaMemcpy")
         self.assertEqual((copy["args"]["count"], copy["status"]), (4096, 0))
-
-    def test_activity(self):
-        self.assert_healthy(self.unharmed(self.program, GPUTRACE_CUPTI="on"))
         activity = self.report["gpu_activity"]
         self.assertEqual(activity["records"], 3, activity["message"])
 
@@ -31,7 +28,7 @@ class Shared(Case):
         self.assert_fault("address", "faulty_scatter", GPUTRACE_CUPTI="off")
 
     def test_cupti_clears_the_other_kernels(self):
-        self.assert_fault("unawaited", "faulty_scatter", "address", GPUTRACE_CUPTI="on")
+        self.assert_fault("unawaited", "faulty_scatter", "address")
 
     def test_sync_clears_the_other_kernels(self):
         self.assert_fault("unawaited", "faulty_scatter", "address", GPUTRACE_SYNC=1)
@@ -66,19 +63,15 @@ class Shared(Case):
         self.unharmed(self.program, "graph_address")
         self.assert_suspects("cuda-kernel-illegal-address", "faulty_scatter")
 
-    def test_fault_in_graph_with_activity(self):
-        self.unharmed(self.program, "graph_address", GPUTRACE_CUPTI="on")
-        self.assert_suspects("cuda-kernel-illegal-address", "faulty_scatter")
-
     @needs_hardware
     def test_conditional_graph(self):
-        self.assert_healthy(self.unharmed(self.program, "conditional", GPUTRACE_CUPTI="on"))
+        self.assert_healthy(self.unharmed(self.program, "conditional"))
 
     def test_fork(self):
         self.assert_fault("fork", "fork")
 
     def test_exit_in_forked_child(self):
-        self.assert_healthy(self.unharmed(self.program, "fork_and_exit", GPUTRACE_CUPTI="on"))
+        self.assert_healthy(self.unharmed(self.program, "fork_and_exit"))
 
     @needs_hardware
     def test_hidden_gpu(self):

@@ -34,11 +34,12 @@ class CoreDumps(Case):
             told = self.dump(self.bare, case, BUNDLE / "bin/faults_with_lines", case)
             self.assertIn("faults.cu:", told)
 
-    def test_traced_with_activity(self):
+    def test_traced(self):
         command = BUNDLE / "bin/faults_with_lines", "unawaited"
-        self.assertIn("faulty_scatter", self.dump(self.traced, "on", *command, GPUTRACE_CUPTI="on"))
+        self.assertIn("faulty_scatter", self.dump(self.traced, "traced", *command))
+        self.assertFalse(self.report["gpu_activity"]["recorded"])
 
-    def test_grid_ids(self):
+    def test_beside_cupti_and_its_grid_ids(self):
         command = BUNDLE / "bin/cupti_probe", "fault", "kernels", "pinned"
         told = self.dump(self.bare, "probe", *command, flags=LIGHTWEIGHT + ",skip_abort")
         self.assertIn("faults", told)

@@ -99,7 +99,9 @@ uint64_t shared_bytes_held(const model::Model& model) {
       !devices.empty() && std::ranges::all_of(devices, [](const read::Value& device) {
         return (device["type"].number() & kCpuDevice) != 0;
       });
-  if (model.process().fact("system")["l4t"]) return model.objects().held_bytes();
+  if (model.process().fact("system")["l4t"] ||
+      model.process().fact("cuda_device")["integrated"].number() != 0)
+    return model.objects().held_bytes();
   return is_on_cpu ? model.objects().held_bytes(api::Family::kOpencl, 0) : 0;
 }
 

@@ -17,6 +17,8 @@ constexpr size_t kSitesNamed = 3;
 constexpr size_t kSitesExamined = 32;
 constexpr size_t kFewestSteps = 4;
 constexpr uint64_t kLongLeak = 64;
+// No model has this many parts that one line allocates.
+constexpr uint64_t kEndlessCount = 4096;
 
 // Within a call to one of these, a loop goes over a model's layers or parameters.
 constexpr auto kWithinOneStep = std::to_array<std::string_view>(
@@ -102,8 +104,9 @@ bool grew_from_step_to_step(const Case& c, const MemorySite& site) {
   for (const Mark& mark : c.model.recurrence().sites()) {
     if (grew_between(site, times_ns, mark)) marks.push_back(&mark);
   }
-  return site.latest.has(Word::kInPool) && c.process().fact("python") ? tensors_grew(c, site, marks)
-                                                                      : allocations_grew(marks);
+  return site.latest.has(Word::kInPool) && c.process().fact("python")
+             ? tensors_grew(c, site, marks)
+             : allocations_grew(marks) || (site.count >= kEndlessCount && !marks.empty());
 }
 
 }  // namespace

@@ -107,7 +107,9 @@ class Examples(OnStandIns):
     def test_a_leak_names_the_line_that_leaks(self):
         message = self.message_for("cuda_leak.cpp", "cuda-memory-leak")
         line = marked_line("examples/cuda_leak.cpp", "leak")
-        self.assertRegex(message, rf"cuda_leak.cpp:{line} in process_frame grew steadily, to 125 ")
+        self.assertRegex(
+            message, rf"cuda_leak.cpp:{line} in process_frame grew from step to step, to 125 "
+        )
 
     def test_a_stale_error_is_traced_to_its_source(self):
         message = self.message_for("cuda_stale_error.cpp", "cuda-stale-last-error")

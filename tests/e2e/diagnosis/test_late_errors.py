@@ -10,6 +10,7 @@ from support.harness import TraceTest
 CL_LATE = ACTIVITY / "cl_late"
 CL_SOURCE = "tests/programs/activity/cl_late.cpp"
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+NCCL = ACTIVITY / "libnccl.so"
 THREE_KERNELS = ["allocate", "scale", "shift", "faulty"]
 
 
@@ -65,6 +66,41 @@ class Cuda(StandInTest):
         received = log.read_text().split()
         self.assertEqual(received[received.index("cuCtxSynchronize") - 1], "cuLaunchKernel")
         self.assertEqual(received.count("cuCtxSynchronize"), 1)
+
+    def waits_under_sync(self, program, *steps, **variables):
+        """For each launch, whether gputrace waited."""
+        self.traced(program, "allocate", *steps, env=stand_ins(GPUTRACE_SYNC=1, **variables))
+        launches = self.calls("--function", "cudaLaunchKernel")
+        return ["sync_status" in call["notes"] for call in launches]
+
+    def assert_report_says(self, words):
+        self.assertRegex(" ".join(self.text_report().split()), words)
+
+    def test_sync_does_not_wait_while_a_stream_waits_for_the_host(self):
+        self.assertEqual(self.waits_under_sync(SHARED, "await-host", "scale"), [False, True])
+        self.assert_report_says("did not wait .* when .* waiting for a host function")
+
+    def test_sync_goes_on_after_host_functions_that_nobody_waits_for(self):
+        self.assertEqual(self.waits_under_sync(SHARED, "call-host", "call-host", "scale"), [True])
+
+    def test_sync_does_not_wait_after_nccl_even_behind_cupti(self):
+        waits = self.waits_under_sync(STATIC, "scale", "library-collective", LIBRARY=NCCL)
+        self.assertEqual(waits, [True, False])
+        self.assert_report_says("did not wait .* when one of NCCL's kernels")
+
+    def test_sync_knows_a_linked_in_nccl_by_its_kernel_and_does_not_advise_itself(self):
+        env = {"GPUTRACE_CUPTI": "off", "FAKE_CUDA_FAULTING_KERNEL": "nccl"}
+        waits = self.waits_under_sync(SHARED, "collective", "wait", "fail", **env)
+        self.assertEqual(waits, [False])
+        self.assertIn("ncclDevKernel_Sum", self.report()["findings"][0]["message"])
+        self.assertNotIn("--sync", self.report()["findings"][0]["help"])
+
+    def test_a_graph_s_kernels_outlast_the_trace_of_their_capture(self):
+        env = stand_ins(GPUTRACE_MAX_SIZE="1M")
+        self.traced(SHARED, "allocate", "replay-much-later", "fail", env=env)
+        self.assertEqual(self.calls("--function", "cudaStreamBeginCapture"), [])
+        message = self.report()["findings"][0]["message"]
+        self.assertRegex(message, 'may replay kernel "faulty_lookup", captured at .*cuda_work')
 
     def test_echoes_fold_into_one_line(self):
         echoes = ["read", "wait", "upload", "clear", "scale", "free", "last-error"]

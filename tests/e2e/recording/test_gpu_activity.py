@@ -1,5 +1,6 @@
 """CUPTI is used when it can be, and never gets in the way. All but one test use stand-ins."""
 
+import re
 import subprocess
 import time
 
@@ -139,6 +140,51 @@ class Choosing(StandInTest):
         self.bare("strip", "-o", program, ACTIVITY / "work_with_static_cupti", check=True)
         self.unharmed(program, *WORK, env=stand_ins())
         self.assert_not_recorded("its own CUPTI linked in")
+
+
+class DoingNoHarm(StandInTest):
+    def load_mid_run(self, name):
+        """Returns the calls that the driver received."""
+        log = self.folder / "driver.log"
+        env = stand_ins(LIBRARY=ACTIVITY / name, FAKE_CUDA_LOG=log)
+        self.traced(SHARED, "allocate", "scale", "load", "shift", env=env)
+        return log.read_text().split()
+
+    def test_forwarding_stubs_are_no_rival(self):
+        self.assertNotIn("cuCtxSynchronize", self.load_mid_run("libframework.so"))
+        self.assertEqual(self.activity()["records"], 2)
+
+    def test_a_static_copy_that_comes_later_is_given_way_to_without_a_wait(self):
+        self.assertNotIn("cuCtxSynchronize", self.load_mid_run("libprofiler.so"))
+        self.assertRegex(self.activity()["message"], "^1 record .* its own CUPTI")
+
+    def test_its_buffers_are_few_and_on_the_host_until_a_profiler_takes_over(self):
+        steps = ["allocate", "buffers", "profile", "buffers"]
+        result = self.traced(SHARED, *steps, env=stand_ins(PROFILERS_CUPTI=CUPTI))
+        self.assertEqual(re.findall(r"buffers (\d+)", result.stdout), ["4", "1", "250", "0"])
+
+    def test_kernels_are_not_recorded_once_a_graph_has_a_condition(self):
+        self.unharmed(SHARED, "allocate", "scale", "condition", "shift", "clear", env=stand_ins())
+        self.assertRegex(self.activity()["message"], "^2 records .* conditional nodes")
+
+    def test_it_stays_out_when_a_core_dump_is_wanted(self):
+        self.traced(SHARED, *WORK, env=stand_ins(CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1))
+        self.assertRegex(self.activity()["message"], "^not recorded.*COREDUMP")
+
+    def test_a_forked_child_does_not_run_its_exit_handlers(self):
+        result = self.traced(SHARED, "allocate", "fork", env=stand_ins(FAKE_CUPTI_SAYS_GOODBYE=1))
+        self.assertEqual(result.stdout, "allocate 0\nchild 0\ngoodbye\n")
+
+    def test_it_can_be_kept_to_a_static_runtime_s_calls(self):
+        result = self.unharmed(STATIC, *WORK, env=stand_ins(GPUTRACE_CUPTI=" Calls"))
+        self.assertEqual(result.stderr, "")
+        self.assertEqual(len(named(self.calls(), "cudaLaunchKernel")), 1)
+        self.assertRegex(self.activity()["message"], "^not recorded.*only for calls")
+
+    def test_a_copy_that_fails_in_an_unknown_way_does_not_end_the_search(self):
+        env = stand_ins(CUPTI.parent, OLDER_CUPTI.parent, FAKE_CUPTI_STATUS=999)
+        self.traced(SHARED, *WORK, env=env)
+        self.assertIn(str(OLDER_CUPTI), str(self.report()["environment"]["modules"]))
 
 
 class SteppingAside(StandInTest):

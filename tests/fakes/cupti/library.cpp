@@ -3,12 +3,15 @@
 //
 //   FAKE_CUPTI_VERSION=130001  what cuptiGetVersion says
 //   FAKE_CUPTI_STATUS=15       what cuptiSubscribe fails with
-//   FAKE_CUPTI_KEEPS=2         how many records it keeps between flushes; it drops the rest
+//   FAKE_CUPTI_SAYS_GOODBYE=1  an exit handler prints a line, as the real one's join its threads
+//   FAKE_CUPTI_KEEPS=2          how many records it keeps between flushes; it drops the rest
 #include <cupti.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
@@ -36,6 +39,7 @@ const Function kFunctions[] = {
     RUNTIME(cudaMemset_v3020),
     RUNTIME(cudaLaunchKernel_v7000),
     RUNTIME(cudaDeviceSynchronize_v3020),
+
     DRIVER(cuLaunchKernel),
     DRIVER(cuMemcpyHtoD_v2),
     DRIVER(cuMemcpyDtoH_v2),
@@ -63,6 +67,8 @@ struct State {
   size_t dropped = 0;
   uint32_t last_correlation_id = 0;
   bool is_attached = false;
+  std::map<CUpti_ActivityAttribute, size_t> attributes = {
+      {CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, 250}};
 };
 
 // Never destroyed, because clients flush from their exit handlers.
@@ -177,6 +183,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFun
   const std::lock_guard lock(state.mutex);
   if (const auto status = setting("FAKE_CUPTI_STATUS", 0)) return static_cast<CUptiResult>(status);
   if (state.callback || !attach()) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  if (setting("FAKE_CUPTI_SAYS_GOODBYE", 0)) std::atexit([] { std::puts("goodbye"); });
   state.callback = callback;
   state.user_data = user_data;
   *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&state);
@@ -217,6 +224,20 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   const std::lock_guard lock(state.mutex);
   state.request = request;
   state.complete = complete;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute attribute, size_t* size_bytes,
+                                      void* value) {
+  const std::lock_guard lock(state.mutex);
+  std::memcpy(value, &state.attributes[attribute], *size_bytes);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t* size_bytes,
+                                      void* value) {
+  const std::lock_guard lock(state.mutex);
+  std::memcpy(&state.attributes[attribute], value, *size_bytes);
   return CUPTI_SUCCESS;
 }
 

@@ -51,6 +51,34 @@ TEST_F(LateError, AWaitForOneStreamDoesNotClearAnother) {
   EXPECT_THAT(suspects(), ElementsAre(1));
 }
 
+TEST_F(LateError, AWaitForAnotherDevicesStreamClearsIt) {
+  launch(1, kFirst)
+      .call("cudaSetDevice", {{"device", 1}})
+      .call("cudaStreamSynchronize", {{"stream", kFirst}});
+  trace.call("cudaSetDevice", {{"device", 0}});
+  launch(2, kSecond);
+  EXPECT_THAT(suspects(), ElementsAre(2));
+}
+
+TEST_F(LateError, AGraphStandsForWhatWasCapturedIntoItLast) {
+  const auto capture = [&](uint64_t graph, std::initializer_list<int> marks) {
+    trace.call("cudaStreamBeginCapture", {{"stream", kFirst}});
+    for (const int mark : marks) launch(mark, kFirst);
+    trace.call("cudaStreamEndCapture", {{"stream", kFirst}, {"pGraph", graph}});
+  };
+  capture(0x10, {1, 2});
+  trace.call("cudaGraphInstantiate", {{"pGraphExec", 0x20}, {"graph", 0x10}});
+  capture(0x11, {3, 4});
+  capture(0x12, {5});
+  trace.call("cudaGraphAddChildGraphNode", {{"graph", 0x11}, {"childGraph", 0x12}});
+  trace.call("cudaGraphExecUpdate", {{"hGraphExec", 0x20}, {"hGraph", 0x11}});
+  capture(0x11, {6});
+  trace.call("cudaGraphLaunch", {{"graphExec", 0x20}, {"stream", kFirst}});
+  // The first is the graph's own launch.
+  EXPECT_THAT(suspects(), ElementsAre(0, 3, 4, 5));
+  EXPECT_THAT(message, HasSubstr("The graph replays"));
+}
+
 TEST_F(LateError, TheLegacyStreamDoesNotWaitForANonBlockingOne) {
   launch(1, kFirst);
   launch(2).call("cudaStreamSynchronize");
@@ -186,6 +214,18 @@ TEST(LateOpenClError, OnlyOnNvidiaIsOutOfResourcesAtAWaitTakenForAFault) {
   EXPECT_EQ(on_nvidia.rule(), "cl-kernel-fault");
   EXPECT_FALSE(on_nvidia.is_confirmed());
   EXPECT_NE(Diagnosed(finish("ARM")).rule(), "cl-kernel-fault");
+}
+
+TEST(LateOpenClError, OnNvidiaALaunchThatWasJustAcceptedIsNotTooHeavy) {
+  const auto then_refused = [](const Fields& launch) {
+    return Diagnosed(
+        enqueued_on("NVIDIA Corporation").call("clEnqueueNDRangeKernel", launch, -5).exits(1));
+  };
+  EXPECT_EQ(then_refused({{"command_queue", kQueue}}).rule(), "cl-kernel-fault");
+  const Diagnosed other =
+      then_refused({{"command_queue", kQueue}, {"work_dim", 1}, {"global_work_size", list({64})}});
+  EXPECT_EQ(other.rule(), "cl-launch-too-heavy");
+  EXPECT_THAT(other.message(), HasSubstr("an earlier kernel's bad access"));
 }
 
 }  // namespace

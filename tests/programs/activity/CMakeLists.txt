@@ -33,3 +33,14 @@ add_activity_program(static_work ../../fakes/runtime/release.cpp cuda_work fake_
 target_compile_definitions(static_work PRIVATE FAKE_RELEASE=13000)
 add_activity_program(work_with_static_cupti $<TARGET_OBJECTS:cuda_work> fake_cupti_code fake_cudart_13.0)
 add_activity_program(driver_work driver_work.cpp fake_cuda_driver CUDA::toolkit)
+
+# Libraries that a program loads in the middle of its run.
+function(add_late_library name)
+  add_library(late_${name} MODULE late_library.cpp)
+  set_target_properties(late_${name} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/programs/activity)
+  target_compile_options(late_${name} PRIVATE -O0)
+  target_compile_definitions(late_${name} PRIVATE ${ARGN})
+endfunction()
+add_late_library(nccl)
+add_late_library(framework)
+add_late_library(profiler HAS_STATIC_CUPTI)

@@ -69,7 +69,14 @@ constexpr bool same(auto ours, auto theirs) {
 }
 
 static_assert(same(0, CUPTI_API_ENTER) && same(kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
-static_assert(same(kNotInitialized, CUPTI_ERROR_NOT_INITIALIZED));
+static_assert(holds_for_every_copy(CUPTI_ERROR_INSUFFICIENT_PRIVILEGES) &&
+              holds_for_every_copy(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) &&
+              !holds_for_every_copy(CUPTI_ERROR_NOT_INITIALIZED) &&
+              !holds_for_every_copy(CUPTI_ERROR_UNKNOWN));
+
+static_assert(same(Attribute::kMostDeviceBuffers, CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT));
+static_assert(same(Attribute::kInPinnedMemory,
+                   CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED));
 static_assert(same(Domain::kDriver, CUPTI_CB_DOMAIN_DRIVER_API));
 static_assert(same(Domain::kRuntime, CUPTI_CB_DOMAIN_RUNTIME_API));
 static_assert(same(Kind::kCopy, CUPTI_ACTIVITY_KIND_MEMCPY));

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
+#include <semaphore>
 #include <string>
 #include <thread>
 
@@ -25,6 +26,8 @@ constexpr size_t kBytes = 4096;
 const char kScale[] = "_Z5scalePfi";
 const char kShift[] = "_Z5shiftPfi";
 const char kFaulty[] = "_Z13faulty_lookupPfi";
+
+const char kCollective[] = "_Z17ncclDevKernel_SumPfi";
 
 void* buffer;
 char host[kBytes];
@@ -51,12 +54,55 @@ void capture() {
   show("capture", cudaStreamEndCapture(stream, &graph));
 }
 
+// A graph is captured, and replayed once its capture has been overwritten in a small trace.
+void replay_much_later() {
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  cudaStreamCreate(&stream);
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  launch(kFaulty, stream);
+  cudaStreamEndCapture(stream, &graph);
+  cudaGraphInstantiate(&runnable, graph, 0);
+  for (int call = 0; call < 200'000; ++call) cudaPeekAtLastError();
+  cudaGraphLaunch(runnable, stream);
+  show("replay", cudaStreamSynchronize(stream));
+}
+
+void add_condition() {
+  cudaGraph_t graph = nullptr;
+  cudaGraphConditionalHandle condition = 0;
+  cudaGraphCreate(&graph, 0);
+  show("condition", cudaGraphConditionalHandleCreate(&condition, graph));
+}
+
+// The host function returns only once the program has launched another kernel.
+void launch_while_host_is_awaited() {
+  static std::binary_semaphore has_launched(0);
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  cudaLaunchHostFunc(stream, [](void*) { has_launched.acquire(); }, nullptr);
+  show("beside", launch(kShift));
+  has_launched.release();
+  cudaStreamSynchronize(stream);
+}
+
+void call_host_and_go_on() {
+  cudaStream_t stream = nullptr;
+  cudaStreamCreate(&stream);
+  cudaLaunchHostFunc(stream, [](void*) {}, nullptr);
+}
+
 void fork_and_wait() {
   std::fflush(stdout);
   if (fork() == 0) std::exit(0);
   int status = 0;
   wait(&status);
   show("child", status);
+}
+
+void call_in(const char* library, void (*work)()) {
+  reinterpret_cast<void (*)(void (*)())>(dlsym(dlopen(library, RTLD_NOW), "call_back"))(work);
 }
 
 // A profiler such as PyTorch's: it subscribes, and counts the kernels that it is told of.
@@ -83,6 +129,17 @@ void start_profiler() {
   show("enable", CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
 }
 
+void show_cuptis_buffers() {
+  profilers_cupti = dlopen(std::getenv("PROFILERS_CUPTI"), RTLD_NOW);
+  for (const auto attribute : {CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT,
+                               CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED}) {
+    size_t value = 0;
+    size_t size_bytes = sizeof value;
+    CUPTI(cuptiActivityGetAttribute)(attribute, &size_bytes, &value);
+    show("buffers", static_cast<int>(value));
+  }
+}
+
 void stop_profiler() {
   CUPTI(cuptiActivityFlushAll)(0);
   show("profiled", profiled_kernels);
@@ -91,7 +148,7 @@ void stop_profiler() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  for (const char* kernel : {kScale, kShift, kFaulty})
+  for (const char* kernel : {kScale, kShift, kFaulty, kCollective})
     __cudaRegisterFunction(nullptr, kernel, kernel, kernel, -1, {}, {}, {}, {}, {});
   const std::map<std::string, std::function<void()>> steps = {
       {"allocate", [] { show("allocate", cudaMalloc(&buffer, kBytes)); }},
@@ -107,6 +164,15 @@ int main(int argc, char** argv) {
       {"faulty", launch_faulty},
       {"faulty-thread", [] { std::thread(launch_faulty).join(); }},
       {"capture", capture},
+      {"replay-much-later", replay_much_later},
+      {"condition", add_condition},
+      {"await-host", launch_while_host_is_awaited},
+      {"call-host", call_host_and_go_on},
+      {"collective", [] { show("collective", launch(kCollective)); }},
+      {"library-collective",
+       [] { call_in(std::getenv("LIBRARY"), [] { show("collective", launch(kShift)); }); }},
+      {"load", [] { call_in(std::getenv("LIBRARY"), [] {}); }},
+      {"buffers", show_cuptis_buffers},
       {"fork", fork_and_wait},
       {"profile", start_profiler},
       {"profiled", stop_profiler},

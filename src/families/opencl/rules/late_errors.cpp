@@ -114,10 +114,10 @@ Verdict command_failed_unawaited(const Outcome& outcome) {
 
 // Other drivers mean these statuses as the specification does.
 Verdict nvidia_reports_fault(const Case& c) {
-  const bool waits = c.call.role() == model::Role::kWaits || c.call.role() == model::Role::kCopies;
   constexpr int32_t kIllegalAccess = -9999;
-  if (!waits || (!c.status_is({"CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE"}) &&
-                 c.call.status != kIllegalAccess))
+  if ((c.call.role() != model::Role::kWaits && !c.call.signature->is_work()) ||
+      (!c.status_is({"CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE"}) &&
+       c.call.status != kIllegalAccess))
     return std::nullopt;
   const bool is_nvidia = std::ranges::any_of(
       devices_of(c.model, c.call),
@@ -125,6 +125,14 @@ Verdict nvidia_reports_fault(const Case& c) {
   const model::Object* queue = c.model.objects().named_by(c.call, "command_queue");
   const std::vector<Call> suspects = kernels_in_flight(c.model);
   if (!is_nvidia || suspects.empty() || (queue != nullptr && queue->released)) return std::nullopt;
+  // A launch may be refused so for its own sake too, but not one that has just been accepted.
+  const bool may_be_refusal = c.call.role() == model::Role::kLaunches &&
+                              c.status_is({"CL_OUT_OF_RESOURCES"}) &&
+                              std::ranges::none_of(suspects, [&](const Call& earlier) {
+                                return c.model.objects().kernel_symbol(earlier) == c.call.kernel &&
+                                       model::Geometry::of(earlier) == model::Geometry::of(c.call);
+                              });
+  if (may_be_refusal) return std::nullopt;
   return among(
       suspects, c.model,
       fmt::format("{} returned {}, which is how NVIDIA's driver reports a kernel's bad access,",
@@ -206,9 +214,10 @@ const RuleSet kRules(
          .failed = awaited_command_failed,
          .ended = command_failed_unawaited},
         {.id = "cl-kernel-fault",
-         .explanation = "NVIDIA's OpenCL driver reports a kernel's bad memory access at a later "
-                        "read or wait, as CL_OUT_OF_RESOURCES, CL_INVALID_COMMAND_QUEUE or -9999. "
-                        "The suspects are the kernels queued since the last clean wait.",
+         .explanation =
+             "NVIDIA's OpenCL driver reports a kernel's bad memory access at a later "
+             "read, wait or launch, as CL_OUT_OF_RESOURCES, CL_INVALID_COMMAND_QUEUE or -9999. "
+             "The suspects are the kernels queued since the last clean wait.",
          .failed = nvidia_reports_fault},
         {.id = "cl-kernel-crashed",
          .explanation = "A driver such as PoCL runs kernels on the CPU, in the program's own "

@@ -113,12 +113,18 @@ Verdict differs_from_required(const Case& c) {
       "must be " + braced(required));
 }
 
+Verdict does_not_divide(const Case& c);
+
 Verdict group_too_large(const Case& c) {
   const auto launch = refused_launch(c);
   const uint64_t device_limit = device_of(c)["max_work_group_size"].number();
   const uint64_t kernel_limit = kernel_limits(c)["max_work_group_size"].number();
   const uint64_t limit = kernel_limit != 0 ? kernel_limit : device_limit;
   if (!launch || limit == 0 || model::product(launch->group) <= limit) return std::nullopt;
+  // NVIDIA's driver is said to report 256 for a kernel, and to accept up to the device's limit.
+  const bool may_be_accepted = device_of(c)["vendor"].text().starts_with("NVIDIA") &&
+                               model::product(launch->group) <= device_limit;
+  if (may_be_accepted && does_not_divide(c)) return std::nullopt;
   const std::string items = grouped(model::product(launch->group)) + " work-items";
   std::string why =
       fmt::format("the local size {} makes {}, and this device allows {} in a group for {}",
@@ -188,10 +194,13 @@ Verdict refused_within_limits(const Case& c) {
     return std::nullopt;
   const model::Geometry launch = model::Geometry::of(c.call);
   const Value limit = kernel_limits(c)["max_work_group_size"];
+  const bool may_be_a_fault = c.status_is({"CL_OUT_OF_RESOURCES"}) &&
+                              device_of(c)["vendor"].text().starts_with("NVIDIA") &&
+                              !c.model.order().unfinished(kOpenCl, model::Role::kLaunches).empty();
   return likely(about_local_size(
       fmt::format(
           "the driver would not run {} over {} with {}{}, so the kernel probably needs more "
-          "registers or local memory than such a group can have{}",
+          "registers or local memory than such a group can have{}{}",
           c.kernel(), braced(launch.grid),
           launch.group.empty()
               ? "a local size of its own choice"
@@ -199,7 +208,10 @@ Verdict refused_within_limits(const Case& c) {
                             grouped(model::product(launch.group))),
           limit ? fmt::format(", although it reports a limit of {} for it", grouped(limit.number()))
                 : "",
-          limits_of_devices(c)),
+          limits_of_devices(c),
+          may_be_a_fault ? ". NVIDIA's driver also reports an earlier kernel's bad access this "
+                           "way, which `gputrace run --sync` would show"
+                         : ""),
       "try a smaller local size or a simpler kernel; for a tuned library such as CLBlast, run its "
       "tuner on this device",
       "refused"));
