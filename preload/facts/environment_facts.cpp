@@ -12,6 +12,7 @@
 #include "format/environment_names.h"
 #include "format/process_stat.h"
 #include "preload/loader/function_lookup.h"
+#include "preload/python/packages.h"
 #include "record/id_table.h"
 #include "record/store/dictionary.h"
 
@@ -193,6 +194,7 @@ void record_process(const Run& run, uint64_t traced_parent) {
 
 void record_environment() {
   listed_vendors.clear();
+  python::forget_packages();
   called_libraries = 0;
   cuda_has_started = opencl_has_started = false;
   record_system();
@@ -203,6 +205,7 @@ void record_environment() {
 }
 
 void record_changed_environment(const FunctionInfo& function) {
+  python::record_packages();
   // Asking for a version starts nothing.
   if (symbol_of(function).ends_with("Version")) return;
   const bool starts_cuda = symbol_of(function) == "cuInit" && !cuda_has_started;

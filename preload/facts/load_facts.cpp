@@ -7,6 +7,7 @@
 
 #include "format/gpu_libraries.h"
 #include "preload/facts/installed_facts.h"
+#include "preload/python/packages.h"
 #include "preload/python/stacks.h"
 #include "preload/session.h"
 #include "record/calls/call.h"
@@ -89,6 +90,7 @@ void note_load_attempt(std::string_view name, const Registers& caller) {
     values.pair("system_thread", thread_id());
   };
   if (!add_load_with_stack(fill, caller)) add_fact("load", fill);
+  python::record_packages();
   if (!loader_is_seeking_drivers()) record_installed_copies(name, calling_module);
 }
 

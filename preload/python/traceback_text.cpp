@@ -21,6 +21,18 @@ bool announces_chained(std::string_view line) {
          line.starts_with("The above exception was the direct cause");
 }
 
+// Drops the first indented line, if there is one.
+template <size_t Capacity>
+bool drop_indented_line(FixedText<Capacity>& text) {
+  const std::string_view all = text.view();
+  const size_t start = all.find("\n  ");
+  if (start == kNowhere) return false;
+  const std::string_view rest = after(all, all.find('\n', start + 1));
+  // It moves towards the start, so only what has been copied is overwritten.
+  text.cut_to(start) << rest;
+  return true;
+}
+
 }  // namespace
 
 void TracebackText::reset() {
@@ -102,6 +114,13 @@ void TracebackText::take_frame(std::string_view line) {
 void TracebackText::take_text(std::string_view line) {
   ++blank_lines_;
   if (line.empty()) return;
+  // A worker's exception quotes its traceback and says what went wrong last. The outer frames make
+  // room for that.
+  const auto fits = [&] {
+    return exception.text.view().size() + blank_lines_ + line.size() < Thrown::kTextBytes;
+  };
+  while (!fits() && drop_indented_line(exception.text)) {
+  }
   for (; blank_lines_ > 0; --blank_lines_) exception.text << "\n";
   exception.text << line;
 }

@@ -7,6 +7,7 @@
 #include "diagnose/limits.h"
 #include "installation/libraries.h"
 #include "installation/library_copies.h"
+#include "symbols/python_frames.h"
 
 namespace gputrace::diagnose {
 namespace {
@@ -118,10 +119,11 @@ void name_untraced_caller(Finding& finding, symbols::Symbolizer& symbols) {
       copy != copies.end()) {
     finding.reason.why +=
         fmt::format(". The call was made by {}, whose own calls are not traced", copy->title());
-  } else if (caller->file.empty() && may_be_an_sdk(base_name(caller->module))) {
-    finding.reason.why += fmt::format(
-        ". The call was made by {}, a library that is closed or has no source lines here",
-        base_name(caller->module));
+  } else if (caller->file.empty() && may_be_an_sdk(base_name(caller->module)) &&
+             !symbols::is_python_program(*call.process)) {
+    finding.reason.why +=
+        fmt::format(". The call was made by {}, a library that has no source lines here",
+                    base_name(caller->module));
   }
 }
 

@@ -8,7 +8,7 @@
 #include "diagnose/quotations.h"
 #include "diagnose/verdict.h"
 #include "installation/libraries.h"
-#include "symbols/names.h"
+#include "symbols/kernel_names.h"
 
 namespace gputrace::diagnose {
 namespace {
@@ -56,12 +56,12 @@ std::string Finding::headline() const {
   return culprit->kernel.empty()
              ? fmt::format("{} started work that faulted", call.name())
              : fmt::format("{} launched {}, which faulted", call.name(),
-                           in_quotes(symbols::without_signature(culprit->kernel)));
+                           in_quotes(symbols::short_kernel_name(culprit->kernel)));
 }
 
 std::string Finding::message() const {
   std::string text = culprit ? headline() + ": " + reason.why : reason.why;
-  const std::string kernel = culprit ? symbols::without_signature(culprit->kernel) : "";
+  const std::string kernel = culprit ? symbols::short_kernel_name(culprit->kernel) : "";
   if (!contains(text, kernel.substr(0, 100))) text += ". The kernel is " + in_quotes(kernel);
   if (count > 1) text += fmt::format(". It failed this way {} times", grouped(count));
   return text + ".";

@@ -1,16 +1,17 @@
 #include "diagnose/last_words.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 
+#include "diagnose/exception_text.h"
 #include "symbols/names.h"
 
 namespace gputrace::diagnose {
 namespace {
 
-constexpr size_t kLongestSummary = 300;
 // As they stand among the words: the standard exceptions' types, ENOENT, and the usual complaints.
 constexpr std::array kFileErrors = {"filesystem_error",  "ios_base failure", "__ios_failure",
                                     "filenotfounderror", "no such file",     "cannot open",
@@ -39,9 +40,9 @@ std::optional<Exception> Exception::of(const read::Ending& ending) {
 }
 
 std::string Exception::summary() const {
-  const std::string_view line = text.substr(0, std::min(text.find('\n'), kLongestSummary));
-  return fmt::format("{}{}{}{}{}", is_uncaught ? "uncaught " : "", type, line.empty() ? "" : ": ",
-                     line, line.size() < text.size() ? " ..." : "");
+  const ExceptionText said(text);
+  return fmt::format("{}{}{}{}{}", is_uncaught ? "uncaught " : "", type, text.empty() ? "" : ": ",
+                     fmt::join(said.lines, " "), said.is_cut ? " ..." : "");
 }
 
 LastWords::LastWords(const read::Ending& ending, std::string_view last_line) : text_(last_line) {

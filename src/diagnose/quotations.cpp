@@ -27,11 +27,25 @@ bool is_device_assertion(std::string_view line) {
 
 constexpr size_t kMostVendorLines = 6;
 
+// "[12:00:01.5][4242][API][E] Text": a clock, a thread, a source and a level, which help nobody.
+std::string_view without_log_fields(std::string_view line) {
+  constexpr int kFields = 4;
+  if (line.size() < 2 || line[0] != '[' || line[1] < '0' || line[1] > '9') return line;
+  for (int field = 0; field < kFields && line.starts_with('['); ++field) take_until(line, ']');
+  return trimmed(line);
+}
+
+// "Returning 100 (STATUS) from FUNCTION"
+bool only_repeats_status(std::string_view line) {
+  const std::vector<std::string_view> words = split(line);
+  return words.size() == 5 && words[0] == "Returning" && words[3] == "from";
+}
+
 void add_lines(std::string_view speaker, std::string_view text, std::vector<std::string>& lines) {
-  for (const std::string_view line : split(text, "\n")) {
-    const std::string quote =
-        fmt::format("{} says: {}", speaker, trimmed(line).substr(0, kLongestLine));
-    if (lines.size() < kMostVendorLines && !trimmed(line).empty() &&
+  for (const std::string_view whole : split(text, "\n")) {
+    const std::string_view line = without_log_fields(trimmed(whole));
+    const std::string quote = fmt::format("{} says: {}", speaker, line.substr(0, kLongestLine));
+    if (lines.size() < kMostVendorLines && !line.empty() && !only_repeats_status(line) &&
         std::ranges::count(lines, quote) == 0)
       lines.push_back(quote);
   }

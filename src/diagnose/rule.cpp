@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "symbols/names.h"
+#include "symbols/kernel_names.h"
 
 namespace gputrace::diagnose {
 namespace {
@@ -81,9 +81,7 @@ std::string describe(const read::Call& call, symbols::Symbolizer& symbols) {
 }
 
 std::string describe_kernel(std::string_view symbol) {
-  return symbol.empty()
-             ? "the kernel"
-             : "kernel " + in_quotes(symbols::without_signature(symbols::demangle(symbol)));
+  return symbol.empty() ? "the kernel" : "kernel " + in_quotes(symbols::short_kernel_name(symbol));
 }
 
 const read::Call* Case::failure_with(api::Statuses names) const {

@@ -140,6 +140,22 @@ void check_linked_runtime(ExaminedFile& file, const Driver& driver) {
   }
 }
 
+// False if the driver is new enough for the package itself.
+bool check_package(ExaminedFile& file, const Driver& driver) {
+  const Package& package = *file.package;
+  std::optional<Problem> problem =
+      package.toolkit
+          ? driver_too_old(package.wheel.title(), *package.toolkit, driver, "cuda-driver-too-old")
+          : std::nullopt;
+  if (!problem) return false;
+  const std::optional<int> capability =
+      driver.devices.empty() ? std::nullopt : std::optional(driver.devices.front().capability());
+  problem->help = model::which_build_to_install(package.wheel, capability, driver.level) +
+                  "; or upgrade the driver";
+  file.problems.insert(file.problems.begin(), std::move(*problem));
+  return true;
+}
+
 ExaminedFile open_file(const std::string& path, const Loader& loader) {
   const read::FileBytes bytes(path);
   ExaminedFile file;
@@ -159,15 +175,55 @@ ExaminedFile open_file(const std::string& path, const Loader& loader) {
   return file;
 }
 
+// A framework loads the libraries of the wheels beside it by their paths.
+Loader loader_for(const Package& package, Loader loader) {
+  std::vector<std::string> folders = package.library_folders;
+  if (!variable("LD_LIBRARY_PATH").empty()) folders.push_back(variable("LD_LIBRARY_PATH"));
+  loader.set_library_path(joined(folders, ":"));
+  return loader;
+}
+
+ExaminedFile open_package(const Package& package, const Loader& loader) {
+  ExaminedFile file;
+  file.path = package.folder;
+  file.package = package;
+  file.linked = loader_for(package, loader).dependencies_of(package.binary);
+  file.code.push_back({package.binary, {}});
+  if (!format::is_gpu_library(base_name(package.binary)))
+    file.code.front().targets = symbols::gpu_targets_of_file(package.binary);
+  return file;
+}
+
+std::vector<ExaminedFile> open_path(const std::string& path, const Loader& loader) {
+  std::error_code absent;
+  const std::string folder =
+      std::filesystem::is_directory(path, absent) ? path : environment_of(path);
+  if (folder.empty()) return {open_file(path, loader)};
+  const std::optional<std::vector<Package>> packages = packages_in(folder);
+  if (!packages)
+    throw read::InputError(fmt::format(
+        "cannot examine {}: it is not a regular file, a Python environment or a package's folder.",
+        path));
+  std::vector<ExaminedFile> files;
+  for (const Package& package : *packages) files.push_back(open_package(package, loader));
+  if (files.empty()) {
+    files.emplace_back().path = path;
+    files.back().notes.emplace_back(
+        "nothing in it was built for CUDA; a framework here is a build for the CPU");
+  }
+  return files;
+}
+
 void follow_libraries(ExaminedFile& file, const Loader& loader,
                       const std::vector<InstalledCopy>& installed) {
   model::LibraryCopies with_parts;
   for (size_t index = 0; index < file.linked.size(); ++index) {
     const Dependency& library = file.linked[index];
-    if (!library.would_load() && index != 0)
+    const bool is_gpu_library = format::is_gpu_library(base_name(library.name));
+    // The interpreter and other packages have loaded the rest by then.
+    if (!library.would_load() && index != 0 && (is_gpu_library || !file.package))
       file.problems.push_back(not_loadable(file.linked, library, installed));
     if (!library.would_load()) continue;
-    const bool is_gpu_library = format::is_gpu_library(base_name(library.path));
     if (is_gpu_library)
       with_parts.push_back(file.gpu_libraries.emplace_back(copy_at(library.path)));
     if (is_gpu_library && model::stem_of(library.path) == "libcudnn") {
@@ -179,12 +235,13 @@ void follow_libraries(ExaminedFile& file, const Loader& loader,
             listed(parts.missing)));
     }
     // For NVIDIA's libraries, the release says more than the code of any one kernel.
-    if (index == 0 || is_gpu_library) continue;
+    if (index == 0 || is_gpu_library || file.package) continue;
     if (Code code{library.path, symbols::gpu_targets_of_file(library.path)}; !code.targets.empty())
       file.code.push_back(std::move(code));
   }
   add_mixes(with_parts, file.problems, file.notes);
-  for (const std::string& name : gpu_libraries_named_in(file.path)) {
+  for (const std::string& name :
+       file.package ? std::set<std::string>() : gpu_libraries_named_in(file.path)) {
     if (std::ranges::count(file.linked, name, &Dependency::name) == 0 &&
         name != file.linked.front().elf.soname)
       file.named.push_back(loader.find(name, file.linked, 0));
@@ -196,7 +253,8 @@ void follow_libraries(ExaminedFile& file, const Loader& loader,
 }
 
 bool uses_cuda(const ExaminedFile& file) {
-  return std::ranges::any_of(file.code, [](const Code& code) { return !code.targets.empty(); }) ||
+  return file.package ||
+         std::ranges::any_of(file.code, [](const Code& code) { return !code.targets.empty(); }) ||
          std::ranges::any_of(file.linked, [](const Dependency& each) {
            return each.name.starts_with("libcu") && format::is_gpu_library(each.name);
          });
@@ -211,8 +269,10 @@ void judge_here(ExaminedFile& file, const Driver& driver) {
   }
   if (trouble && std::ranges::count(file.problems, trouble->rule, &Problem::rule) == 0)
     file.problems.push_back(*trouble);
-  check_against_driver(file.gpu_libraries, driver, file.problems);
-  check_linked_runtime(file, driver);
+  if (!file.package || !check_package(file, driver)) {
+    check_against_driver(file.gpu_libraries, driver, file.problems);
+    check_linked_runtime(file, driver);
+  }
   for (const Device& device : driver.devices) {
     const Gpu gpu{device.name, device.capability()};
     const bool is_repeat = std::ranges::any_of(file.judgements, [&](const Judgement& other) {
@@ -270,7 +330,7 @@ void examine_machine(Examination& examination, const Loader& loader) {
 }  // namespace
 
 bool Examination::found_fault() const {
-  if (files.empty()) return !problems.empty();
+  if (!were_files_named && !problems.empty()) return true;
   return std::ranges::any_of(files, [](const ExaminedFile& file) {
     return !file.problems.empty() ||
            std::ranges::count(file.judgements, Judgement::Answer::kNo, &Judgement::answer) != 0;
@@ -281,12 +341,18 @@ Examination examine(const std::vector<std::string>& files, const std::vector<int
                     std::chrono::seconds limit) {
   const Loader loader;
   Examination examination;
-  std::vector<Dependencies> linked;
-  linked.reserve(files.size());
+  examination.were_files_named = !files.empty();
   for (const std::string& path : files)
-    linked.push_back(examination.files.emplace_back(open_file(path, loader)).linked);
+    std::ranges::move(open_path(path, loader), std::back_inserter(examination.files));
   examination.system = this_system();
   examination.drivers = question_drivers(loader, limit);
+  if (files.empty() && !examination.drivers.cuda.devices.empty()) {
+    for (const Package& package : active_packages())
+      examination.files.push_back(open_package(package, loader));
+  }
+  std::vector<Dependencies> linked;
+  linked.reserve(examination.files.size());
+  for (const ExaminedFile& file : examination.files) linked.push_back(file.linked);
   for (model::LibraryCopy& copy : survey_copies(loader, linked)) {
     std::string soname = soname_of(copy);
     const bool would_load = real_path(loader.find(soname).path) == copy.path;
@@ -301,7 +367,9 @@ Examination examine(const std::vector<std::string>& files, const std::vector<int
       file.notes.emplace_back(
           "it is for another processor than this gputrace, so this machine's libraries and driver "
           "may not serve it");
-    if (elf != nullptr) follow_libraries(file, loader, examination.copies);
+    if (elf != nullptr)
+      follow_libraries(file, file.package ? loader_for(*file.package, loader) : loader,
+                       examination.copies);
     if (named_gpus.empty()) {
       judge_here(file, examination.drivers.cuda);
       check_opencl(file, examination.drivers.opencl);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "doctor/drivers.h"
+#include "doctor/packages.h"
 #include "doctor/system.h"
 #include "installation/library_copies.h"
 #include "symbols/gpu_code.h"
@@ -35,8 +36,10 @@ struct Code {
 
 struct ExaminedFile {
   std::string path;
-  Dependencies linked;                 // Empty unless it is an ELF file.
-  Dependencies named;                  // GPU libraries that it may load by itself.
+  std::optional<Package>
+      package;          // If `path` is a package's folder. The rest is then of its binary.
+  Dependencies linked;  // Empty unless it is an ELF file.
+  Dependencies named;   // GPU libraries that it may load by itself.
   model::LibraryCopies gpu_libraries;  // Those of `linked` that would load.
   std::vector<Code> code;         // Its own first, even if it has none; then that of its libraries.
   std::vector<Problem> problems;  // Whatever the GPU.
@@ -57,12 +60,14 @@ struct Examination {
   std::vector<Problem> problems;
   std::vector<ExaminedFile> files;
 
-  // Of the files, if there are any; else of the machine.
+  bool were_files_named = false;  // If not, `files` are the active environment's packages.
+
+  // Of the files; and of the machine, unless they were named.
   [[nodiscard]] bool found_fault() const;
 };
 
-// The files are judged for the GPUs named, or else for this machine's. Throws read::InputError for
-// a file that cannot be read, or is no binary.
+// The files are judged for the GPUs named, or else for this machine's. A folder stands for the
+// Python packages in it. Throws read::InputError for a file that cannot be read, or is no binary.
 Examination examine(const std::vector<std::string>& files, const std::vector<int>& named_gpus,
                     std::chrono::seconds limit);
 

@@ -86,6 +86,17 @@ std::optional<Judgement> judge_release(const model::LibraryCopy& library, const 
                        : fmt::format("pin cuDNN to {}", cudnn.last_to_support)};
 }
 
+std::optional<Judgement> judge_build(const Package& package, const Gpu& gpu) {
+  const Fit fit =
+      package.toolkit ? model::toolkit_fit(*package.toolkit, gpu.capability) : Fit::kUnknown;
+  if (fit != Fit::kFits && fit != Fit::kGpuIsOlder) return std::nullopt;
+  const std::string built =
+      fmt::format("{} is built for CUDA {}, which", package.wheel.title(), package.toolkit->text());
+  return fit == Fit::kFits
+             ? Judgement{gpu, Answer::kYes, built + " supports it"}
+             : Judgement{gpu, Answer::kNo, built + " has dropped this GPU", "use another build"};
+}
+
 // A library that is not here is judged by the name that is asked for.
 model::LibraryCopies releases_needed(const ExaminedFile& file) {
   model::LibraryCopies releases = file.gpu_libraries;
@@ -106,10 +117,17 @@ Judgement judge(const ExaminedFile& file, const Gpu& gpu, std::optional<int> dri
     if (std::optional<Judgement> part = judge_release(library, gpu))
       parts.push_back(std::move(*part));
   }
+  if (std::optional<Judgement> part = file.package ? judge_build(*file.package, gpu) : std::nullopt)
+    parts.push_back(std::move(*part));
   if (parts.empty())
     return {gpu, Answer::kUnknown,
             "it holds no CUDA code, and no library that it is linked to decides the matter"};
-  return *std::ranges::max_element(parts, {}, &Judgement::answer);
+  Judgement worst = *std::ranges::max_element(parts, {}, &Judgement::answer);
+  // Its user cannot rebuild it, though pip can pin its cuDNN.
+  if (file.package && file.package->is_installed() && !worst.help.empty() &&
+      !worst.help.starts_with("pin "))
+    worst.help = model::which_build_to_install(file.package->wheel, gpu.capability, driver_level);
+  return worst;
 }
 
 }  // namespace gputrace::doctor

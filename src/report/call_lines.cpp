@@ -4,6 +4,8 @@
 
 #include "diagnose/rule.h"
 #include "report/prose.h"
+#include "symbols/kernel_names.h"
+#include "symbols/python_frames.h"
 
 namespace gputrace::report {
 namespace {
@@ -17,7 +19,12 @@ void append_argument(TextBuffer& out, const model::Decoded& argument) {
 }
 
 void append_call(TextBuffer& out, const model::CallInContext& seen, ArgumentTexts& arguments) {
-  arguments.append(out << seen.call.name() << '(', seen, ", ", append_argument);
+  out << seen.call.name() << '(';
+  if (seen.kernel.size() > symbols::kLongestKernelName) {
+    arguments.append(out, with_short_kernel_name(seen), ", ", append_argument);
+  } else {
+    arguments.append(out, seen, ", ", append_argument);
+  }
   out << ')';
 }
 
@@ -43,9 +50,13 @@ void append_columns(CallListing& listing, const read::Call& call) {
 
 // A line for each frame.
 std::string stack_lines(const CallListing& listing, const read::Call& call) {
+  const bool is_python = symbols::is_python_program(*call.process);
   std::string lines;
-  for (const symbols::Frame& frame : listing.symbols.frames(call))
-    lines += printable(symbols::describe_location(frame, working_folder(*call.process))) + '\n';
+  for (const symbols::Frame& frame : listing.symbols.frames(call)) {
+    if (!is_python ||
+        !(symbols::is_python_machinery(frame) || symbols::is_language_runtime(frame.module)))
+      lines += printable(symbols::describe_location(frame, working_folder(*call.process))) + '\n';
+  }
   return lines;
 }
 
@@ -104,7 +115,11 @@ void write_call_text(CallListing& listing, const model::CallInContext& seen, boo
     add_line(Style::kDim);
   }
   if (!listing.shows_stacks) {
-    out.add(listing.stacks.of(call, [&] { return "  " + listing.symbols.location(call); }),
+    out.add(listing.stacks.of(call,
+                              [&] {
+                                const std::string location = listing.symbols.location(call);
+                                return location.empty() ? location : "  " + location;
+                              }),
             Style::kDim);
     return out.end_line();
   }

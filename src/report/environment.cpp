@@ -7,7 +7,9 @@
 #include "format/gpu_libraries.h"
 #include "installation/compatibility.h"
 #include "installation/libraries.h"
+#include "installation/wheels.h"
 #include "model/activity.h"
+#include "symbols/python_frames.h"
 
 namespace gputrace::report {
 namespace {
@@ -79,22 +81,74 @@ void add_devices(const Words& devices, std::vector<EnvironmentLine>& lines) {
   }
 }
 
-// One line for each folder, so that a stray library stands out.
-void add_libraries(const std::vector<model::Library>& libraries,
+// A framework brings a dozen more, which its own version settles.
+bool is_worth_naming(const model::Library& library, const std::vector<model::Library>& all) {
+  return library.stem == "libcudart" || library.stem == "libcublas" || library.stem == "libcudnn" ||
+         library.stem == "libnccl" || library.stem == "libnvinfer" ||
+         std::ranges::count(all, library.stem, &model::Library::stem) > 1;
+}
+
+// One line for each folder, so that a stray library stands out. An environment's wheels count as
+// one.
+void add_libraries(const std::vector<model::Library>& libraries, bool shows_all,
                    std::vector<EnvironmentLine>& lines) {
-  std::map<std::string_view, Words> by_folder;
+  constexpr size_t kFewLibraries = 6;
+  struct Folder {
+    Words names;
+    size_t others = 0;
+  };
+  std::map<std::string_view, Folder> by_folder;
   for (const model::Library& library : libraries) {
     const read::Module& module = *library.module;
-    const bool name_says_it = module.file_name().ends_with(library.version);
-    by_folder[module.path.substr(0, module.path.size() - module.file_name().size())].push_back(
-        name_says_it ? std::string(module.file_name())
-                     : fmt::format("{} ({})", module.file_name(), library.version));
+    const std::string_view wheels = shows_all || libraries.size() <= kFewLibraries
+                                        ? ""
+                                        : symbols::packages_folder_of(module.path);
+    Folder& folder =
+        by_folder[wheels.empty()
+                      ? module.path.substr(0, module.path.size() - module.file_name().size())
+                      : wheels];
+    if (!wheels.empty() && !is_worth_naming(library, libraries)) {
+      ++folder.others;
+    } else if (module.file_name().ends_with(library.version)) {
+      folder.names.emplace_back(module.file_name());
+    } else {
+      folder.names.push_back(fmt::format("{} ({})", module.file_name(), library.version));
+    }
   }
-  for (const auto& [folder, names] : by_folder) {
-    lines.push_back({"loaded", names.size() == 1
-                                   ? fmt::format("{}{}", folder, names.front())
-                                   : fmt::format("in {}: {}", folder, joined(names))});
+  for (auto& [path, folder] : by_folder) {
+    const bool is_one_file =
+        folder.names.size() == 1 && folder.others == 0 && !path.ends_with("-packages/");
+    if (folder.others != 0) folder.names.push_back(counted(folder.others, "other"));
+    lines.push_back({"loaded", is_one_file ? fmt::format("{}{}", path, folder.names.front())
+                                           : fmt::format("in {}: {}", path, joined(folder.names))});
   }
+}
+
+std::string describe_python(const read::Process& process) {
+  const read::Value python = process.fact("python");
+  if (!python) return {};
+  Words words = {fmt::format("Python {}", python["version"].text().substr(0, 32))};
+  for (const model::Wheel& wheel : model::wheels_in_use(process)) words.push_back(wheel.title());
+  return joined(words);
+}
+
+// Of a package, the file with the most targets speaks for all, and only if there is a GPU to hold
+// them against.
+std::string describe_gpu_code(const read::Process& process, const Report& report) {
+  Words words;
+  std::map<std::string_view, Words> by_package;
+  for (const GpuCode& code : gpu_code(process, report.symbols)) {
+    const std::string_view package = symbols::package_of(code.module->path);
+    if (package.empty() || report.shows_all) {
+      words.push_back(fmt::format("{}: {}", code.module->file_name(), joined(code.targets, " ")));
+    } else if (package != "nvidia" && process.fact("cuda_device") &&
+               code.targets.size() > by_package[package].size()) {
+      by_package[package] = code.targets;
+    }
+  }
+  for (const auto& [package, targets] : by_package)
+    words.push_back(fmt::format("{}: {}", package, joined(targets, " ")));
+  return joined(words, "; ");
 }
 
 }  // namespace
@@ -139,6 +193,7 @@ std::vector<EnvironmentLine> environment_lines(const Report& report) {
                          std::ranges::any_of(libraries, [](const auto& library) {
                            return library.stem.starts_with("libcu");
                          });
+  add("python", describe_python(*process));
   add("driver", describe_driver(*process, uses_cuda));
 
   Words devices;
@@ -147,18 +202,15 @@ std::vector<EnvironmentLine> environment_lines(const Report& report) {
   for (const Value& device : process->facts("opencl_device"))
     devices.push_back(describe_opencl_device(device));
   add_devices(devices, lines);
-  add_libraries(libraries, lines);
+  add_libraries(libraries, report.shows_all, lines);
   add("not found", joined(missing));
 
-  Words words;
-  for (const GpuCode& code : gpu_code(*process, report.symbols))
-    words.push_back(fmt::format("{}: {}", code.module->file_name(), joined(code.targets, " ")));
-  add("GPU code", joined(words, "; "));
+  add("GPU code", describe_gpu_code(*process, report));
   if (uses_cuda) add("activity", model::summarise_activity(*process).text);
   if (process->fact("settings")["sync"].number() != 0)
     add("sync", "on: gputrace waited after each launch");
+  Words words;
   if (std::ranges::count(process->signatures(), "opencl", &read::Signature::api) != 0) {
-    words.clear();
     for (const Value& vendor : process->facts("opencl_vendor"))
       words.emplace_back(vendor["library"].text());
     add("OpenCL", words.empty() ? "no vendor is installed" : "vendors: " + joined(words));

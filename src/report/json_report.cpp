@@ -3,6 +3,7 @@
 #include "diagnose/last_words.h"
 #include "diagnose/quotations.h"
 #include "installation/libraries.h"
+#include "installation/wheels.h"
 #include "model/activity.h"
 #include "report/environment.h"
 #include "report/json.h"
@@ -66,6 +67,14 @@ Json finding_json(const Report& report, const diagnose::Finding& finding) {
            list_of(finding.suspects, [&](const auto& each) { return call_json(report, each); })}};
 }
 
+Json python_json(const read::Process& process) {
+  if (!process.fact("python")) return nullptr;
+  Json json = {{"version", process.fact("python")["version"].text()}, {"packages", Json::object()}};
+  for (const model::Wheel& wheel : model::wheels_in_use(process))
+    json["packages"][wheel.name] = wheel.version;
+  return json;
+}
+
 Json environment_json(const Report& report) {
   const read::Process* process = main_process(report);
   if (process == nullptr) return nullptr;
@@ -79,6 +88,7 @@ Json environment_json(const Report& report) {
     json[list] = Json::array();
   const read::Module* driver = model::cuda_driver(*process);
   json["cuda_driver_level"] = text_or_null(driver == nullptr ? "" : driver->version);
+  json["python"] = python_json(*process);
   for (const auto& [name, value] : process->variables())
     json["variables"][std::string(name)] = value;
   for (const model::Library& library : model::gpu_libraries(*process))

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "diagnose/last_words.h"
+#include "symbols/kernel_names.h"
 #include "symbols/python_frames.h"
 
 namespace gputrace::report {
@@ -68,9 +69,8 @@ std::string describe_ending(const Report& report, const read::Ending& ending) {
   const std::string who = is_one_of_many ? describe_process(*ending.process) : "the program";
   const std::string location =
       ending.is_bad() ? report.symbols.location(*ending.process, ending.stack) : "";
-  // A return from main has only libc on its stack, and sys.exit only the interpreter.
+  // A return from main has only libc on its stack.
   const std::string at = location.empty() || location.ends_with(" in _start") ||
-                                 location.ends_with(" in Py_Exit") ||
                                  (ending.kind == Kind::kExit && location.starts_with("libc"))
                              ? ""
                              : " at " + location;
@@ -127,6 +127,12 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
   const size_t most_lines = came_late ? lines.size() + 1 : kMostConsequences;
   uint64_t folded = 0;
   for (const diagnose::Consequence& consequence : finding.consequences) {
+    // A framework clears the error on the very line that raises it.
+    if (!report.shows_all && !came_late && finding.culprit &&
+        consequence.call.has(Word::kLastError) &&
+        symbols::is_python_program(*consequence.call.process) &&
+        report.symbols.location(consequence.call) == report.symbols.location(finding.culprit->call))
+      continue;
     if (report.shows_all || lines.size() < most_lines) {
       lines.push_back(describe_consequence(report, finding, consequence));
     } else {
@@ -189,7 +195,7 @@ size_t trimmed_processes(const read::Run& run) {
   return count;
 }
 
-symbols::Frames abridged(symbols::Frames frames) {
+symbols::Frames abridged(const read::Process& process, symbols::Frames frames, bool has_crashed) {
   const auto main = std::ranges::find(frames, "main", &symbols::Frame::function);
   if (main != frames.end()) frames.erase(main + 1, frames.end());
   // CUPTI announces a call from inside the driver, and ctypes makes one through libffi.
@@ -198,7 +204,18 @@ symbols::Frames abridged(symbols::Frames frames) {
     if (caller < frames.size())
       frames.erase(frames.begin(), frames.begin() + static_cast<ptrdiff_t>(caller));
   }
-  return symbols::fold_python_machinery(std::move(frames));
+  return symbols::fold_python_machinery(process, std::move(frames), has_crashed);
+}
+
+size_t own_position(const symbols::Frames& frames) {
+  const symbols::Frame* own = symbols::users_frame(frames);
+  return own == nullptr ? 0 : static_cast<size_t>(own - frames.data());
+}
+
+model::CallInContext with_short_kernel_name(model::CallInContext seen) {
+  if (seen.kernel.size() > symbols::kLongestKernelName)
+    seen.kernel = symbols::short_kernel_name(seen.kernel);
+  return seen;
 }
 
 }  // namespace gputrace::report

@@ -25,7 +25,12 @@ uint64_t recorded_calls(const read::Process& process);
 size_t trimmed_processes(const read::Run& run);
 
 // Up to main, or the start of the thread, and with Python and its packages folded.
-symbols::Frames abridged(symbols::Frames frames);
+symbols::Frames abridged(const read::Process& process, symbols::Frames frames,
+                         bool has_crashed = false);
+// The position of the user's own frame; zero if there is none.
+size_t own_position(const symbols::Frames& frames);
+// For a person to read, where the whole name would be cut before its telling part.
+model::CallInContext with_short_kernel_name(model::CallInContext seen);
 std::string_view working_folder(const read::Process& process);
 
 }  // namespace gputrace::report

@@ -8,7 +8,7 @@
 #include "report/environment.h"
 #include "report/prose.h"
 #include "report/terminal.h"
-#include "symbols/names.h"
+#include "symbols/kernel_names.h"
 
 namespace gputrace::report {
 namespace {
@@ -47,7 +47,7 @@ class TextWriter {
                    is_empty ? Style::kBold : Style::kGood, all_clear(report_));
     out_.paragraph("ending:", Style::kBold, describe_ending(report_, diagnosis_.ending));
     if (diagnosis_.ending.is_bad())
-      write_stack(*diagnosis_.ending.process, diagnosis_.ending.stack);
+      write_stack(*diagnosis_.ending.process, diagnosis_.ending.stack, diagnosis_.ending.crashed());
     out_.end_line();
   }
 
@@ -66,7 +66,7 @@ class TextWriter {
       out_.add("  --> ", Style::kMarker)
           .add(locate_call(report_, finding.culprit->call))
           .end_line();
-      write_arguments(*finding.culprit, finding.reason);
+      write_arguments(with_short_kernel_name(*finding.culprit), finding.reason);
     }
     for (const std::string& line : finding.reason.excerpt)
       out_.add(kGutter, Style::kMarker).add(line).end_line();
@@ -83,7 +83,7 @@ class TextWriter {
           "suspect:", Style::kBold,
           fmt::format("{} at {}",
                       suspect.kernel.empty() ? suspect.call.name()
-                                             : symbols::without_signature(suspect.kernel),
+                                             : symbols::short_kernel_name(suspect.kernel),
                       locate_call(report_, suspect.call)));
     }
     for (const std::string& line : consequences(report_, finding))
@@ -107,7 +107,9 @@ class TextWriter {
       if (!reason.shown.empty() && !report_.shows_all &&
           std::ranges::count(reason.shown, argument.name) == 0)
         continue;
-      const std::string text = printable(argument.name + " = " + model::to_text(argument, 80));
+      const std::string text =
+          printable(argument.name + " = " +
+                    model::to_text(argument, argument.text == culprit.kernel ? 120 : 80));
       const bool is_marked = argument.name == reason.marked;
       if (kGutter.size() + line.size() + 2 + text.size() +
               (is_marked ? reason.label.size() + 1 : 0) >
@@ -121,12 +123,17 @@ class TextWriter {
     flush();
   }
 
-  void write_stack(const read::Process& process, const read::Value& stack) {
+  void write_stack(const read::Process& process, const read::Value& stack,
+                   bool has_crashed = false) {
     symbols::Frames frames = report_.symbols.frames(process, stack);
-    if (!report_.shows_all) frames = abridged(std::move(frames));
+    if (!report_.shows_all) frames = abridged(process, std::move(frames), has_crashed);
+    // A script's only line has been given already.
+    if (std::ranges::count_if(frames, &symbols::Frame::is_python) <= 1 &&
+        std::ranges::all_of(frames,
+                            [](const auto& each) { return each.is_python || each.folded != 0; }))
+      return;
     // The user's own frame is the point of a stack, however deep it lies.
-    const size_t own =
-        frames.empty() ? 0 : static_cast<size_t>(symbols::users_frame(frames) - frames.data());
+    const size_t own = own_position(frames);
     const size_t shown = limit(frames.size(), kMostFrames);
     for (size_t index = 0; index < frames.size(); ++index) {
       if (index >= shown && index != own) continue;

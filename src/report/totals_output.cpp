@@ -6,6 +6,7 @@
 #include "report/prose.h"
 #include "report/terminal.h"
 #include "report/totals.h"
+#include "symbols/kernel_names.h"
 
 namespace gputrace::report {
 namespace {
@@ -83,8 +84,9 @@ void write_kernels(const Totals& totals, TableWriter& table) {
   if (has_gpu_times) heading.insert(heading.end() - 1, {"GPU runs", "GPU time", "mean"});
   std::vector<Row> rows;
   for (const Totals::Calls& kernel : totals.kernels) {
-    Row& row = rows.emplace_back(Row{grouped(kernel.count), grouped(kernel.failures),
-                                     time_text(kernel.host_ns), kernel.name});
+    Row& row =
+        rows.emplace_back(Row{grouped(kernel.count), grouped(kernel.failures),
+                              time_text(kernel.host_ns), symbols::short_kernel_name(kernel.name)});
     if (!has_gpu_times) continue;
     row.insert(row.end() - 1,
                {grouped(kernel.gpu_runs), kernel.gpu_runs == 0 ? "-" : time_text(kernel.gpu_ns),

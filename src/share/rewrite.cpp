@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "installation/wheels.h"
 #include "model/activity.h"
 #include "read/ending.h"
 #include "read/progress.h"
@@ -12,6 +13,8 @@
 #include "report/prose.h"
 #include "share/kept_events.h"
 #include "share/value_copier.h"
+#include "share/vocabulary.h"
+#include "symbols/python_frames.h"
 
 namespace gputrace::share {
 namespace {
@@ -38,6 +41,13 @@ struct Remainder {
   uint64_t calls = 0;
 };
 
+// The names of Python's own functions would only be more for the sender to read. What is kept lets
+// a reader of the copy still tell whose frame it is, and where Python's lines go.
+std::string stand_in_for(const symbols::Frame& machinery) {
+  const std::string_view prefix = public_prefix(machinery.function);
+  return std::string(prefix.empty() && machinery.is_interpreter ? "Py" : prefix);
+}
+
 // Every value is decoded and written anew, so that nothing gets through unseen: no spare bytes, no
 // overwritten calls, no text that nothing refers to.
 class Rewriter {
@@ -53,13 +63,24 @@ class Rewriter {
   // Most modules made no call, so their names come last.
   void copy_facts(bool of_modules) {
     for (const auto& [topic, facts] : process_.all_facts()) {
-      if (topic.starts_with("shared") || (topic == "module") != of_modules) continue;
+      if (topic.starts_with("shared") || topic == "python_packages" ||
+          (topic == "module") != of_modules)
+        continue;
       for (const Value& fact : facts) {
         values_.clear();
         values_.text(topic);
         copier_.copy_fact(fact, topic);
         out_.add_to_dictionary(Tag::kFact, values_);
       }
+    }
+  }
+
+  // What else is installed is nobody's business.
+  void copy_wheels_in_use() {
+    for (const model::Wheel& wheel : model::wheels_in_use(process_)) {
+      start_fact("python_packages");
+      add_pair("package", wheel.title());
+      out_.add_to_dictionary(Tag::kFact, values_);
     }
   }
 
@@ -115,8 +136,10 @@ class Rewriter {
     size_t stored = 0;
     for (const auto& [module, offset] : copier_.addresses()) {
       privacy_.text(Origin::kFact, "path", process_.module(module)->path);
-      for (const symbols::Frame& frame :
-           symbols_.frames_at(process_, *process_.module(module), offset)) {
+      symbols::Frames frames = symbols_.frames_at(process_, *process_.module(module), offset);
+      symbols::mark_interpreter(process_, frames);
+      for (symbols::Frame& frame : frames) {
+        if (symbols::is_python_machinery(frame)) frame.function = stand_in_for(frame);
         if ((frame.function.empty() && frame.file.empty()) || ++stored > kMostStoredFrames)
           continue;
         start_fact("shared_frame").pair("module", module).pair("offset", offset);
@@ -314,6 +337,7 @@ read::Run rewrite(const report::Report& original, Privacy& privacy, const Select
     const std::string name = fmt::format("trace/{:04}{}", files.size() + 1, format::kFileExtension);
     Rewriter rewriter(*file, original.symbols, privacy, progress);
     rewriter.copy_facts(false);
+    rewriter.copy_wheels_in_use();
     rewriter.copy_signatures();
     rewriter.copy_calls(selection);
     rewriter.copy_activity(selection);

@@ -4,9 +4,11 @@
 
 #include <utility>
 
+#include "diagnose/exception_text.h"
 #include "model/build_log.h"
 #include "share/characters.h"
 #include "share/vocabulary.h"
+#include "symbols/kernel_names.h"
 #include "symbols/names.h"
 
 namespace gputrace::share {
@@ -16,7 +18,7 @@ constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kLeftOut = "<text>";
 constexpr std::string_view kArgument = "<arg>";
 // As much as a report quotes of each.
-constexpr size_t kLongestLastWords = 300;
+constexpr size_t kLongestAssertion = 300;
 constexpr size_t kLongestStderrLine = 380;
 constexpr size_t kStderrLines = 3;
 constexpr size_t kLongestCommand = 400;
@@ -100,8 +102,10 @@ std::string TextFilter::piece(Piece kind, std::string_view text, bool is_useful)
 std::string TextFilter::name(Piece kind, std::string_view text) {
   if (asked_.names) return std::string(text);
   const std::string plain = symbols::demangle(text);
-  // The culprit's kernel is shown without its parameters.
-  if (list_.favours() && list_.is_in_report(symbols::without_signature(plain)))
+  // The report shows a function without its parameters, and a kernel by its short name.
+  if (list_.favours() &&
+      list_.is_in_report(kind == Piece::kName ? symbols::short_kernel_name(plain)
+                                              : symbols::without_signature(plain)))
     list_.insist(kind, plain);
   if (list_.allows(kind, plain)) return std::string(text);
   return std::string(public_prefix(text)) + list_.placeholder(kind, plain);
@@ -127,8 +131,11 @@ std::string TextFilter::folders(std::string_view text) {
 
 std::string TextFilter::path(std::string_view text) {
   const std::string_view file = base_name(text);
-  return folders(text.substr(0, text.size() - file.size())) +
-         name(contains(file, ".so") ? Piece::kLibrary : Piece::kFile, file);
+  const std::string folder = folders(text.substr(0, text.size() - file.size()));
+  // Python's own modules are many, and tell nothing.
+  if (!asked_.names && folder_of(text).ends_with("/lib-dynload"))
+    return folder + piece(Piece::kLibrary, file, false);
+  return folder + name(contains(file, ".so") ? Piece::kLibrary : Piece::kFile, file);
 }
 
 std::string TextFilter::without_folders(std::string_view line) {
@@ -215,19 +222,36 @@ std::string TextFilter::standard_error(std::string_view text) {
   return kept;
 }
 
-// What a report quotes, and of the rest the functions and statuses, which tie an ending to a call.
-std::string TextFilter::last_words(std::string_view text, size_t first_end) {
-  if (list_.is_ample()) return lines(text);
-  const size_t end = std::min({first_end, kLongestLastWords, text.size()});
-  std::string first = line(text.substr(0, end));
-  if (end == text.size()) return first;
+// Of what is left out, the functions and statuses stay, since they tie an ending to a call.
+std::string TextFilter::api_words_in(std::string_view text) {
   std::vector<std::string> words = {std::string(kLeftOut)};
-  for (const std::string_view word : split(text.substr(end), " \t\n:,;.()[]{}<>'\"`=!&|*")) {
+  for (const std::string_view word : split(text, " \t\n:,;.()[]{}<>'\"`=!&|*")) {
     if (is_api_word(word)) words.emplace_back(word);
   }
   drop_repeats(words);
-  list_.withhold(Piece::kText, text.substr(end));
-  return first + '\n' + joined(words, " ");
+  list_.withhold(Piece::kText, text);
+  return '\n' + joined(words, " ");
+}
+
+std::string TextFilter::assertion(std::string_view text) {
+  if (list_.is_ample()) return lines(text);
+  const std::string start = line(text.substr(0, kLongestAssertion));
+  return text.size() <= kLongestAssertion ? start
+                                          : start + api_words_in(text.substr(kLongestAssertion));
+}
+
+// What a report quotes, with the user's own line of a traceback in it.
+std::string TextFilter::exception_text(std::string_view text) {
+  if (list_.is_ample()) return lines(text);
+  const diagnose::ExceptionText said(text);
+  std::vector<std::string> kept;
+  kept.reserve(said.lines.size() + 1);
+  for (const std::string_view each : said.lines) kept.push_back(line(each));
+  if (said.is_cut) return joined(kept, "\n") + api_words_in(text.substr(said.lines.front().size()));
+  if (const symbols::Frame* own = symbols::users_frame(said.inner_frames))
+    kept.insert(kept.begin() + 1, fmt::format("  File \"{}\", line {}, in {}", path(own->file),
+                                              own->line, name(Piece::kFunction, own->function)));
+  return joined(kept, "\n");
 }
 
 // Its errors. The rest is mostly source, quoted for warnings and notes.
@@ -266,8 +290,8 @@ std::string TextFilter::filter(Origin origin, std::string_view key, std::string_
   if (key == "function" || (key == "stack" && !contains_any(text, {"/", "."})))
     return name(Piece::kFunction, text);
   if (key == "kernel") return name(Piece::kName, text);
-  if (is_one_of(key, "text cause")) return last_words(text, text.find('\n'));
-  if (key == "assertion") return last_words(text, text.size());
+  if (is_one_of(key, "text cause")) return exception_text(text);
+  if (key == "assertion") return assertion(text);
   if (is_one_of(key, "options CL_PROGRAM_BUILD_OPTIONS")) return options(text);
   if (is_one_of(key, "build_log CL_PROGRAM_BUILD_LOG")) return build_log(text);
   if (is_one_of(key, "kernel_names CL_PROGRAM_KERNEL_NAMES"))

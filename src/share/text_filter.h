@@ -40,7 +40,9 @@ class TextFilter {
   std::string command(std::string_view text);
   std::string options(std::string_view text);
   std::string standard_error(std::string_view text);
-  std::string last_words(std::string_view text, size_t first_end);
+  std::string api_words_in(std::string_view text);
+  std::string assertion(std::string_view text);
+  std::string exception_text(std::string_view text);
   std::string build_log(std::string_view text);
 
   AllowList list_;

@@ -1,5 +1,7 @@
 #include "share/vocabulary.h"
 
+#include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "api/catalog.h"
@@ -24,6 +26,10 @@ constexpr std::string_view kSystemWords =
     "cuda cudnn cublas cupti cufft nvrtc nvidia nvidiactl uvm tools modeset caps dri renderd dxg "
     "kfd opencl pocl mesa libcuda libcudart libcudnn libcublas libcublaslt libcufft libcupti "
     "libnvrtc libopencl libpocl torch cupy jax numba pyopencl pycuda tensorflow triton "
+    "libcurand libcusolver libcusparse libcusparselt libcutensor libcutensormg libnccl "
+    "libnvjitlink "
+    "libnvinfer libtorch builtins alt heuristic graph engines runtime compiled precompiled cnn adv "
+    "ops numpy libs init "
     // What starts a program or a thread.
     "main start call impl thread clone module lambda string stdin abort raise exit assert fail "
     "gi base pthread kill implementation internal run handlers cxa throw terminate "
@@ -32,8 +38,19 @@ constexpr std::string_view kSystemWords =
     "podman apptainer full embedded profile sm compute";
 
 constexpr std::string_view kFunctionPrefixes =
-    "_PyEval_EvalFrameDefault _Py Py libcudart_static_ __cudart cudart:: __cudaLaunchKernel "
+    "_PyEval_EvalFrameDefault _Py Py __pyx_ __Pyx_ libcudart_static_ __cudart cudart:: "
+    "__cudaLaunchKernel "
     "__device_stub_ testing::Test::Run Catch:: doctest:: boost::unit_test::";
+
+// Every library that is loaded by an import has these on its stack.
+constexpr std::array<std::string_view, 8> kImportNames = {"<frozen importlib._bootstrap>",
+                                                          "<frozen importlib._bootstrap_external>",
+                                                          "_call_with_frames_removed",
+                                                          "_find_and_load",
+                                                          "_find_and_load_unlocked",
+                                                          "_handle_fromlist",
+                                                          "_load_unlocked",
+                                                          "exec_module"};
 
 Words api_words() {
   using Kind = api::Type::Kind;
@@ -98,7 +115,7 @@ bool is_api_word(std::string_view word) {
 bool is_public(std::string_view name) {
   static const Words kVariables = words_in(format::kRecordedVariables);
   return is_made_of_system_words(name) || kVariables.contains(name) || is_api_word(name) ||
-         name == public_prefix(name);
+         name == public_prefix(name) || std::ranges::count(kImportNames, name) != 0;
 }
 
 std::string_view public_prefix(std::string_view function) {

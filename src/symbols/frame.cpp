@@ -59,19 +59,21 @@ size_t first_caller(const Frames& frames) {
 const Frame* users_frame(const Frames& frames) {
   const Frame* without_source = nullptr;
   const Frame* installed = nullptr;  // The Python frame that is nearest to being the user's.
-  const bool has_python = std::ranges::any_of(frames, &Frame::is_python);
+  const bool has_python = std::ranges::any_of(
+      frames, [](const Frame& frame) { return frame.is_python || frame.is_interpreter; });
   for (size_t index = 0; index < frames.size(); ++index) {
     const Frame& frame = frames[index];
     if (is_plumbing(frames, index)) continue;
     if (has_python && origin_of(frame) != Origin::kUser) {
-      if (frame.is_python && (installed == nullptr || origin_of(frame) < origin_of(*installed)))
+      if (frame.is_python &&
+          origin_of(frame) < (installed == nullptr ? Origin::kPython : origin_of(*installed)))
         installed = &frame;
       continue;
     }
     if (!frame.file.empty()) return &frame;
     if (without_source == nullptr) without_source = &frame;
   }
-  if (installed != nullptr) return installed;
+  if (has_python) return installed;
   return without_source != nullptr || frames.empty() ? without_source : &frames.front();
 }
 

@@ -11,26 +11,15 @@
 namespace gputrace::symbols {
 namespace {
 
-// GPU frameworks and notebook hosts: their frames are a worse call site than any other package's.
-constexpr std::array<std::string_view, 24> kFrameworks = {
-    "IPython",  "cffi",      "chainer", "cuda",     "cupy",      "cupy_backends",
-    "cv2",      "ipykernel", "jax",     "jaxlib",   "keras",     "mxnet",
-    "numba",    "nvidia",    "pycuda",  "pyopencl", "pytools",   "tensorflow",
-    "tensorrt", "theano",    "torch",   "tornado",  "traitlets", "triton"};
+// The frames of these two kinds are a worse call site than any other package's.
+constexpr auto kFrameworks = std::to_array<std::string_view>(
+    {"chainer",  "cuda",       "cupy",     "cupy_backends", "cv2",         "jax",    "jaxlib",
+     "keras",    "mxnet",      "numba",    "nvidia",        "onnxruntime", "paddle", "pycuda",
+     "pyopencl", "tensorflow", "tensorrt", "theano",        "torch",       "triton"});
+constexpr auto kHosts = std::to_array<std::string_view>(
+    {"IPython", "cffi", "ipykernel", "pytools", "tornado", "traitlets"});
 
 std::string_view path_of(const Frame& frame) { return frame.is_python ? frame.file : frame.module; }
-
-// Empty unless the file is in an installed package.
-std::string_view package_of(std::string_view path) {
-  for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
-    const size_t at = path.rfind(folder);
-    if (at == std::string_view::npos) continue;
-    path.remove_prefix(at + folder.size());
-    if (path.substr(0, path.find('/')).ends_with(".egg")) path.remove_prefix(path.find('/') + 1);
-    return path.substr(0, path.find_first_of("/."));
-  }
-  return {};
-}
 
 bool is_in_standard_library(std::string_view path) {
   return contains(path, "/lib/python3.") || contains(path, "/lib64/python3.");
@@ -45,17 +34,17 @@ Origin origin_of_fileless(std::string_view name) {
   return name.starts_with("<frozen ") ? Origin::kPython : Origin::kFramework;
 }
 
-// A program may have the interpreter linked in, beside code of its own.
-void mark_interpreter(const read::Process& process, Frames& frames) {
-  const read::Module* module = process.module(process.fact("python")["module"].number());
-  if (module == nullptr) return;
-  const bool is_all_python =
-      module->file_name().starts_with("python") || module->file_name().starts_with("libpython");
-  for (Frame& frame : frames) {
-    frame.is_interpreter =
-        frame.module == module->path &&
-        (is_all_python || frame.function.starts_with("Py") || frame.function.starts_with("_Py"));
-  }
+bool is_all_python(std::string_view module) {
+  return base_name(module).starts_with("python") || base_name(module).starts_with("libpython");
+}
+
+const read::Module* interpreter_of(const read::Process& process) {
+  return process.module(process.fact("python")["module"].number());
+}
+
+// Cython adds frames to a traceback, with the paths of the package's source tree.
+bool is_cython_source(std::string_view file) {
+  return file.ends_with(".pyx") || file.ends_with(".pxd") || file.ends_with(".pxi");
 }
 
 bool runs_bytecode(const Frame& frame) {
@@ -88,9 +77,58 @@ void append_folded(std::span<const Frame> run, Frames& frames) {
 
 }  // namespace
 
-Frames with_python_frames(const read::Process& process, Frames native,
-                          std::span<const read::Value> recorded) {
-  mark_interpreter(process, native);
+std::string_view packages_folder_of(std::string_view path) {
+  for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
+    if (const size_t at = path.rfind(folder); at != std::string_view::npos)
+      return path.substr(0, at + folder.size());
+  }
+  return {};
+}
+
+std::string_view package_of(std::string_view path) {
+  const std::string_view folder = packages_folder_of(path);
+  if (folder.empty()) return {};
+  path.remove_prefix(folder.size());
+  if (path.substr(0, path.find('/')).ends_with(".egg")) path.remove_prefix(path.find('/') + 1);
+  return path.substr(0, path.find_first_of("/."));
+}
+
+bool is_gpu_framework(std::string_view package) {
+  return std::ranges::count(kFrameworks, package) != 0;
+}
+
+bool is_host(std::string_view package) { return std::ranges::count(kHosts, package) != 0; }
+
+bool is_python_program(const read::Process& process) {
+  return interpreter_of(process) != nullptr &&
+         is_all_python(process.modules().begin()->second.path);
+}
+
+bool is_python_machinery(const Frame& frame) {
+  return !frame.is_python &&
+         (frame.is_interpreter || frame.function.starts_with("__pyx_") ||
+          frame.function.starts_with("__Pyx_") ||
+          (is_in_standard_library(frame.module) && package_of(frame.module).empty()));
+}
+
+void mark_interpreter(const read::Process& process, Frames& frames) {
+  const read::Module* module = interpreter_of(process);
+  if (module == nullptr) return;
+  for (Frame& frame : frames) {
+    // A program may have the interpreter linked in, beside code of its own.
+    frame.is_interpreter =
+        frame.module == module->path &&
+        (is_all_python(module->path) || frame.function.starts_with("Py") ||
+         frame.function.starts_with("_Py") ||
+         contains_any(frame.file, {"Objects/", "Python/", "Modules/", "Include/"}));
+    // Python's headers are inlined into extensions.
+    if (!is_python_machinery(frame) && !contains(frame.file, "/include/python3.")) continue;
+    frame.file.clear();
+    frame.line = 0;
+  }
+}
+
+Frames with_python_frames(Frames native, std::span<const read::Value> recorded) {
   size_t loops_left = static_cast<size_t>(std::ranges::count_if(native, runs_bytecode));
   // With no eval loop on the stack, Python frames go at the interpreter, and a traceback's go
   // first.
@@ -103,7 +141,8 @@ Frames with_python_frames(const read::Process& process, Frames native,
   Frames frames;
   const auto take = [&](bool all) {
     for (bool done = false; !done && !recorded.empty(); recorded = recorded.subspan(1)) {
-      frames.push_back(python_frame(recorded.front()));
+      if (!is_cython_source(recorded.front().item(0).text()))
+        frames.push_back(python_frame(recorded.front()));
       done = !all && is_entry(recorded.front());
     }
   };
@@ -121,22 +160,23 @@ Origin origin_of(const Frame& frame) {
   if (frame.is_interpreter || frame.folded != 0) return Origin::kPython;
   if (frame.is_python && path.starts_with('<')) return origin_of_fileless(path);
   if (const std::string_view package = package_of(path); !package.empty())
-    return std::ranges::count(kFrameworks, package) != 0 ? Origin::kFramework : Origin::kPackage;
-  if (is_in_standard_library(path)) return Origin::kPython;
+    return is_gpu_framework(package) || is_host(package) ? Origin::kFramework : Origin::kPackage;
+  if (is_in_standard_library(path) || is_python_machinery(frame)) return Origin::kPython;
   const std::string_view folder = path.substr(0, path.rfind('/') + 1);
   const bool only_starts_a_package = frame.is_python && frame.function == "<module>" &&
                                      folder.ends_with("/bin/") && !path.ends_with(".py");
-  // Cython's frames, in a traceback, have the paths of the package's source tree.
-  const bool is_cython = frame.is_python && (path.ends_with(".pyx") || path.ends_with(".pxd") ||
-                                             path.ends_with(".pxi"));
-  return only_starts_a_package || is_cython ? Origin::kPackage : Origin::kUser;
+  return only_starts_a_package ? Origin::kPackage : Origin::kUser;
 }
 
-Frames fold_python_machinery(Frames frames) {
+Frames fold_python_machinery(const read::Process& process, Frames frames, bool keeps_innermost) {
   const auto outermost = std::find_if(frames.rbegin(), frames.rend(),
                                       [](const Frame& frame) { return frame.is_python; });
-  if (outermost == frames.rend()) return frames;
-  const auto past_python = static_cast<size_t>(frames.rend() - outermost);
+  const bool has_lines = outermost != frames.rend();
+  if (!has_lines &&
+      (!is_python_program(process) || process.fact("python")["readable"].number() == 0))
+    return frames;
+  const size_t past_python =
+      has_lines ? static_cast<size_t>(frames.rend() - outermost) : frames.size();
   const Frame* own = users_frame(frames);
   Frames kept;
   size_t run_start = 0;
@@ -147,8 +187,11 @@ Frames fold_python_machinery(Frames frames) {
     const bool is_informative =
         index < past_python ? !is_system_module(frame.module) || format::is_gpu_library(name)
                             : !frame.file.empty() && !is_system_module(frame.module);
-    if (index != 0 && &frame != own && (origin_of(frame) != Origin::kUser || !is_informative))
-      continue;
+    const Origin origin = origin_of(frame);
+    const bool is_kept = (origin == Origin::kUser && is_informative) ||
+                         (&frame == own && frame.is_python) ||
+                         (index == 0 && keeps_innermost && origin != Origin::kPython);
+    if (!is_kept) continue;
     append_folded(std::span(frames).subspan(run_start, index - run_start), kept);
     kept.push_back(frame);
     run_start = index + 1;

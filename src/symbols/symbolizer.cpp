@@ -114,7 +114,8 @@ Frames Symbolizer::frames(const read::Process& process, const read::Value& stack
     const Frames& here = frames_at(process, *module, offset);
     frames.insert(frames.end(), here.begin(), here.end());
   }
-  return python.empty() ? frames : with_python_frames(process, std::move(frames), python);
+  mark_interpreter(process, frames);
+  return python.empty() ? frames : with_python_frames(std::move(frames), python);
 }
 
 std::set<GpuTarget> Symbolizer::gpu_targets(const read::Process& process,
@@ -142,8 +143,14 @@ std::set<GpuTarget> Symbolizer::known_gpu_targets(const read::Process& process,
 std::string Symbolizer::location(const read::Process& process, const read::Value& stack) {
   const Frames all = frames(process, stack);
   const Frame* frame = users_frame(all);
-  return frame == nullptr ? ""
-                          : describe_location(*frame, process.fact("process")["folder"].text());
+  if (frame == nullptr) return {};
+  // A thread that a package started shows no sign of Python.
+  if (!frame->is_python &&
+      (frame->file.empty() || origin_of(*frame) != Origin::kUser ||
+       is_system_module(frame->module)) &&
+      is_python_program(process))
+    return {};
+  return describe_location(*frame, process.fact("process")["folder"].text());
 }
 
 }  // namespace gputrace::symbols

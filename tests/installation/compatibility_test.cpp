@@ -28,6 +28,7 @@ TEST(Compatibility, MinorReleasesShareADriverOnlyFrom11On) {
   EXPECT_EQ(lowest_driver_level(10020), 10020);
   EXPECT_EQ(lowest_driver_level(11080), 11000);
   EXPECT_EQ(level_of_driver("450.80.02"), 11000);
+  EXPECT_EQ(level_of_driver("565.57.01"), 12070);
   EXPECT_EQ(level_of_driver("1.1"), std::nullopt);
 }
 

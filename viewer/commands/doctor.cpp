@@ -44,7 +44,8 @@ int run_doctor(const Settings& settings) {
 
 void declare(Options& options, Settings& settings) {
   options.texts("FILE", settings.files,
-                "Programs, libraries, objects, fatbins or PTX to examine; none is run");
+                "Programs, libraries, objects, fatbins or PTX, or the folders of Python "
+                "environments or packages; none is run");
   options.texts(
       "--gpu", settings.gpus,
       "Judge the files for this compute capability, such as 8.6, and not for the GPUs here");

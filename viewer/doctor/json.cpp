@@ -70,8 +70,15 @@ Json judgement_json(const doctor::Judgement& judgement) {
           {"help", text_or_null(judgement.help)}};
 }
 
+Json package_json(const doctor::Package& package) {
+  return {{"name", package.wheel.name},
+          {"version", text_or_null(package.wheel.version)},
+          {"cuda", text_or_null(package.toolkit ? package.toolkit->text() : "")}};
+}
+
 Json file_json(const doctor::ExaminedFile& file) {
   return {{"path", file.path},
+          {"package", file.package ? package_json(*file.package) : Json()},
           {"needs", libraries_json(file.linked, file.linked)},
           {"may_load", libraries_json(file.named, file.linked)},
           {"gpu_code", list_of(file.code, code_json)},

@@ -143,11 +143,19 @@ class Writer {
 
   void write_file(const doctor::ExaminedFile& file) {
     out_.end_line();
-    line("file:", file.path, Style::kBold);
-    write_libraries("needs:", file.linked);
-    if (!file.linked.empty() && std::ranges::none_of(file.linked, is_worth_listing))
-      line("needs:", "no GPU library at start-up");
-    write_libraries("may load:", file.named);
+    if (file.package) {
+      line("package:",
+           fmt::format("{}{}, in {}", file.package->wheel.title(),
+                       file.package->toolkit ? ", for CUDA " + file.package->toolkit->text() : "",
+                       file.path),
+           Style::kBold);
+    } else {
+      line("file:", file.path, Style::kBold);
+      write_libraries("needs:", file.linked);
+      if (!file.linked.empty() && std::ranges::none_of(file.linked, is_worth_listing))
+        line("needs:", "no GPU library at start-up");
+      write_libraries("may load:", file.named);
+    }
     for (const doctor::Code& code : file.code) {
       Words cubins;
       Words ptx;
@@ -158,8 +166,9 @@ class Writer {
               ? "no CUDA code of its own"
               : fmt::format("{}; {}", cubins.empty() ? "no cubin" : "cubin " + joined(cubins, " "),
                             ptx.empty() ? "no PTX" : "PTX " + joined(ptx, " "));
-      line("GPU code:",
-           &code == file.code.data() ? text : fmt::format("in {}: {}", base_name(code.path), text));
+      line("GPU code:", &code == file.code.data() && (!file.package || code.targets.empty())
+                            ? text
+                            : fmt::format("in {}: {}", base_name(code.path), text));
     }
     for (const std::string& note : file.notes) line("note:", note);
     write_problems(file.problems);

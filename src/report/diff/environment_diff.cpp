@@ -6,6 +6,7 @@
 #include <set>
 
 #include "installation/libraries.h"
+#include "installation/wheels.h"
 #include "report/environment.h"
 
 namespace gputrace::report::diff {
@@ -43,6 +44,10 @@ void add_libraries(const read::Process& process, Facts& facts) {
   for (const model::FailedLoad& load : model::failed_loads(process))
     facts[{kLibrary, std::string(model::stem_of(load.name))}].insert(
         fmt::format("{} not found", load.name));
+  if (const Value python = process.fact("python"))
+    facts[{kLibrary, "Python"}].emplace(python["version"].text());
+  for (const model::Wheel& wheel : model::wheels_in_use(process))
+    facts[{kLibrary, wheel.name}].insert(wheel.version);
 }
 
 void add_system(const read::Process& process, Facts& facts) {

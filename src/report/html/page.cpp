@@ -11,7 +11,7 @@
 #include "report/html/page_data.h"
 #include "report/prose.h"
 #include "report/terminal.h"
-#include "symbols/names.h"
+#include "symbols/kernel_names.h"
 
 // Fills in page.html. The diagnosis is ordinary markup, so that it can be read without scripts.
 namespace gputrace::report::html {
@@ -48,9 +48,10 @@ Data section(List rows, size_t most = kMostListed) {
   return Object{{"rows", std::move(rows)}};
 }
 
-Data stack_data(const Report& report, const read::Process& process, const read::Value& stack) {
+Data stack_data(const Report& report, const read::Process& process, const read::Value& stack,
+                bool has_crashed = false) {
   symbols::Frames frames = report.symbols.frames(process, stack);
-  if (!report.shows_all) frames = abridged(std::move(frames));
+  if (!report.shows_all) frames = abridged(process, std::move(frames), has_crashed);
   const symbols::Frame* own = symbols::users_frame(frames);
   List rows;
   for (const symbols::Frame& frame : frames) {
@@ -65,7 +66,7 @@ Data stack_data(const Report& report, const read::Process& process, const read::
 Data arguments_data(const Report& report, const Finding& finding) {
   const diagnose::Reason& reason = finding.reason;
   List rows;
-  for (const model::Decoded& argument : finding.culprit->arguments()) {
+  for (const model::Decoded& argument : with_short_kernel_name(*finding.culprit).arguments()) {
     if (!reason.shown.empty() && !report.shows_all &&
         std::ranges::count(reason.shown, argument.name) == 0)
       continue;
@@ -84,7 +85,7 @@ Data finding_data(const Report& report, size_t index) {
     chain.push_back(row("Inside it", inner.name() + " returned " + diagnose::status_text(inner)));
   for (const model::CallInContext& suspect : finding.suspects) {
     const std::string name =
-        suspect.kernel.empty() ? suspect.call.name() : symbols::without_signature(suspect.kernel);
+        suspect.kernel.empty() ? suspect.call.name() : symbols::short_kernel_name(suspect.kernel);
     if (chain.size() < kMostListed)
       chain.push_back(row("Suspect", name + " at " + locate_call(report, suspect.call)));
   }
@@ -120,7 +121,9 @@ Data all_clear_data(const Report& report) {
       {"headline", is_empty ? "Nothing recorded" : "No GPU fault"},
       {"why", text(all_clear(report))},
       {"ending", text(describe_ending(report, ending))},
-      {"stack", ending.is_bad() ? stack_data(report, *ending.process, ending.stack) : Data(false)}};
+      {"stack", ending.is_bad()
+                    ? stack_data(report, *ending.process, ending.stack, ending.crashed())
+                    : Data(false)}};
 }
 
 Data remarks_data(const Report& report, const PageData& page) {

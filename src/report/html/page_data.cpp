@@ -12,6 +12,7 @@
 #include "report/prose.h"
 #include "report/steps.h"
 #include "report/terminal.h"
+#include "symbols/kernel_names.h"
 
 // The page travels in a zip, so the layout is chosen to deflate well: columns rather than rows,
 // differences rather than values, and whatever repeats stored once.
@@ -225,7 +226,7 @@ class Packer {
                       call.depth,
                       call.succeeded() ? "ok" : kStates.at(static_cast<size_t>(call.state)),
                       call.succeeded() ? std::string(success) : outcome_text(call),
-                      printable(names_.kernel(kernel).substr(0, kLongestValue)),
+                      printable(symbols::short_kernel_name(kernel).substr(0, kLongestValue)),
                       excuse_for(call)};
         });
   }
@@ -234,9 +235,8 @@ class Packer {
   size_t stack_of(const Call& call) {
     return stacks_.position({call.process, call.stack().data}, [&] {
       symbols::Frames frames = report_.symbols.frames(call);
-      if (!report_.shows_all) frames = abridged(std::move(frames));
-      const size_t own =
-          frames.empty() ? 0 : static_cast<size_t>(symbols::users_frame(frames) - frames.data());
+      if (!report_.shows_all) frames = abridged(*call.process, std::move(frames));
+      const size_t own = own_position(frames);
       frames.resize(std::min(frames.size(), std::max(kMostFrames, own + 1)));
       Json stack = Json::array({own});
       for (const symbols::Frame& frame : frames) stack.push_back(frame_of(*call.process, frame));

@@ -223,7 +223,7 @@ class UntracedLibraries(EnvironmentTest):
         env = {"FAKE_CUDA_MEMORY": 1024, **search_path(FORUM_THREADS, cuda, DRIVER)}
         self.unharmed(self.need(FORUM_THREADS / "closed_sdk_user", NO_TOOLKIT), env=env)
         self.assertIn(
-            "made by libclosed_sdk.so, a library that is closed",
+            "made by libclosed_sdk.so, a library that has no source lines",
             self.report()["findings"][0]["message"],
         )
 

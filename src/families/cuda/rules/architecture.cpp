@@ -1,6 +1,6 @@
 // Programs and libraries that hold no code which this GPU and its driver can use.
 
-#include "families/cuda/setup.h"
+#include "families/cuda/builds.h"
 #include "format/gpu_libraries.h"
 #include "installation/libraries.h"
 
@@ -13,7 +13,7 @@ using model::level_text;
 using CodeKind = model::CodeFit::Kind;
 
 struct EmbeddedCode {
-  std::string_view file;
+  std::string_view path;
   std::set<symbols::GpuTarget> targets;
 };
 
@@ -26,10 +26,21 @@ std::optional<EmbeddedCode> callers_code(const Case& c) {
     if (module == nullptr || format::is_gpu_library(module->file_name()) ||
         !tried.insert(stack[index]).second)
       continue;
-    EmbeddedCode code{module->file_name(), c.symbols.gpu_targets(c.process(), *module)};
+    EmbeddedCode code{module->path, c.symbols.gpu_targets(c.process(), *module)};
     if (!code.targets.empty()) return code;
   }
   return std::nullopt;
+}
+
+// The program's own extension may be called through a framework, and is its own to rebuild.
+std::optional<model::Wheel> wheel_with_code(const Case& c) {
+  const std::optional<EmbeddedCode> code = callers_code(c);
+  return code ? model::wheel_holding(c.process(), code->path) : wheel_of(c);
+}
+
+std::string how_to_get_cubin(const Case& c, const std::optional<Gpu>& gpu) {
+  return other_build(wheel_with_code(c), c.model, &c.call,
+                     gpu ? model::how_to_build_for(gpu->capability) : "build a cubin for this GPU");
 }
 
 bool ptx_was_refused(const Case& c) { return c.failure_with({"cudaErrorInvalidPtx"}) != nullptr; }
@@ -62,10 +73,9 @@ Verdict ptx_too_new(const Case& c) {
               ? fmt::format("; {} is for CUDA {}", driver.name(), level_text(*driver.level))
               : "",
           gpu ? fmt::format(". There is no cubin for this GPU to use instead: {}", gpu->text) : ""),
-      .help = fmt::format(
-          "install {}; or, so that no PTX is needed, {}",
-          is_shown ? model::driver_for(*level) : "a driver as new as the toolkit",
-          gpu ? model::how_to_build_for(gpu->capability) : "build a cubin for this GPU")};
+      .help = fmt::format("install {}; or, so that no PTX is needed, {}",
+                          is_shown ? model::driver_for(*level) : "a driver as new as the toolkit",
+                          how_to_get_cubin(c, gpu))};
 }
 
 Verdict jit_missing(const Case& c) {
@@ -83,13 +93,21 @@ Verdict jit_disabled(const Case& c) {
   return Reason{
       .why = "there is only PTX for this GPU, and the driver was told not to compile any" +
              (gpu ? "; " + gpu->text : ""),
-      .help = "unset CUDA_DISABLE_PTX_JIT, or " +
-              (gpu ? model::how_to_build_for(gpu->capability) : "build a cubin for this GPU")};
+      .help = "unset CUDA_DISABLE_PTX_JIT, or " + how_to_get_cubin(c, gpu)};
+}
+
+// A runtime that loads its kernels lazily finds nothing in a module with no code for this GPU.
+bool seeks_kernel_in_vain(const Case& c) {
+  return c.status_is({"cudaErrorSymbolNotFound"}) &&
+         (is_runtime(*c.call.signature) || c.call.role() == model::Role::kLaunches ||
+          c.is_any({"cuModuleGetFunction", "cuLibraryGetKernel", "cuKernelGetFunction"}));
 }
 
 Verdict no_code_for_gpu(const Case& c) {
   const bool says_so = c.status_is({"cudaErrorNoKernelImageForDevice"});
-  if (!says_so && !c.status_is({"cudaErrorInvalidDeviceFunction"})) return std::nullopt;
+  const bool is_not_found = seeks_kernel_in_vain(c);
+  if (!says_so && !is_not_found && !c.status_is({"cudaErrorInvalidDeviceFunction"}))
+    return std::nullopt;
   const std::optional<Gpu> gpu = gpu_of(c.model, &c.call);
   const std::optional<EmbeddedCode> code = callers_code(c);
   const CodeKind fit =
@@ -101,19 +119,26 @@ Verdict no_code_for_gpu(const Case& c) {
                                 c.call.signature->kernel_parameter < 0 ? "the code" : c.kernel());
   if (gpu) why += ": " + gpu->text;
   if (code && (nothing_fits || !gpu)) {
-    why += fmt::format("{} {} holds only {}", gpu ? ", and" : ":", code->file,
+    why += fmt::format("{} {} holds only {}", gpu ? ", and" : ":", base_name(code->path),
                        model::targets_text(code->targets));
   } else if (code) {
-    why += fmt::format(". {} holds {}, so this code was compiled apart from the rest", code->file,
-                       model::targets_text(code->targets));
+    why += fmt::format(". {} holds {}, so this code was compiled apart from the rest",
+                       base_name(code->path), model::targets_text(code->targets));
   }
   const std::optional<Component> runtime = component_of(c.model, "libcudart", &c.call);
   const Fit toolkit = gpu && runtime ? fit_of(*runtime, gpu->capability) : Fit::kUnknown;
   if (toolkit == Fit::kGpuIsNewer || toolkit == Fit::kGpuIsOlder)
     why += fmt::format(". Its toolkit, CUDA {}, {}", runtime->toolkit->text(),
                        toolkit == Fit::kGpuIsNewer ? "predates this GPU" : "has dropped this GPU");
-  return Reason{.why = why,
-                .help = gpu ? model::how_to_build_for(gpu->capability)
+  const std::optional<model::Wheel> wheel = wheel_with_code(c);
+  if (wheel) why += ". It came with " + wheel->title();
+  // The name may be of a kernel from elsewhere, and misspelt.
+  return Reason{.confidence = confirmed_if(!is_not_found || !c["name"]),
+                .why = why,
+                .help = gpu ? how_to_get_cubin(c, gpu)
+                        : wheel
+                            ? "run gputrace doctor on the environment's folder to see which build "
+                              "this GPU needs, and install that"
                             : "run gputrace doctor on the program to see what this GPU needs, and "
                               "rebuild for that"};
 }
@@ -170,12 +195,14 @@ Verdict toolkit_dropped_gpu(const Case& c) {
   const std::vector<Component> dropped = misfits(c, *gpu, Fit::kGpuIsOlder);
   if (dropped.empty() || !dropped.front().toolkit) return std::nullopt;
   const std::string last = level_text(model::architecture_of(gpu->capability)->last_level);
-  return Reason{.confidence = Confidence::kLikely,
-                .why = fmt::format("{} is from CUDA {}, which has dropped this GPU: {}, and CUDA "
-                                   "{} was the last to support that",
-                                   dropped.front().copy.describe(), dropped.front().toolkit->text(),
-                                   gpu->text, last),
-                .help = fmt::format("use a build of the program for CUDA {} or older", last)};
+  return Reason{
+      .confidence = Confidence::kLikely,
+      .why = fmt::format("{} is from CUDA {}, which has dropped this GPU: {}, and CUDA "
+                         "{} was the last to support that",
+                         dropped.front().copy.describe(), dropped.front().toolkit->text(),
+                         gpu->text, last),
+      .help = other_build(wheel_of(c), c.model, &c.call,
+                          fmt::format("use a build of the program for CUDA {} or older", last))};
 }
 
 // People install a newer copy system-wide, and take it to be the one in use.
@@ -213,10 +240,12 @@ Verdict predating_libraries(const Case& c) {
                                                : "program's libraries",
           described(old), gpu->text, first, driver_is_fine(c.model), memory_is_fine(c),
           copies_not_loaded(c, old.front())),
-      .help = fmt::format(
-          "use a release of the program that is built for CUDA {} or newer; installing a newer "
-          "CUDA or cuDNN does not replace libraries that it bundles or was linked to",
-          first)};
+      .help = other_build(
+          wheel_of(c), c.model, &c.call,
+          fmt::format(
+              "use a release of the program that is built for CUDA {} or newer; installing a newer "
+              "CUDA or cuDNN does not replace libraries that it bundles or was linked to",
+              first))};
 }
 
 Verdict gpu_too_new(const Case& c) {

@@ -1,11 +1,17 @@
 // A driver that works, and yet will not give this process the device that it asks for.
 
+#include "diagnose/exception_text.h"
 #include "families/cuda/evidence.h"
 
 namespace gputrace::cuda {
 namespace {
 
 using read::Value;
+
+constexpr std::string_view kForkHelp =
+    "fork before the first CUDA call, which may be a mere device count, or start workers afresh: "
+    "in "
+    "Python, multiprocessing.set_start_method(\"spawn\")";
 
 Verdict forked_after_start(const Case& c) {
   const Value parent = c.process().fact("process")["forked_from"];
@@ -23,10 +29,40 @@ Verdict forked_after_start(const Case& c) {
                          "cannot be used in a child made by fork without exec",
                          c.process().pid(), parent.number(),
                          is_proved ? "initialised CUDA" : "used a GPU library"),
-      .help =
-          "fork before the first CUDA call, which may be a mere device count, or start workers "
-          "afresh: in Python, multiprocessing.set_start_method(\"spawn\")",
+      .help = std::string(kForkHelp),
       .is_a_mistake = true};
+}
+
+// A framework may refuse before it makes any call in the child, which then has no trace. Its
+// exception comes back to the parent.
+Verdict worker_was_forked(const Outcome& outcome) {
+  const std::optional<Exception>& exception = outcome.ties.exception();
+  if (!exception || !outcome.ties.words().names_library(*api::built_in_catalog().library("cuda")))
+    return std::nullopt;
+  const ExceptionText said(exception->text);
+  const std::string words =
+      lower_case(joined(std::vector<std::string>(said.lines.begin(), said.lines.end()), " "));
+  const bool has_started = devices_of(outcome.model).has_started();
+  const bool says_so =
+      std::ranges::count(split(words, " .,:;'\""), "forked") != 0 && contains(words, "initializ");
+  const bool failed_to_start = has_started && !said.inner_frames.empty() &&
+                               contains_any(words, {"initialization error", "not_initialized"});
+  if (!says_so && !failed_to_start) return std::nullopt;
+  const symbols::Frame* line = symbols::users_frame(said.inner_frames);
+  return Reason{.confidence = confirmed_if(says_so),
+                .why = fmt::format(
+                    "a worker used CUDA{}, but it was forked after CUDA had been initialised, and "
+                    "CUDA cannot be used in a child made by fork without exec",
+                    line == nullptr
+                        ? ""
+                        : " at " + symbols::describe_location(
+                                       *line, outcome.process().fact("process")["folder"].text())),
+                .help = contains(words, "dataloader")
+                            ? "keep the dataset's tensors on the CPU and move each batch to the "
+                              "GPU in the main process; or give the DataLoader "
+                              "multiprocessing_context=\"spawn\", or num_workers=0"
+                            : std::string(kForkHelp),
+                .is_always_a_fault = true};
 }
 
 Verdict never_initialised(const Case& c) {
@@ -111,7 +147,8 @@ const RuleSet kEarlyRules(
          .explanation =
              "CUDA's state does not survive a fork. Once a process has initialised it, even by "
              "counting devices, every call in a forked child fails with an initialisation error.",
-         .failed = forked_after_start},
+         .failed = forked_after_start,
+         .ended = worker_was_forked},
     });
 
 const RuleSet kRules(

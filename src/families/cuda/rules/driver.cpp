@@ -1,6 +1,6 @@
 // A driver that is there, but is too old, is at odds with itself, or sees no GPU.
 
-#include "families/cuda/setup.h"
+#include "families/cuda/builds.h"
 #include "installation/libraries.h"
 
 namespace gputrace::cuda {
@@ -13,17 +13,25 @@ std::string level_clause(const Driver& driver) {
                       : driver.name() + " is of a release that the trace does not show";
 }
 
-std::string upgrade_help(const Driver& driver, int needed_level) {
+using Wheel = std::optional<model::Wheel>;
+
+// Another wheel is a command away, and another driver takes an administrator.
+std::string upgrade_help(const Driver& driver, int needed_level, const Wheel& wheel) {
+  if (wheel && driver.level)
+    return fmt::format("{}; or install {}",
+                       model::which_build_to_install(*wheel, std::nullopt, driver.level),
+                       model::driver_for(needed_level));
   return fmt::format(
       "install {}, or use a build of the program for {}", model::driver_for(needed_level),
       driver.level ? fmt::format("CUDA {} or older", level_text(*driver.level)) : "an older CUDA");
 }
 
-Reason too_old_for(const Driver& driver, const std::string& what, const model::Toolkit& toolkit) {
+Reason too_old_for(const Driver& driver, const std::string& what, const model::Toolkit& toolkit,
+                   const Wheel& wheel) {
   const int needed = model::lowest_driver_level(toolkit.oldest);
   return {.why = fmt::format("the driver is too old: {} is from CUDA {} and needs {}, but {}", what,
                              toolkit.text(), model::driver_for(needed), level_clause(driver)),
-          .help = upgrade_help(driver, needed)};
+          .help = upgrade_help(driver, needed, wheel)};
 }
 
 Verdict parts_differ(const Case& c) {
@@ -53,28 +61,43 @@ Verdict forward_compatibility(const Case& c) {
                     "and use a build for the host's driver"};
 }
 
-constexpr std::string_view kLinkedRuntime = "the runtime that is linked into the program";
+std::string linked_runtime(const Wheel& wheel) {
+  return "the runtime that is linked into " + (wheel ? wheel->title() : "the program");
+}
 
-// Going by the newest functions that it asked the driver for.
-std::optional<model::Toolkit> linked_toolkit(const read::Process& process) {
+// Going by the name of its wheel, or by the newest functions that it asked the driver for.
+std::optional<model::Toolkit> linked_toolkit(const read::Process& process, const Wheel& wheel) {
+  if (wheel && wheel->toolkit()) return wheel->toolkit();
   const auto major =
       static_cast<int>(process.fact("requested_level")["level"].number() / 1000 % 1000);
   return major == 0 ? std::nullopt : std::optional(model::Toolkit::of_major(major));
 }
 
 // A runtime that is linked in gives up before cuInit, and no call that we see need fail.
-Verdict linked_runtime_is_too_new(const model::Model& model) {
+Verdict linked_runtime_is_too_new(const model::Model& model, const read::Ending& ending,
+                                  const Wheel& wheel) {
   const read::Process& process = model.process();
   const std::optional<Driver> driver = driver_of(model);
-  const std::optional<model::Toolkit> linked = linked_toolkit(process);
-  if (!driver || !linked || !driver->is_too_old_for(*linked) ||
-      std::ranges::count(process.signatures(), "cuInit", &read::Signature::name) != 0)
+  const std::optional<model::Toolkit> linked = linked_toolkit(process, wheel);
+  const bool says_so = raised_insufficient_driver(ending);
+  if (!driver ||
+      (!says_so && std::ranges::count(process.signatures(), "cuInit", &read::Signature::name) != 0))
     return std::nullopt;
-  return likely(too_old_for(*driver, std::string(kLinkedRuntime), *linked));
+  if (linked && driver->is_too_old_for(*linked)) {
+    Reason reason = too_old_for(*driver, linked_runtime(wheel), *linked, wheel);
+    reason.confidence = confirmed_if(says_so);
+    reason.call_is_innocent = says_so;
+    return reason;
+  }
+  if (!says_so || !driver->level) return std::nullopt;
+  return Reason{.confidence = Confidence::kLikely,
+                .why = fmt::format("{} found the driver too old: {}", linked_runtime(wheel),
+                                   level_clause(*driver)),
+                .help = upgrade_help(*driver, (*driver->level / 1000 + 1) * 1000, wheel)};
 }
 
 Verdict driver_too_old(const Case& c) {
-  if (c.is("cuGetExportTable")) return linked_runtime_is_too_new(c.model);
+  if (c.is("cuGetExportTable")) return linked_runtime_is_too_new(c.model, c.ending, wheel_of(c));
   const bool says_so = c.failure_with({"cudaErrorInsufficientDriver"}) != nullptr;
   if (!says_so && !starts_library(c) && !is_runtime(*c.call.signature)) return std::nullopt;
   const std::optional<Driver> driver = driver_of(c.model);
@@ -82,17 +105,17 @@ Verdict driver_too_old(const Case& c) {
   const std::optional<Component> runtime = component_of(c.model, "libcudart", &c.call);
   if (runtime && runtime->toolkit && driver->is_too_old_for(*runtime->toolkit) &&
       (says_so || !devices_of(c.model).has_started())) {
-    Reason reason = too_old_for(*driver, runtime->copy.describe(), *runtime->toolkit);
+    Reason reason = too_old_for(*driver, runtime->copy.describe(), *runtime->toolkit, wheel_of(c));
     if (!says_so) reason.confidence = Confidence::kLikely;
     return reason;
   }
   if (!c.status_is({"cudaErrorInsufficientDriver"})) return std::nullopt;
-  if (const std::optional<model::Toolkit> linked = linked_toolkit(c.process());
+  if (const std::optional<model::Toolkit> linked = linked_toolkit(c.process(), wheel_of(c));
       !runtime && linked && driver->is_too_old_for(*linked))
-    return too_old_for(*driver, std::string(kLinkedRuntime), *linked);
+    return too_old_for(*driver, linked_runtime(wheel_of(c)), *linked, wheel_of(c));
   const std::string what = runtime ? runtime->copy.describe() : "the CUDA runtime";
   if (!driver->level && runtime && runtime->toolkit) {
-    return likely(too_old_for(*driver, what, *runtime->toolkit));
+    return likely(too_old_for(*driver, what, *runtime->toolkit, wheel_of(c)));
   }
   return Reason{
       .confidence = Confidence::kLikely,
@@ -110,8 +133,9 @@ Verdict gave_up_on_driver(const Outcome& outcome) {
   const bool is_about_cuda =
       !outcome.ties.exception() ||
       outcome.ties.words().names_library(*api::built_in_catalog().library("cuda"));
-  return outcome.ending.gave_up() && is_about_cuda && !is_shared
-             ? linked_runtime_is_too_new(outcome.model)
+  return (outcome.ending.gave_up() && is_about_cuda && !is_shared) ||
+                 raised_insufficient_driver(outcome.ending)
+             ? linked_runtime_is_too_new(outcome.model, outcome.ending, wheel_of(outcome))
              : std::nullopt;
 }
 
@@ -135,6 +159,8 @@ Verdict library_too_new(const Case& c) {
                   runtime && runtime->toolkit ? runtime->toolkit->text()
                                               : level_text(driver->level.value_or(0)),
                   model::driver_for(needed));
+  if (const Wheel wheel = wheel_of(c); wheel && !runtime)
+    help = upgrade_help(*driver, needed, wheel);
   for (const model::LibraryCopy& copy : model::installed_copies(c.process())) {
     const std::optional<model::Toolkit> toolkit = model::toolkit_of(copy.stem, copy.version);
     if (copy.stem == library->copy.stem && toolkit &&
@@ -239,7 +265,10 @@ const RuleSet kRules(
                         "driver's release is the \"CUDA Version\" that nvidia-smi shows.",
          .failed = driver_too_old,
          .ended = gave_up_on_driver,
-         .unused = [](const Outcome& end) { return linked_runtime_is_too_new(end.model); }},
+         .unused =
+             [](const Outcome& end) {
+               return linked_runtime_is_too_new(end.model, end.ending, wheel_of(end));
+             }},
         {.id = "cuda-library-newer-than-driver",
          .explanation = "cuBLAS and cuDNN each carry their own CUDA runtime. If an upgrade brings "
                         "a build for a newer CUDA than the driver's, they fail to start while the "

@@ -1,6 +1,6 @@
 // No driver at all, or only the toolkit's stub of one.
 
-#include "families/cuda/setup.h"
+#include "families/cuda/builds.h"
 #include "families/loader/wanted_libraries.h"
 
 namespace gputrace::cuda {
@@ -28,6 +28,15 @@ Verdict no_driver(const Case& c) {
                 .why =
                     "no driver library was loaded, so the driver is missing, or else too old for "
                     "this runtime",
+                .help = std::string(kDriverHelp)};
+}
+
+Verdict raised_for_want_of_driver(const Outcome& outcome) {
+  if (!raised_insufficient_driver(outcome.ending) ||
+      std::ranges::none_of(model::failed_loads(outcome.process()), loader::is_driver))
+    return std::nullopt;
+  return Reason{.why = driver_evidence(outcome.process()) +
+                       ". The runtime calls a missing driver insufficient",
                 .help = std::string(kDriverHelp)};
 }
 
@@ -71,8 +80,9 @@ std::vector<std::string> linked_runtime(const read::Process& process) {
                                      &model::FailedLoad::name) == 0))
     return {};
   return {
-      "If the program has the CUDA runtime linked in, as nvcc does by default, its cuda* calls "
-      "were not seen, only the driver calls that they made."};
+      fmt::format("If the program has the CUDA runtime linked in, as {}, its cuda* calls "
+                  "were not seen, only the driver calls that they made.",
+                  process.fact("python") ? "some wheels do" : "nvcc does by default")};
 }
 
 const RuleSet kRules(
@@ -89,6 +99,7 @@ const RuleSet kRules(
                         "and not with the toolkit. Without it, the runtime says that the driver is "
                         "too old, and cuDNN and cuBLAS say that they are not initialised.",
          .failed = no_driver,
+         .ended = raised_for_want_of_driver,
          .not_seen = linked_runtime},
     });
 
