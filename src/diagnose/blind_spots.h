@@ -11,7 +11,7 @@ std::vector<std::string> blind_spots(const read::Run& run);
 void note_missing_python_line(symbols::Symbolizer& symbols, Diagnosis& diagnosis);
 
 // Says so if the culprit was called by a library that we do not trace, such as TensorRT, or by one
-// that has no source lines, as a closed SDK.
+// that has no source lines.
 void name_untraced_caller(Finding& finding, symbols::Symbolizer& symbols);
 
 }  // namespace gputrace::diagnose

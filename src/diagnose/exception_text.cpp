@@ -1,6 +1,7 @@
 #include "diagnose/exception_text.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <optional>
 
@@ -80,6 +81,18 @@ ExceptionText::ExceptionText(std::string_view text) {
   if (!has_no_advice && std::ranges::any_of(lines, is_about_the_gpu)) return;
   lines = {first.substr(0, kLongestStart)};
   is_cut = lines.front().size() < text.size();
+}
+
+std::string ExceptionText::on_one_line() const {
+  std::string text;
+  for (const std::string_view line : lines) {
+    // The end of a line may be all that ends its sentence.
+    const bool lacks_stop = !text.empty() &&
+                            std::isalnum(static_cast<unsigned char>(text.back())) != 0 &&
+                            std::isupper(static_cast<unsigned char>(line.front())) != 0;
+    (text += lacks_stop ? ". " : text.empty() ? "" : " ") += line;
+  }
+  return text;
 }
 
 }  // namespace gputrace::diagnose

@@ -11,6 +11,8 @@ namespace gputrace::diagnose {
 struct ExceptionText {
   explicit ExceptionText(std::string_view text);
 
+  [[nodiscard]] std::string on_one_line() const;
+
   // One that is about the GPU is given whole, since a framework puts its advice last. Of any other,
   // or of a compiler's log, there is only the start.
   std::vector<std::string_view> lines;

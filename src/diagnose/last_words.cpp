@@ -1,7 +1,6 @@
 #include "diagnose/last_words.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -42,7 +41,7 @@ std::optional<Exception> Exception::of(const read::Ending& ending) {
 std::string Exception::summary() const {
   const ExceptionText said(text);
   return fmt::format("{}{}{}{}{}", is_uncaught ? "uncaught " : "", type, text.empty() ? "" : ": ",
-                     fmt::join(said.lines, " "), said.is_cut ? " ..." : "");
+                     said.on_one_line(), said.is_cut ? " ..." : "");
 }
 
 LastWords::LastWords(const read::Ending& ending, std::string_view last_line) : text_(last_line) {

@@ -206,7 +206,9 @@ std::vector<EnvironmentLine> environment_lines(const Report& report) {
   add("not found", joined(missing));
 
   add("GPU code", describe_gpu_code(*process, report));
-  if (uses_cuda) add("activity", model::summarise_activity(*process).text);
+  // With no driver, that there is no activity goes without saying.
+  if (uses_cuda && (report.shows_all || std::ranges::count(missing, "libcuda.so.1") == 0))
+    add("activity", model::summarise_activity(*process).text);
   if (process->fact("settings")["sync"].number() != 0)
     add("sync", "on: gputrace waited after each launch");
   Words words;

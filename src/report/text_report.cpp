@@ -4,11 +4,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "report/environment.h"
 #include "report/prose.h"
 #include "report/terminal.h"
 #include "symbols/kernel_names.h"
+#include "symbols/python_frames.h"
 
 namespace gputrace::report {
 namespace {
@@ -28,8 +30,11 @@ class TextWriter {
   void write() {
     if (diagnosis_.findings.empty()) write_all_clear();
     const size_t shown = limit(diagnosis_.findings.size(), kMostFindings);
-    for (size_t index = 0; index < shown; ++index)
-      write_finding(diagnosis_.findings[index], index == 0);
+    for (size_t index = 0; index < shown; ++index) {
+      const Finding& finding = diagnosis_.findings[index];
+      index != 0 && repeats_the_first(finding) ? write_repeat(finding)
+                                               : write_finding(finding, index == 0);
+    }
     if (report_.shows_all) write_harmless();
     write_processes();
     write_remarks();
@@ -39,6 +44,36 @@ class TextWriter {
  private:
   [[nodiscard]] size_t limit(size_t count, size_t most) const {
     return report_.shows_all ? count : std::min(count, most);
+  }
+
+  // Every worker of a Python program meets the same error on the same line.
+  [[nodiscard]] bool repeats_the_first(const Finding& finding) const {
+    const Finding& first = diagnosis_.findings.front();
+    return !report_.shows_all && finding.rule == first.rule && finding.culprit && first.culprit &&
+           finding.ending.process != first.ending.process &&
+           symbols::is_python_program(*finding.ending.process) &&
+           finding.headline() == first.headline() &&
+           report_.symbols.location(finding.culprit->call) ==
+               report_.symbols.location(first.culprit->call);
+  }
+
+  void write_repeat(const Finding& finding) {
+    out_.paragraph("also:", Style::kError,
+                   "the same in " + describe_process(*finding.ending.process));
+    out_.end_line();
+  }
+
+  // A framework's message can fill ten lines, and each rank has its own copy.
+  std::string describe_once(const read::Ending& ending, std::set<std::string>& told) const {
+    constexpr size_t kLongMessage = 200;
+    constexpr size_t kTellingStart = 60;
+    std::string text = describe_ending(report_, ending);
+    const std::optional<diagnose::Exception> exception = diagnose::Exception::of(ending);
+    const std::string summary = exception ? exception->summary() : "";
+    if (!report_.shows_all && summary.size() > kLongMessage && text.ends_with(summary) &&
+        !told.insert(summary.substr(0, kTellingStart)).second)
+      text.replace(text.size() - summary.size(), summary.size(), exception->type + ", as above");
+    return text;
   }
 
   void write_all_clear() {
@@ -107,6 +142,10 @@ class TextWriter {
       if (!reason.shown.empty() && !report_.shows_all &&
           std::ranges::count(reason.shown, argument.name) == 0)
         continue;
+      // Where an output would have gone means nothing to the author of a script.
+      if (!report_.shows_all && argument.text.starts_with("&0x") &&
+          argument.name != reason.marked && symbols::is_python_program(*culprit.call.process))
+        continue;
       const std::string text =
           printable(argument.name + " = " +
                     model::to_text(argument, argument.text == culprit.kernel ? 120 : 80));
@@ -174,10 +213,12 @@ class TextWriter {
     std::ranges::stable_sort(endings, {}, [](const read::Ending& ending) {
       return std::pair(!ending.is_bad(), ending.process->fact("process")["rank"].number());
     });
+    std::set<std::string> told;
+    describe_once(diagnosis_.ending, told);
     const size_t shown = limit(endings.size(), kMostListed);
     for (size_t index = 0; index < shown; ++index) {
       out_.paragraph(index == 0 ? "processes:" : "          ", Style::kBold,
-                     fmt::format("{} ({})", describe_ending(report_, endings[index]),
+                     fmt::format("{} ({})", describe_once(endings[index], told),
                                  counted(recorded_calls(*endings[index].process), "call")),
                      13);
     }

@@ -197,7 +197,7 @@ std::string Privacy::redact(std::string_view key, std::string_view text) {
     if (identifies_hardware(key)) return redactor_.replace(text, Private::kDeviceId);
     if (labels_a_secret(key)) return redactor_.replace(text, Private::kSecret);
   }
-  if (key == "function") return redactor_.redact_code(text);
+  if (key.ends_with("function")) return redactor_.redact_code(text);
   if (!text.starts_with("_Z"))
     return redactor_.redact(hides_source() ? source_.without_quotations(text) : text);
   // A mangled name spells out the length of each part, so it cannot be changed as it stands.

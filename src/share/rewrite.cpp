@@ -133,6 +133,9 @@ class Rewriter {
   }
 
   void store_frames() {
+    // A report folds a package's native frames, and only after a crash would anyone unfold them.
+    const bool is_python = symbols::is_python_program(process_);
+    const bool has_crashed = process_.fact("signal") || process_.fact("abort");
     size_t stored = 0;
     for (const auto& [module, offset] : copier_.addresses()) {
       privacy_.text(Origin::kFact, "path", process_.module(module)->path);
@@ -140,11 +143,17 @@ class Rewriter {
       symbols::mark_interpreter(process_, frames);
       for (symbols::Frame& frame : frames) {
         if (symbols::is_python_machinery(frame)) frame.function = stand_in_for(frame);
+        const bool is_folded = is_python && !has_crashed &&
+                               (symbols::is_language_runtime(frame.module) ||
+                                !symbols::package_of(frame.module).empty());
         if ((frame.function.empty() && frame.file.empty()) || ++stored > kMostStoredFrames)
           continue;
         start_fact("shared_frame").pair("module", module).pair("offset", offset);
-        add_pair("function", frame.function);
-        add_pair("file", frame.file);
+        values_.text("function");
+        out_.add_text(privacy_.text(Origin::kFact, is_folded ? "folded_function" : "function",
+                                    frame.function),
+                      values_);
+        add_pair("file", is_folded && symbols::is_language_runtime(frame.module) ? "" : frame.file);
         values_.pair("line", static_cast<uint64_t>(frame.line))
             .pair("inlined", frame.inlined ? 1 : 0);
         out_.add_to_dictionary(Tag::kFact, values_);

@@ -99,7 +99,7 @@ std::string TextFilter::piece(Piece kind, std::string_view text, bool is_useful)
   return list_.allows(kind, text, is_useful) ? std::string(text) : list_.placeholder(kind, text);
 }
 
-std::string TextFilter::name(Piece kind, std::string_view text) {
+std::string TextFilter::name(Piece kind, std::string_view text, bool is_useful) {
   if (asked_.names) return std::string(text);
   const std::string plain = symbols::demangle(text);
   // The report shows a function without its parameters, and a kernel by its short name.
@@ -107,7 +107,7 @@ std::string TextFilter::name(Piece kind, std::string_view text) {
       list_.is_in_report(kind == Piece::kName ? symbols::short_kernel_name(plain)
                                               : symbols::without_signature(plain)))
     list_.insist(kind, plain);
-  if (list_.allows(kind, plain)) return std::string(text);
+  if (list_.allows(kind, plain, is_useful)) return std::string(text);
   return std::string(public_prefix(text)) + list_.placeholder(kind, plain);
 }
 
@@ -131,11 +131,10 @@ std::string TextFilter::folders(std::string_view text) {
 
 std::string TextFilter::path(std::string_view text) {
   const std::string_view file = base_name(text);
-  const std::string folder = folders(text.substr(0, text.size() - file.size()));
   // Python's own modules are many, and tell nothing.
-  if (!asked_.names && folder_of(text).ends_with("/lib-dynload"))
-    return folder + piece(Piece::kLibrary, file, false);
-  return folder + name(contains(file, ".so") ? Piece::kLibrary : Piece::kFile, file);
+  const bool is_useful = !folder_of(text).ends_with("/lib-dynload");
+  return folders(text.substr(0, text.size() - file.size())) +
+         name(contains(file, ".so") ? Piece::kLibrary : Piece::kFile, file, is_useful);
 }
 
 std::string TextFilter::without_folders(std::string_view line) {
@@ -289,6 +288,7 @@ std::string TextFilter::filter(Origin origin, std::string_view key, std::string_
   // A Python frame has a file and a function.
   if (key == "function" || (key == "stack" && !contains_any(text, {"/", "."})))
     return name(Piece::kFunction, text);
+  if (key == "folded_function") return name(Piece::kFunction, text, false);
   if (key == "kernel") return name(Piece::kName, text);
   if (is_one_of(key, "text cause")) return exception_text(text);
   if (key == "assertion") return assertion(text);

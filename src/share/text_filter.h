@@ -30,7 +30,7 @@ class TextFilter {
 
  private:
   std::string piece(Piece kind, std::string_view text, bool is_useful = true);
-  std::string name(Piece kind, std::string_view text);
+  std::string name(Piece kind, std::string_view text, bool is_useful = true);
   std::string exception_type(std::string_view text);
   std::string folders(std::string_view text);
   std::string path(std::string_view text);

@@ -22,18 +22,27 @@ bool is_among(std::string_view name, std::string_view list) {
 
 bool is_element_type(std::string_view name) {
   return is_among(name,
-                  "float double int long short char complex Half BFloat16 __half __nv_bfloat16 "
-                  "half_t bfloat16_t");
+                  "float double int long short char bool complex Half BFloat16 __half "
+                  "__nv_bfloat16 half_t bfloat16_t");
 }
 
 // What nearly every instance of a template has: keywords, containers, and the ways of indexing.
 bool says_nothing(std::string_view name) {
   return name.size() < 3 || std::isdigit(static_cast<unsigned char>(name.front())) != 0 ||
          is_among(name,
-                  "true false void bool const signed unsigned lambda operator array tuple pair "
+                  "true false void const signed unsigned lambda operator array tuple pair "
                   "integral_constant") ||
          contains_any(name, {"gpu_kernel", "OffsetCalculator", "WithCast", "WithoutCast", "wrapper",
                              "OpaqueType", "Metadata", "Policy", "policy", "__nv_dl_"});
+}
+
+// Of the template arguments that `text` starts with; zero if it starts with none.
+size_t length_of_arguments(std::string_view text) {
+  size_t length = 0;
+  for (int depth = 0; length < text.size() && (depth > 0 || (length == 0 && text[0] == '<'));
+       ++length)
+    depth += text[length] == '<' ? 1 : text[length] == '>' ? -1 : 0;
+  return length;
 }
 
 // The kernel's own name and then those in its template arguments, without namespaces or the
@@ -56,8 +65,10 @@ Names names_in_template(std::string_view name) {
     const bool is_shown = hides.empty()
                               ? !rest.starts_with("::") && !rest.starts_with('*')
                               : hides.size() == 1 && !hides.front() && is_element_type(word);
-    if (is_shown && !name.substr(0, at).ends_with("unsigned ")) names.emplace_back(word);
-    at = end;
+    // Wider unsigned numbers are indices, as are those in a tuple.
+    const bool is_index = word != "char" && name.substr(0, at).ends_with("unsigned ");
+    if (is_shown && !is_index) names.emplace_back(word);
+    at = word == "tuple" ? end + length_of_arguments(rest) : end;
   }
   return names;
 }

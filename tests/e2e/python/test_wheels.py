@@ -73,6 +73,20 @@ class Places(Framework):
         self.assertIn("--> train.py:2 in <module>", self.text_report(trace=bundle))
 
 
+class Workers(Framework):
+    def test_an_error_that_every_worker_meets_is_told_once(self):
+        advice = "CUDA error. " + "So much is known. " * 15 + "Try a flag."
+        (self.folder / "worker.py").write_text(
+            f"import torch\nif torch.ops.multiply(4096): raise RuntimeError({advice!r})"
+        )
+        self.play(
+            "import subprocess, sys\nfor _ in 'ab': subprocess.run([sys.executable, 'worker.py'])"
+        )
+        text = self.text_report()
+        self.assertEqual((text.count("Try a flag."), text.count("also: the same in")), (1, 1))
+        self.assertEqual(len(self.report()["findings"]), 2)
+
+
 class KernelNames(Framework):
     def test_people_get_the_short_name_and_programs_the_whole(self):
         self.play(REFUSED)

@@ -40,8 +40,7 @@ Verdict worker_was_forked(const Outcome& outcome) {
   if (!exception || !outcome.ties.words().names_library(*api::built_in_catalog().library("cuda")))
     return std::nullopt;
   const ExceptionText said(exception->text);
-  const std::string words =
-      lower_case(joined(std::vector<std::string>(said.lines.begin(), said.lines.end()), " "));
+  const std::string words = lower_case(said.on_one_line());
   const bool has_started = devices_of(outcome.model).has_started();
   const bool says_so =
       std::ranges::count(split(words, " .,:;'\""), "forked") != 0 && contains(words, "initializ");
