@@ -107,6 +107,7 @@ void note_loader_error(std::string_view message) {
     values.pair("error", first(after(reason, 1), kLongestName));
     values.pair("ticks", read_ticks());
   });
+  python::record_packages();
   record_installed_copies(name, 0);
 }
 

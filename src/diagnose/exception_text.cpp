@@ -7,6 +7,7 @@
 
 #include "api/catalog.h"
 #include "model/build_log.h"
+#include "symbols/python_frames.h"
 #include "text/wording.h"
 
 namespace gputrace::diagnose {
@@ -18,8 +19,9 @@ constexpr size_t kLongestText = 2048;
 bool is_about_the_gpu(std::string_view text) {
   const std::vector<std::string> words =
       split<std::string>(lower_case(text), " \t\n:,;.!?()[]<>'\"`=_");
-  // An allocator that refuses may not say whose memory it means.
-  return contains_any(lower_case(text), {"out of memory", "resource_exhausted"}) ||
+  // An allocator that refuses may not say whose memory it means, and NCCL is not traced.
+  return contains_any(lower_case(text), {"out of memory", "resource_exhausted", "nccl"}) ||
+         std::ranges::any_of(words, symbols::is_gpu_framework) ||
          std::ranges::any_of(api::built_in_catalog().libraries(), [&](const api::Library& library) {
            const api::Annotation* known_as = library.annotations.find("known_as");
            return known_as != nullptr &&

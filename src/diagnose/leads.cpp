@@ -51,6 +51,11 @@ void note_last_calls(const Replay& replay, const Outcome& end, std::vector<std::
   } else if (!end.ending.is_bad() && !was_ended_by_library(end)) {
     return;
   }
+  // A traceback says more than a query made long before.
+  const std::optional<Exception>& exception = end.ties.exception();
+  if (exception && exception->language == "python" && !replay.did_work &&
+      replay.last_call->succeeded())
+    return;
   notes.push_back(describe_last_call(*replay.last_call, end));
 }
 

@@ -214,6 +214,27 @@ std::vector<ExaminedFile> open_path(const std::string& path, const Loader& loade
   return files;
 }
 
+// A package that lacks its toolkit lacks half a dozen libraries.
+void merge_missing_libraries(ExaminedFile& file) {
+  if (file.problems.empty() || !file.package->toolkit) return;
+  std::vector<std::string> others;
+  for (const Dependency& library : file.linked) {
+    if (library.path.empty() && format::is_gpu_library(library.name) &&
+        library.name != "libcuda.so.1")
+      others.push_back(library.name);
+  }
+  // There is one problem for each, in the same order.
+  if (others.size() != file.problems.size() || others.size() == 1) return;
+  file.problems.resize(1);
+  Problem& problem = file.problems.front();
+  problem.message += ". It also lacks " + listed(std::span(others).subspan(1));
+  if (problem.rule != "library-not-on-path")
+    problem.help = fmt::format(
+        "install NVIDIA's libraries for CUDA {}, as wheels or as a toolkit in LD_LIBRARY_PATH; or "
+        "a build of {} for the CUDA that is here",
+        file.package->toolkit->text(), file.package->wheel.name);
+}
+
 void follow_libraries(ExaminedFile& file, const Loader& loader,
                       const std::vector<InstalledCopy>& installed) {
   model::LibraryCopies with_parts;
@@ -239,6 +260,7 @@ void follow_libraries(ExaminedFile& file, const Loader& loader,
     if (Code code{library.path, symbols::gpu_targets_of_file(library.path)}; !code.targets.empty())
       file.code.push_back(std::move(code));
   }
+  if (file.package) merge_missing_libraries(file);
   add_mixes(with_parts, file.problems, file.notes);
   for (const std::string& name :
        file.package ? std::set<std::string>() : gpu_libraries_named_in(file.path)) {

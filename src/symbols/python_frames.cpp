@@ -178,6 +178,8 @@ Frames fold_python_machinery(const read::Process& process, Frames frames, bool k
   const size_t past_python =
       has_lines ? static_cast<size_t>(frames.rend() - outermost) : frames.size();
   const Frame* own = users_frame(frames);
+  const auto innermost = static_cast<size_t>(
+      std::ranges::find_if_not(frames, is_language_runtime, &Frame::module) - frames.begin());
   Frames kept;
   size_t run_start = 0;
   for (size_t index = 0; index < frames.size(); ++index) {
@@ -190,7 +192,7 @@ Frames fold_python_machinery(const read::Process& process, Frames frames, bool k
     const Origin origin = origin_of(frame);
     const bool is_kept = (origin == Origin::kUser && is_informative) ||
                          (&frame == own && frame.is_python) ||
-                         (index == 0 && keeps_innermost && origin != Origin::kPython);
+                         (index == innermost && keeps_innermost && origin != Origin::kPython);
     if (!is_kept) continue;
     append_folded(std::span(frames).subspan(run_start, index - run_start), kept);
     kept.push_back(frame);

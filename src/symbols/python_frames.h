@@ -36,8 +36,8 @@ enum class Origin { kUser, kPackage, kFramework, kPython };
 Origin origin_of(const Frame& frame);
 
 // Drops the interpreter's frames, and puts one in place of each run of installed code. With
-// `keeps_innermost`, as for a crash, the first frame stays unless it is Python's own. A stack that
-// has nothing to do with Python is left as it is.
+// `keeps_innermost`, as for a crash, the first frame past libc stays unless it is Python's own. A
+// stack that has nothing to do with Python is left as it is.
 Frames fold_python_machinery(const read::Process& process, Frames frames, bool keeps_innermost);
 
 }  // namespace gputrace::symbols

@@ -34,6 +34,30 @@ class PyTorch(FrameworkTest):
         self.assertLessEqual(len(shared.stderr.splitlines()), 20, shared.stderr)
 
 
+class OnnxRuntime(FrameworkTest):
+    venv = CACHE / "onnxruntime"
+    is_always_fetched = False
+
+    def test_a_provider_that_lacks_its_toolkit_has_one_problem(self):
+        env = {**STAND_IN_DRIVER, "OCL_ICD_VENDORS": self.folder}
+        result = self.viewer("doctor", "--format", "json", self.venv, env=env)
+        ((problem,),) = [file["problems"] for file in json.loads(result.stdout)["files"]]
+        self.assertEqual(problem["rule"], "library-wrong-version")
+        self.assertIn("libraries for CUDA 12.x", problem["help"])
+
+    def test_its_version_is_known_although_it_made_no_call(self):
+        self.imports = "import ctypes, onnxruntime"
+        source = """
+            try:
+                ctypes.CDLL(onnxruntime.__path__[0] + "/capi/libonnxruntime_providers_cuda.so")
+            except OSError:
+                print(onnxruntime.__version__, end="")
+            """
+        version = self.play(source, on=STAND_IN_DRIVER).stdout
+        packages = self.report()["environment"]["python"]["packages"]
+        self.assertEqual(packages, {"onnxruntime_gpu": version})
+
+
 class CuPy(FrameworkTest):
     """Its runtime is linked in, so only its exception says why CUDA did not start."""
 

@@ -207,6 +207,10 @@ class LastWords(Framework):
         self.assertIn(whole, self.text_report())
         self.assertIn(whole, re.sub(r"\s+", " ", result.stdout))
 
+    def test_so_is_what_a_library_that_is_not_traced_said(self):
+        self.raising("NCCL error: invalid usage\nLast error:\nNo socket interface found")
+        self.assertIn("invalid usage. Last error: No socket interface found", self.text_report())
+
     def test_an_exception_about_something_else_is_only_begun(self):
         self.raising("bad row 7\nname: Ada")
         self.assertTrue(self.report()["ending"]["message"].endswith("bad row 7 ..."))
