@@ -13,7 +13,6 @@
 #include "report/prose.h"
 #include "share/kept_events.h"
 #include "share/value_copier.h"
-#include "share/vocabulary.h"
 #include "symbols/python_frames.h"
 
 namespace gputrace::share {
@@ -41,11 +40,15 @@ struct Remainder {
   uint64_t calls = 0;
 };
 
-// The names of Python's own functions would only be more for the sender to read. What is kept lets
-// a reader of the copy still tell whose frame it is, and where Python's lines go.
-std::string stand_in_for(const symbols::Frame& machinery) {
-  const std::string_view prefix = public_prefix(machinery.function);
-  return std::string(prefix.empty() && machinery.is_interpreter ? "Py" : prefix);
+// What the filter is to take a native function's name for. A report folds the native frames of a
+// Python program, and their names would be most of what its sender had to read.
+std::string_view key_for(const symbols::Frame& frame, bool unfolds_packages) {
+  constexpr size_t kLongestUnfolded = 80;
+  if (symbols::is_python_machinery(frame) && !symbols::is_cythons(frame)) return "python_function";
+  const bool is_folded = symbols::package_of(frame.module).empty()
+                             ? symbols::is_language_runtime(frame.module)
+                             : !unfolds_packages || frame.function.size() > kLongestUnfolded;
+  return is_folded ? "folded_function" : "function";
 }
 
 // Every value is decoded and written anew, so that nothing gets through unseen: no spare bytes, no
@@ -132,28 +135,22 @@ class Rewriter {
     if (dropped != 0) out_.add_activity(Tag::kActivityDropped, Values().number(dropped));
   }
 
-  void store_frames() {
-    // A report folds a package's native frames, and only after a crash would anyone unfold them.
+  void store_frames(bool is_of_culprit = false) {
     const bool is_python = symbols::is_python_program(process_);
-    const bool has_crashed = process_.fact("signal") || process_.fact("abort");
+    const bool unfolds = is_of_culprit || process_.fact("signal") || process_.fact("abort");
     size_t stored = 0;
     for (const auto& [module, offset] : copier_.addresses()) {
       privacy_.text(Origin::kFact, "path", process_.module(module)->path);
       symbols::Frames frames = symbols_.frames_at(process_, *process_.module(module), offset);
       symbols::mark_interpreter(process_, frames);
-      for (symbols::Frame& frame : frames) {
-        if (symbols::is_python_machinery(frame)) frame.function = stand_in_for(frame);
-        const bool is_folded = is_python && !has_crashed &&
-                               (symbols::is_language_runtime(frame.module) ||
-                                !symbols::package_of(frame.module).empty());
+      for (const symbols::Frame& frame : frames) {
         if ((frame.function.empty() && frame.file.empty()) || ++stored > kMostStoredFrames)
           continue;
-        start_fact("shared_frame").pair("module", module).pair("offset", offset);
-        values_.text("function");
-        out_.add_text(privacy_.text(Origin::kFact, is_folded ? "folded_function" : "function",
+        start_fact("shared_frame").pair("module", module).pair("offset", offset).text("function");
+        out_.add_text(privacy_.text(Origin::kFact, is_python ? key_for(frame, unfolds) : "function",
                                     frame.function),
                       values_);
-        add_pair("file", is_folded && symbols::is_language_runtime(frame.module) ? "" : frame.file);
+        add_pair("file", is_python && symbols::is_language_runtime(frame.module) ? "" : frame.file);
         values_.pair("line", static_cast<uint64_t>(frame.line))
             .pair("inlined", frame.inlined ? 1 : 0);
         out_.add_to_dictionary(Tag::kFact, values_);
@@ -287,14 +284,16 @@ class Rewriter {
 
 // There is room for only so many names, and those around the findings must not come too late.
 void favour_evidence(const report::Report& original, Privacy& privacy, read::Progress& progress) {
-  const auto meet = [&](const read::Process& process, const auto& show) {
+  const auto meet = [&](const read::Process& process, const auto& show, bool is_culprit = false) {
     Rewriter rewriter(process, original.symbols, privacy, progress);
     show(rewriter);
-    rewriter.store_frames();
+    rewriter.store_frames(is_culprit);
   };
   const auto meet_call = [&](const model::CallInContext& seen) {
     privacy.text(Origin::kCall, "kernel", seen.kernel);
-    meet(*seen.call.process, [&](Rewriter& rewriter) { rewriter.meet(seen.call); });
+    meet(
+        *seen.call.process, [&](Rewriter& rewriter) { rewriter.meet(seen.call); },
+        &seen == original.diagnosis.culprit());
   };
   const diagnose::Diagnosis& diagnosis = original.diagnosis;
   privacy.favour(true);

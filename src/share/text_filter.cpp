@@ -288,6 +288,7 @@ std::string TextFilter::filter(Origin origin, std::string_view key, std::string_
   // A Python frame has a file and a function.
   if (key == "function" || (key == "stack" && !contains_any(text, {"/", "."})))
     return name(Piece::kFunction, text);
+  if (key == "python_function") return std::string(text);  // CPython's source is public.
   if (key == "folded_function") return name(Piece::kFunction, text, false);
   if (key == "kernel") return name(Piece::kName, text);
   if (is_one_of(key, "text cause")) return exception_text(text);

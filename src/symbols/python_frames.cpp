@@ -104,11 +104,14 @@ bool is_python_program(const read::Process& process) {
          is_all_python(process.modules().begin()->second.path);
 }
 
+bool is_cythons(const Frame& frame) {
+  return frame.function.starts_with("__pyx_") || frame.function.starts_with("__Pyx_");
+}
+
 bool is_python_machinery(const Frame& frame) {
   return !frame.is_python &&
-         (frame.is_interpreter || frame.function.starts_with("__pyx_") ||
-          frame.function.starts_with("__Pyx_") ||
-          (is_in_standard_library(frame.module) && package_of(frame.module).empty()));
+         (frame.is_interpreter || is_cythons(frame) ||
+          (contains(frame.module, "/lib-dynload/") && package_of(frame.module).empty()));
 }
 
 void mark_interpreter(const read::Process& process, Frames& frames) {

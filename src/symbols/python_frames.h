@@ -14,6 +14,7 @@ bool is_python_program(const read::Process& process);
 // Whether a native frame is the interpreter's, one of its own modules', such as ctypes', or one
 // that Cython wrote. Its source would mean nothing to whoever wrote the program.
 bool is_python_machinery(const Frame& frame);
+bool is_cythons(const Frame& frame);
 
 // Marks the interpreter's frames, and takes the source lines from all such machinery.
 void mark_interpreter(const read::Process& process, Frames& frames);
