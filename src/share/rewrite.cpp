@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "installation/wheels.h"
 #include "model/activity.h"
 #include "read/ending.h"
 #include "read/progress.h"
@@ -12,6 +13,7 @@
 #include "report/prose.h"
 #include "share/kept_events.h"
 #include "share/value_copier.h"
+#include "symbols/python_frames.h"
 
 namespace gputrace::share {
 namespace {
@@ -38,6 +40,17 @@ struct Remainder {
   uint64_t calls = 0;
 };
 
+// What the filter is to take a native function's name for. A report folds the native frames of a
+// Python program, and their names would be most of what its sender had to read.
+std::string_view key_for(const symbols::Frame& frame, bool unfolds_packages) {
+  constexpr size_t kLongestUnfolded = 80;
+  if (symbols::is_python_machinery(frame) && !symbols::is_cythons(frame)) return "python_function";
+  const bool is_folded = symbols::package_of(frame.module).empty()
+                             ? symbols::is_language_runtime(frame.module)
+                             : !unfolds_packages || frame.function.size() > kLongestUnfolded;
+  return is_folded ? "folded_function" : "function";
+}
+
 // Every value is decoded and written anew, so that nothing gets through unseen: no spare bytes, no
 // overwritten calls, no text that nothing refers to.
 class Rewriter {
@@ -53,13 +66,24 @@ class Rewriter {
   // Most modules made no call, so their names come last.
   void copy_facts(bool of_modules) {
     for (const auto& [topic, facts] : process_.all_facts()) {
-      if (topic.starts_with("shared") || (topic == "module") != of_modules) continue;
+      if (topic.starts_with("shared") || topic == "python_packages" ||
+          (topic == "module") != of_modules)
+        continue;
       for (const Value& fact : facts) {
         values_.clear();
         values_.text(topic);
         copier_.copy_fact(fact, topic);
         out_.add_to_dictionary(Tag::kFact, values_);
       }
+    }
+  }
+
+  // What else is installed is nobody's business.
+  void copy_wheels_in_use() {
+    for (const model::Wheel& wheel : model::wheels_in_use(process_)) {
+      start_fact("python_packages");
+      add_pair("package", wheel.title());
+      out_.add_to_dictionary(Tag::kFact, values_);
     }
   }
 
@@ -111,17 +135,22 @@ class Rewriter {
     if (dropped != 0) out_.add_activity(Tag::kActivityDropped, Values().number(dropped));
   }
 
-  void store_frames() {
+  void store_frames(bool is_of_culprit = false) {
+    const bool is_python = symbols::is_python_program(process_);
+    const bool unfolds = is_of_culprit || process_.fact("signal") || process_.fact("abort");
     size_t stored = 0;
     for (const auto& [module, offset] : copier_.addresses()) {
       privacy_.text(Origin::kFact, "path", process_.module(module)->path);
-      for (const symbols::Frame& frame :
-           symbols_.frames_at(process_, *process_.module(module), offset)) {
+      symbols::Frames frames = symbols_.frames_at(process_, *process_.module(module), offset);
+      symbols::mark_interpreter(process_, frames);
+      for (const symbols::Frame& frame : frames) {
         if ((frame.function.empty() && frame.file.empty()) || ++stored > kMostStoredFrames)
           continue;
-        start_fact("shared_frame").pair("module", module).pair("offset", offset);
-        add_pair("function", frame.function);
-        add_pair("file", frame.file);
+        start_fact("shared_frame").pair("module", module).pair("offset", offset).text("function");
+        out_.add_text(privacy_.text(Origin::kFact, is_python ? key_for(frame, unfolds) : "function",
+                                    frame.function),
+                      values_);
+        add_pair("file", is_python && symbols::is_language_runtime(frame.module) ? "" : frame.file);
         values_.pair("line", static_cast<uint64_t>(frame.line))
             .pair("inlined", frame.inlined ? 1 : 0);
         out_.add_to_dictionary(Tag::kFact, values_);
@@ -255,14 +284,16 @@ class Rewriter {
 
 // There is room for only so many names, and those around the findings must not come too late.
 void favour_evidence(const report::Report& original, Privacy& privacy, read::Progress& progress) {
-  const auto meet = [&](const read::Process& process, const auto& show) {
+  const auto meet = [&](const read::Process& process, const auto& show, bool is_culprit = false) {
     Rewriter rewriter(process, original.symbols, privacy, progress);
     show(rewriter);
-    rewriter.store_frames();
+    rewriter.store_frames(is_culprit);
   };
   const auto meet_call = [&](const model::CallInContext& seen) {
     privacy.text(Origin::kCall, "kernel", seen.kernel);
-    meet(*seen.call.process, [&](Rewriter& rewriter) { rewriter.meet(seen.call); });
+    meet(
+        *seen.call.process, [&](Rewriter& rewriter) { rewriter.meet(seen.call); },
+        &seen == original.diagnosis.culprit());
   };
   const diagnose::Diagnosis& diagnosis = original.diagnosis;
   privacy.favour(true);
@@ -314,6 +345,7 @@ read::Run rewrite(const report::Report& original, Privacy& privacy, const Select
     const std::string name = fmt::format("trace/{:04}{}", files.size() + 1, format::kFileExtension);
     Rewriter rewriter(*file, original.symbols, privacy, progress);
     rewriter.copy_facts(false);
+    rewriter.copy_wheels_in_use();
     rewriter.copy_signatures();
     rewriter.copy_calls(selection);
     rewriter.copy_activity(selection);
