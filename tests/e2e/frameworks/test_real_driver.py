@@ -16,7 +16,7 @@ class Runtimes(FrameworkTest):
                 self.assertEqual({call["status"] for call in named(self.calls(), "cuInit")}, {100})
                 report = self.report()
                 self.assertEqual(report["environment"]["cuda_driver_level"], "13.2")
-                self.assertIn("libcupti.so.13", report["gpu_activity"]["message"])
+                self.assertFalse(report["gpu_activity"]["recorded"])
                 # The driver's log only repeats the status, after a clock and a thread.
                 self.assertNotIn("[CUDA][E]", self.text_report())
 
@@ -34,6 +34,21 @@ class Runtimes(FrameworkTest):
             """
         self.imports = "import ctypes"
         self.assertEqual(self.play(count, on=self.real_driver(), compare=True).stdout, "100\n")
+        self.assert_healthy()
+
+    def test_a_profiler_gets_the_same_answers_from_cupti(self):
+        profile = """
+            cupti, runtime = ctypes.CDLL("libcupti.so.13"), ctypes.CDLL("libcudart.so.13")
+            version, subscriber = ctypes.c_int(), ctypes.c_void_p()
+            callback = ctypes.CFUNCTYPE(None)(print)
+            print(cupti.cuptiGetVersion(ctypes.byref(version)), version.value // 10000)
+            print(cupti.cuptiSubscribe(ctypes.byref(subscriber), callback, None))
+            print(cupti.cuptiActivityEnable(10), cupti.cuptiActivityFlushAll(0))
+            print(runtime.cudaGetDeviceCount(ctypes.byref(version)))
+            """
+        self.imports = "import ctypes"
+        result = self.play(profile, on=self.real_driver(), compare=True)
+        self.assertRegex(result.stdout, r"^0 13\n(?s:.*)\n100\n$")
         self.assert_healthy()
 
     def test_a_cupti_that_cannot_work_with_the_driver_does_no_harm(self):
