@@ -12,7 +12,7 @@
 // findings: 1
 // rule: cuda-out-of-memory
 // culprit: cuMemCreate
-// message has: held 1000 MiB | held 1,000 MiB
+// message has: held 1,048,576,000 bytes
 // message lacks: other processes | held no
 //
 // [crowded-out]
