@@ -44,7 +44,7 @@ class FrameworkTest(TraceTest):
         self.python = self.venv / "bin" / "python"
         if not self.is_always_fetched and not (self.venv / ".fetched").exists():
             self.skipTest("only tests/run --all fetches this framework")
-        self.need(self.python, "tests/fetch_frameworks has not been run")
+        self.need(self.venv, "tests/fetch_frameworks has not been run")
         self.script = self.folder / "train.py"
 
     def tearDown(self):
