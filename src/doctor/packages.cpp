@@ -95,7 +95,10 @@ std::optional<Package> package_at(const fs::path& folder, const Paths& libraries
     if (is_nvidias(library)) continue;
     if (package.binary.empty() && !symbols::gpu_targets_of_file(library).empty())
       package.binary = library;
-    if (!package.toolkit && (package.toolkit = toolkit_needed_by(library))) needs_cuda = library;
+    if (!package.toolkit) {
+      package.toolkit = toolkit_needed_by(library);
+      if (package.toolkit) needs_cuda = library;
+    }
     if (package.toolkit && !package.binary.empty()) break;
   }
   if (const std::optional<model::Toolkit> tagged = package.wheel.toolkit();

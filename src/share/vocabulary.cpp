@@ -29,7 +29,7 @@ constexpr std::string_view kSystemWords =
     "libcurand libcusolver libcusparse libcusparselt libcutensor libcutensormg libnccl "
     "libnvjitlink "
     "libnvinfer libtorch builtins alt heuristic graph engines runtime compiled precompiled cnn adv "
-    "ops numpy libs init "
+    "ops numpy libs init dynload "
     // What starts a program or a thread.
     "main start call impl thread clone module lambda string stdin abort raise exit assert fail "
     "gi base pthread kill implementation internal run handlers cxa throw terminate "

@@ -99,7 +99,7 @@ Names names_in_symbol(std::string_view symbol) {
 }
 
 std::string shorten(std::string_view symbol) {
-  const std::string whole = without_signature(demangle(symbol));
+  std::string whole = without_signature(demangle(symbol));
   const bool is_mangled = whole.starts_with("_Z");
   if (whole.size() <= kLongestKernelName || (!is_mangled && !contains_any(whole, {"<", "::"})))
     return whole;

@@ -35,7 +35,8 @@ Origin origin_of_fileless(std::string_view name) {
 }
 
 bool is_all_python(std::string_view module) {
-  return base_name(module).starts_with("python") || base_name(module).starts_with("libpython");
+  const std::string_view name = base_name(module);
+  return name == "python" || name.starts_with("python3") || name.starts_with("libpython");
 }
 
 const read::Module* interpreter_of(const read::Process& process) {

@@ -112,7 +112,9 @@ class Versions(WheelTest):
         # What pip does after the run changes nothing.
         (self.site / "trainer-0.3.dist-info").rename(self.site / "trainer-0.4.dist-info")
         bundle, result = self.share()
-        self.assertRegex(result.stdout, r"Python 3\.12\.\d+, trainer 0\.3, vendor_sdk_cu13 1\.4\.2\n")
+        self.assertRegex(
+            result.stdout, r"Python 3\.12\.\d+, trainer 0\.3, vendor_sdk_cu13 1\.4\.2\n"
+        )
         for trace in (self.trace, bundle):
             report = self.report(trace=trace)
             schemas.check("report", report)
