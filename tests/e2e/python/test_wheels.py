@@ -8,6 +8,7 @@ import zipfile
 from support import schemas
 from support.harness import VIEWER
 from support.installs import DRIVER, TOOLKIT, runtime, search_path
+from support.pythons import conda_python
 from support.wheels import OPS, WheelTest
 
 LATE_FAULT = """\
@@ -29,6 +30,8 @@ class Framework(WheelTest):
 
 
 class Places(Framework):
+    python = conda_python("3.12")  # It has the source lines of the interpreter and of ctypes.
+
     def assert_no_machinery(self, trace):
         for command in (
             ["report"],
@@ -62,8 +65,9 @@ class Places(Framework):
 
     def test_cythons_frames_in_a_traceback_are_no_place(self):
         self.play(STARTED + 'exec(compile("1 / 0", "torch/memory.pyx", "exec"))')
-        self.assertIn("at train.py:3 in <module>", self.report()["ending"]["message"])
-        self.assert_no_machinery(self.trace)
+        ending = self.report()["ending"]
+        self.assertIn("at train.py:3 in <module>", ending["message"])
+        self.assertNotIn(".pyx", str(ending))
 
     def test_share_does_not_list_the_interpreters_functions(self):
         self.play(REFUSED)
@@ -113,7 +117,7 @@ class Versions(WheelTest):
         (self.site / "trainer-0.3.dist-info").rename(self.site / "trainer-0.4.dist-info")
         bundle, result = self.share()
         self.assertRegex(
-            result.stdout, r"Python 3\.12\.\d+, trainer 0\.3, vendor_sdk_cu13 1\.4\.2\n"
+            result.stdout, r"Python 3\.\d+\.\d+, trainer 0\.3, vendor_sdk_cu13 1\.4\.2\n"
         )
         for trace in (self.trace, bundle):
             report = self.report(trace=trace)

@@ -4,7 +4,7 @@ import shutil
 
 from support.harness import PROGRAMS
 from support.installs import DRIVER, NO_TOOLKIT, InstallTest, runtime, search_path
-from support.pythons import conda_python
+from support.pythons import DEBIAN_PYTHON
 
 OPS = PROGRAMS / "wheels" / "libops.so"
 PACKAGE = """\
@@ -17,6 +17,8 @@ def call(name, *arguments):
 
 
 class WheelTest(InstallTest):
+    python = DEBIAN_PYTHON
+
     def setUp(self):
         super().setUp()
         self.environment = self.folder / "venv"
@@ -34,8 +36,7 @@ class WheelTest(InstallTest):
         self.add_metadata(wheel)
 
     def play(self, script, **variables):
-        """With conda's Python, which has the source lines of the interpreter and of ctypes."""
-        python = self.need(conda_python("3.12"), "tests/fetch_pythons has not been run")
+        python = self.need(self.python, f"{self.python} is not installed")
         self.trace = self.folder / f"trace{len(list(self.folder.iterdir()))}"
         (self.folder / "train.py").write_text(script)
         env = {"PYTHONPATH": self.site, "GPUTRACE_CUPTI": "off"}
