@@ -71,7 +71,7 @@ ExceptionText::ExceptionText(std::string_view text) {
     } else if (is_in_traceback && line.starts_with("    ")) {
       continue;  // That frame's source.
     } else if (!contains(line, "(most recent call last)") && !is_in_native_traceback(line) &&
-               !trimmed(line).empty()) {
+               line.find_first_not_of(" \t\r-=") != std::string_view::npos) {
       is_in_traceback = false;
       // A shared copy has this mark where it left text out.
       has_no_advice =

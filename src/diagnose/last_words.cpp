@@ -54,6 +54,10 @@ LastWords::LastWords(const read::Ending& ending, std::string_view last_line) : t
   if (exception) words_ = split<std::string>(lower_case(exception->type), ".:");
   for (std::string& word : split<std::string>(lower_case(text_), " \t\n:,;!?()[]")) {
     if (word.ends_with('.')) word.pop_back();
+    // What is quoted is the program's own, except in "cannot initialize backend 'NAME'".
+    if (word.size() > 2 && word.front() == '\'' && word.back() == '\'' && !words_.empty() &&
+        (words_.back() == "backend" || words_.back() == "platform"))
+      word = word.substr(1, word.size() - 2);
     words_.push_back(std::move(word));
   }
 }

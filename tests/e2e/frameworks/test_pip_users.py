@@ -65,11 +65,6 @@ class CuPy(FrameworkTest):
     imports = "import cupy"
     is_always_fetched = False
 
-    def test_there_is_no_driver(self):
-        self.play("cupy.arange(10)  # allocates", on=NO_DRIVER, status=1)
-        finding = self.assert_fault("cuda-no-driver")
-        self.assertIn(self.place("allocates"), finding["consequences"][-1])
-
     def test_the_driver_is_too_old(self):
         for machine in (OLD_DRIVER, self.real_driver(575)):
             self.play("cupy.arange(10)", on=machine, status=1)

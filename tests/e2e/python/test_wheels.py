@@ -217,6 +217,12 @@ class LastWords(Framework):
         self.raising("NCCL error: invalid usage\nLast error:\nNo socket interface found")
         self.assertIn("invalid usage. Last error: No socket interface found", self.text_report())
 
+    def test_a_quoted_backend_names_its_api_and_a_quoted_key_does_not(self):
+        start = "import ctypes\ndef start():\n    ctypes.CDLL('libcuda.so.1').cuInit(0)\nstart()\n"
+        for words, verdict in (("No backend 'cuda'", "fault"), ("No key 'cuda'", "no_gpu_fault")):
+            self.play(f"{start}raise ValueError({words!r})", FAKE_CUDA_DEVICES=0)
+            self.assertEqual(self.report()["verdict"], verdict)
+
     def test_an_exception_about_something_else_is_only_begun(self):
         self.raising("bad row 7\nname: Ada")
         self.assertTrue(self.report()["ending"]["message"].endswith("bad row 7 ..."))
