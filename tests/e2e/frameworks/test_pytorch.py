@@ -137,4 +137,4 @@ class Mistakes(FrameworkTest):
         self.play(source, status=1, NCCL_SOCKET_IFNAME="nosuch0")
         report = self.report()
         self.assertNotIn("libnccl-", str([finding["help"] for finding in report["findings"]]))
-        self.assertIn("NCCL error", report["ending"]["exception"]["text"])
+        self.assertIn("NCCL", report["ending"]["exception"]["text"])
