@@ -19,6 +19,9 @@ void register_kernel(const record::Call& call);
 void alias_kernel_handle(const record::Call& call);
 void name_kernel_handle(const record::Call& call);
 
+// What a graph's new node runs, which lies in a union.
+void note_new_node(const record::Call& call, format::Encoder& notes);
+
 void learn_parameter_layout(const record::Call& call);
 void note_kernel_pointers(const record::Call& call, format::Encoder& notes);
 

@@ -65,6 +65,26 @@ void name_kernel_handle(const Call& call) {
     name_kernel_now(output_of(call, 0), as_pointer<char>(call.arguments[2]));
 }
 
+void note_new_node(const Call& call, format::Encoder& notes) {
+  // The runtime's parameters are laid out as the driver's, as far as they are read.
+  struct Node {
+    enum : int32_t { kKernel = 0, kGraph = 4, kConditional = 13 } type;
+    std::array<int32_t, 3> reserved;
+    uintptr_t subject;
+    std::array<uint32_t, 7> geometry;
+    std::array<uintptr_t, 2> arguments;
+    uintptr_t library_kernel;  // Only where the subject is null.
+  };
+  const auto node =
+      load<Node>(static_cast<uintptr_t>(call.arguments[call.function->parameter_count - 1]));
+  if (node.type == Node::kConditional) return;
+  if (node.type == Node::kGraph) return notes.pair("child_graph", node.subject);
+  notes.text("kernel");
+  if (node.type != Node::kKernel) return notes.marker(format::kNull);
+  MemoryGuard guard(live_stack(*call.log), call.log->known_pages);
+  encode_kernel(notes, node.subject != 0 ? node.subject : node.library_kernel, guard);
+}
+
 void wrap_proc_address(const Call& call) {
   const uintptr_t address = output_of(call, 1);
   if (address == 0 || is_thunk(address) || call.arguments[0] == 0) return;

@@ -35,6 +35,8 @@ void run_own_hook(const Invocation& invocation, bool failed, format::Encoder& no
       return failed ? opencl::note_refused_launch(invocation, notes) : void();
     case Hook::kNvrtcCompile:
       return failed ? cuda::note_failed_compile(invocation, notes) : void();
+    case Hook::kCudaAddNode:
+      return failed ? void() : cuda::note_new_node(call, notes);
     case Hook::kCudaInit:
       if (failed) return;
       cuda::record_devices();

@@ -1,5 +1,6 @@
 #include "preload/python/stacks.h"
 
+#include "generated/tables.h"
 #include "preload/python/frames.h"
 #include "preload/python/line_table.h"
 #include "preload/python/uncaught.h"
@@ -92,7 +93,8 @@ uint32_t cached_stack(const Objects& objects, uint32_t native) {
 
 bool needs_python_stack(const FunctionInfo& function) {
   return (function.effect == Effect::kCreates && !function.transient_subject) || function.builds ||
-         function.waits || (function.launches && (takes_launches || captures != 0));
+         function.waits || function.hook == Hook::kCudaAddNode ||
+         (function.launches && (takes_launches || captures != 0));
 }
 
 uint32_t with_python_frames(uint32_t native, const FunctionInfo& function) {

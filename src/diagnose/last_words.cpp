@@ -103,6 +103,16 @@ bool LastWords::names_subject(const read::Call& failure) const {
   return false;
 }
 
+bool LastWords::quotes_subject(const read::Call& failure) const {
+  const api::Library* library = failure.signature->library;
+  const api::Annotation* known_as =
+      library == nullptr ? nullptr : library->annotations.find("known_as");
+  return known_as != nullptr &&
+         std::ranges::any_of(known_as->arguments, [&](const std::string& name) {
+           return std::ranges::count(words_, "'" + name + "'") != 0;
+         });
+}
+
 bool LastWords::are_about_a_file() const {
   return std::ranges::any_of(kFileErrors, [&](std::string_view phrase) {
     return !std::ranges::search(words_, split(phrase, " ")).empty();

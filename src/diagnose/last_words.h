@@ -32,6 +32,8 @@ class LastWords {
   [[nodiscard]] bool names_call(const read::Call& failure) const;
   // Its API, or what it was to find: "CUDA", "no device".
   [[nodiscard]] bool names_subject(const read::Call& failure) const;
+  // Its API, in quotes: "Backend 'cuda' is not known".
+  [[nodiscard]] bool quotes_subject(const read::Call& failure) const;
   [[nodiscard]] bool are_about_a_file() const;
   [[nodiscard]] bool names_library(const api::Library& library) const;
   [[nodiscard]] bool names_file(std::string_view stem) const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "diagnose/thresholds.h"
+#include "symbols/python_frames.h"
 
 namespace gputrace::diagnose {
 namespace {
@@ -151,6 +152,11 @@ Tie Ties::of(const read::Call& failure) const {
     if (was_raised_at(call, frames_)) return Tie::kRaisedThere;
     return names_call ? Tie::kNamesCall : Tie::kNamesSubject;
   }
+  // In quotes, the name may be a key of the program's own, but not when a framework raises it.
+  if (const auto raiser = std::ranges::find_if(frames_, &Frame::is_python);
+      raiser != frames_.end() && symbols::origin_of(*raiser) == symbols::Origin::kFramework &&
+      words_.quotes_subject(failure) && was_raised_at(symbols_.frames(failure), frames_))
+    return Tie::kRaisedThere;
   const bool is_same_thread = ending_.thread == failure.thread;
   return is_same_thread && was_ended_by_caller(failure.stack()) ? Tie::kSameFunction : Tie::kNone;
 }

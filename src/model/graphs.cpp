@@ -73,8 +73,10 @@ void Graphs::apply(const Operation& operation, const Order& order, const Objects
     graphs_[handle(becomes.first())] = find(handle(becomes[Word::kFrom]));
   } else if (operation.has(Word::kAddsTo) && !operation.has(Word::kBeginsCapture)) {
     const api::Clause& adds = operation.clause(Word::kAddsTo);
-    if (adds[Word::kFrom])
-      return add_all(graphs_[handle(adds.first())], find(handle(adds[Word::kFrom])));
+    const uint64_t child =
+        operation.number_of(adds[Word::kFrom], operation.notes()["child_graph"].number());
+    if (child != 0) return add_all(graphs_[handle(adds.first())], find(child));
+    if (operation.notes()["kernel"].kind == read::Value::Kind::kNull) return;
     Operation node = operation;
     node.kernel = objects.kernel_symbol(operation);
     add(graphs_[handle(adds.first())], node);

@@ -60,8 +60,9 @@ const Object* Objects::program_of(const Call& call) const {
 
 std::string_view Objects::kernel_symbol(const Call& call) const {
   const int position = call.signature->kernel_parameter;
-  const read::Value kernel =
-      position < 0 ? call.value_of(call.clause(Word::kRuns).first()) : call.at(position);
+  const read::Value kernel = call.has(Word::kRuns) ? call.value_of(call.clause(Word::kRuns).first())
+                             : call.has(Word::kAddsTo) ? call.notes()["kernel"]
+                                                       : call.at(position);
   if (const read::Value known = kernel.item(1)) return known.text();
   if (call.has(Word::kNames)) return call.value_of(call.clause(Word::kNames).first()).text();
   const Object* object = kernel.is_integer() ? named_by(call, position) : nullptr;

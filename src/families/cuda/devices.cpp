@@ -107,6 +107,10 @@ Device& Devices::entry(int ordinal) {
 
 void Devices::apply(const model::Operation& call, const model::Objects& objects) {
   if (call.has(Word::kInPool)) return void(entry(ordinal_of(call)).latest_from_pool = call);
+  if (call.effect() == model::Effect::kReleases || call.has(Word::kPrimary)) {
+    uint64_t& peak_bytes = peak_bytes_[ordinal_of(call)];
+    peak_bytes = std::max(peak_bytes, objects.held_bytes(api::Family::kCuda, ordinal_of(call)));
+  }
   const api::Clause& tells = call.clause(Word::kTells);
   const auto told = [&](Word key) { return call.value_of(tells[key]); };
   const bool is_version = tells[Word::kDriver] || tells[Word::kRuntime];
@@ -134,6 +138,16 @@ void Devices::apply(const model::Operation& call, const model::Objects& objects)
 Device Devices::device(int ordinal) const {
   const auto found = devices_.find(ordinal);
   return found == devices_.end() ? Device{ordinal, {}, 0, {}} : found->second;
+}
+
+std::pair<Device, uint64_t> Devices::fullest(const model::Objects& objects) const {
+  std::map<int, uint64_t> peaks = peak_bytes_;
+  peaks.try_emplace(0);
+  for (const auto& [ordinal, known] : devices_) peaks.try_emplace(ordinal);
+  for (auto& [ordinal, peak_bytes] : peaks)
+    peak_bytes = std::max(peak_bytes, objects.held_bytes(api::Family::kCuda, ordinal));
+  const auto most = std::ranges::max_element(peaks, {}, &std::pair<const int, uint64_t>::second);
+  return {device(most->first), most->second};
 }
 
 Device Devices::device_of(const model::Operation& call) const { return device(ordinal_of(call)); }

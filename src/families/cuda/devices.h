@@ -58,6 +58,9 @@ class Devices {
   [[nodiscard]] std::optional<FreeMemory> free_memory(const model::Operation& call,
                                                       const model::Objects& objects) const;
 
+  // The device on which the process ever held most, and how much that was.
+  [[nodiscard]] std::pair<Device, uint64_t> fullest(const model::Objects& objects) const;
+
   // As the program was told them: 1000 * major + 10 * minor. With no driver, that one's is zero.
   [[nodiscard]] std::optional<int> driver_version() const { return driver_version_; }
   [[nodiscard]] std::optional<int> runtime_version() const { return runtime_version_; }
@@ -74,6 +77,7 @@ class Devices {
 
   std::map<int, Device> devices_;
   std::map<int, Sample> samples_;
+  std::map<int, uint64_t> peak_bytes_;  // As of the latest release.
   std::optional<uint64_t> device_count_;
   std::optional<int> driver_version_;
   std::optional<int> runtime_version_;

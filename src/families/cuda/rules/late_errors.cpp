@@ -8,7 +8,7 @@ namespace {
 
 using read::Call;
 
-constexpr size_t kMostNamed = 6;
+constexpr size_t kMostNamed = 24;
 
 // In the order of the words that `sticky` takes, after the first.
 enum class Fault {
@@ -129,6 +129,27 @@ std::string next_step(const FaultReport& report) {
          "so names the one";
 }
 
+// "kernel "a" and kernel "b", captured at step.cu:12; ..."
+std::string describe_graph(const FaultReport& report, const model::Graph& graph) {
+  std::vector<std::pair<std::string, std::vector<std::string>>> by_place;
+  const size_t named = std::min(graph.launches.size(), kMostNamed);
+  for (const model::Operation& launch : std::span(graph.launches).first(named)) {
+    std::string place = report.symbols.location(launch);
+    if (by_place.empty() || by_place.back().first != place)
+      by_place.emplace_back().first = std::move(place);
+    by_place.back().second.push_back(FaultReport::name_of(launch));
+  }
+  std::vector<std::string> parts;
+  for (auto& [place, names] : by_place) {
+    drop_repeats(names);
+    parts.push_back(listed(names, kMostNamed) + (place.empty() ? "" : ", captured at " + place));
+  }
+  if (named < graph.launches.size())
+    parts.push_back(
+        fmt::format("and {} more, which --all lists", grouped(graph.launches.size() - named)));
+  return joined(parts, "; ");
+}
+
 // A graph's launch stands for the launches that were captured into it.
 void look_into_graphs(const FaultReport& report, Reason& reason) {
   const bool is_alone = report.suspects.size() == 1;
@@ -139,20 +160,12 @@ void look_into_graphs(const FaultReport& report, Reason& reason) {
       reason.why += ". The trace does not show what the graph holds";
       continue;
     }
-    std::vector<std::string> places;
-    for (const model::Operation& launch : graph.launches) {
-      reason.suspects.push_back(launch);
-      const std::string place = places.size() < kMostNamed ? report.symbols.location(launch) : "";
-      places.push_back(FaultReport::name_of(launch) +
-                       (place.empty() ? "" : ", captured at " + place));
-    }
-    const size_t others = places.size() - std::min(places.size(), kMostNamed);
-    places.resize(places.size() - others);
+    reason.suspects.insert(reason.suspects.end(), graph.launches.begin(), graph.launches.end());
     reason.why += fmt::format(
-        ". {} {}{}",
+        ". {} {}",
         graph.is_complete ? "The graph replays"
                           : "Not all of the graph's making is in the trace, but it may replay",
-        fmt::join(places, "; "), others == 0 ? "" : fmt::format("; and {} more", grouped(others)));
+        describe_graph(report, graph));
     if (is_alone && (graph.launches.size() > 1 || !graph.is_complete)) {
       reason.help =
           "nothing can wait between a graph's kernels: turn graphs off and rerun with `gputrace "

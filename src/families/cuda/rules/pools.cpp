@@ -2,7 +2,6 @@
 
 #include <regex>
 
-#include "diagnose/memory_places.h"
 #include "families/cuda/evidence.h"
 
 namespace gputrace::cuda {
@@ -39,13 +38,9 @@ Verdict pool_exhausted(const Outcome& end) {
                             "failed to allocate memory", "is smaller than requested bytes"}) ||
       contains_any(words, {"cpuallocator", "device:cpu", "allocator cpu", "host memory", "pinned"}))
     return std::nullopt;
-  const auto blocks = end.model.objects().live([](const model::Object& each) {
-    return each.created.signature->family == kCuda && each.held_bytes() != 0;
-  });
-  if (blocks.empty()) return std::nullopt;
-  const model::Object& largest = **std::ranges::max_element(blocks, {}, &model::Object::size_bytes);
-  const Device device = devices_of(end.model).device(std::max(largest.owner.device, 0));
-  const uint64_t held_bytes = end.model.objects().held_bytes(kCuda, device.ordinal);
+  // By now the pool may have been given back.
+  const auto [device, held_bytes] = devices_of(end.model).fullest(end.model.objects());
+  if (held_bytes == 0) return std::nullopt;
   const uint64_t asked_bytes = size_in(words);
   const bool is_exact = contains(words, fmt::format("{} b", asked_bytes));
   const bool has_room = asked_bytes + held_bytes / 2 < device.memory_bytes &&
@@ -56,7 +51,7 @@ Verdict pool_exhausted(const Outcome& end) {
                                  contains_any(words, {"gpu", "cuda"})),
       .why = fmt::format(
           "the GPU is out of memory: the framework's own pool refused {}, so no CUDA call failed. "
-          "The process held {} on {}{}, "
+          "The process had taken {} on {}{}, "
           "and the trace cannot see inside those blocks. The evidence is the {}",
           asked_bytes == 0 ? "a request"
           : is_exact       ? exact_bytes(asked_bytes)
