@@ -38,8 +38,8 @@ jax._src.hardware_utils.has_visible_nvidia_gpu = lambda: True"""
 
     def test_a_fault_in_a_graph_that_was_built_node_by_node_names_its_kernel(self):
         self.play(STEPS, status=1, FAKE_CUDA_FAULTING_KERNEL="subtract")
-        self.assert_fault("cuda-kernel-illegal-address")
-        self.assertIn("subtract_fusion", self.text_report())
+        suspects = self.assert_fault("cuda-kernel-illegal-address")["suspects"]
+        self.assertIn("loop_subtract_fusion", [suspect["kernel"] for suspect in suspects])
 
     def test_a_full_pool_is_out_of_memory_though_no_call_fails(self):
         self.play("jnp.zeros(7 << 28).block_until_ready()", status=1)
