@@ -36,9 +36,14 @@ constinit std::atomic<uintptr_t> last_awaited_ticket{0};
 constinit thread_local uintptr_t own_ticket = 0;
 
 Word stream_of(const Call& call) {
-  const int position = call.function->queue;
-  const Word stream = position == kNoParameter ? 0 : call.arguments[position];
-  return stream == 0 && symbol_of(*call.function).ends_with("_ptsz") ? kPerThreadStream : stream;
+  const std::string_view symbol = symbol_of(*call.function);
+  Word stream = call.function->queue == kNoParameter ? 0 : call.arguments[call.function->queue];
+  if (symbol.find("LaunchKernelEx") != std::string_view::npos) {
+    // Such a launch has succeeded, so its configuration can be read.
+    constexpr uintptr_t kOffsetOfStream = 32;
+    stream = load<uintptr_t>(static_cast<uintptr_t>(call.arguments[0]) + kOffsetOfStream);
+  }
+  return stream == 0 && symbol.ends_with("_ptsz") ? kPerThreadStream : stream;
 }
 
 void let_waits_finish() {
@@ -113,19 +118,6 @@ bool is_collective(const Call& call) {
   return is_nccl;
 }
 
-// The stream of a launch whose first argument is its configuration.
-Word stream_of_launch(const Call& call) {
-  if (call.function->queue != kNoParameter) return stream_of(call);
-  constexpr uintptr_t kOffsetInConfiguration = 32;
-  MemoryGuard guard(live_stack(*call.log), call.log->known_pages);
-  return symbol_of(*call.function).find("KernelEx") == std::string_view::npos
-             ? 0
-             : guard
-                   .read<uintptr_t>(static_cast<uintptr_t>(call.arguments[0]) +
-                                    kOffsetInConfiguration)
-                   .value_or(0);
-}
-
 }  // namespace
 
 void note_no_wait(NoWait reason, format::Encoder& notes) {
@@ -181,7 +173,7 @@ void note_cuda_wait(const Invocation& invocation, format::Encoder& notes) {
   const Call& call = invocation.call;
   if (call.depth != 0 || !sync_setting()) return;
   if (captures == 0 && is_collective(call)) {
-    const Word stream = stream_of_launch(call);
+    const Word stream = stream_of(call);
     hold(call, stream, NoWait::kCollective);
     end_hold_when_passed(stream);
     return note_no_wait(NoWait::kCollective, notes);

@@ -41,7 +41,8 @@ bool is_recorded_in_full(uintptr_t block, uint64_t size_bytes, bool is_new) {
          slot.compare_exchange_strong(expected, is_new ? block : 0);
 }
 
-using Arguments = std::array<Word, 6>;  // With room for the result.
+using Arguments =
+    std::array<Word, 6>;  // With room for the result. A small tensor's are the first few.
 
 [[gnu::noinline]] void record_in_full(Binding& binding, Arguments& arguments, Word status,
                                       const Registers& caller) {
@@ -60,7 +61,7 @@ bool record_briefly(const Binding& binding, const Arguments& arguments) {
   const uint64_t known = binding.epoch_and_signature.load(std::memory_order_acquire);
   return own_log != nullptr && known >> 32U == own_log->epoch && own_log->epoch == trace_epoch() &&
          record_without_stack(*own_log, static_cast<uint32_t>(known),
-                              std::span(arguments).first(arguments.size() - 1));
+                              std::span(arguments).first(binding.function->parameter_count));
 }
 
 void on_usage(void* block, int64_t change, size_t live, size_t reserved, Device device) {
@@ -68,7 +69,7 @@ void on_usage(void* block, int64_t change, size_t live, size_t reserved, Device 
     const bool is_new = change > 0;
     const auto address = reinterpret_cast<uintptr_t>(block);
     const auto size_bytes = static_cast<uint64_t>(is_new ? change : -change);
-    Arguments arguments = {address, size_bytes, live, reserved, static_cast<uint8_t>(device.index)};
+    Arguments arguments = {address, size_bytes, static_cast<uint8_t>(device.index), live, reserved};
     if (is_recorded_in_full(address, size_bytes, is_new)) {
       record_in_full(is_new ? allocate : release, arguments, 0, caller_registers());
     } else if (Binding& small = is_new ? allocate_small : release_small;
@@ -81,8 +82,8 @@ void on_usage(void* block, int64_t change, size_t live, size_t reserved, Device 
 
 void on_refusal(int64_t size, size_t live, size_t reserved, Device device) {
   if (device.type == kCuda && !inside_tracer) {
-    Arguments arguments = {0, static_cast<Word>(size), live, reserved,
-                           static_cast<uint8_t>(device.index)};
+    Arguments arguments = {0, static_cast<Word>(size), static_cast<uint8_t>(device.index), live,
+                           reserved};
     record_in_full(allocate, arguments, kOutOfMemory, caller_registers());
   }
   reinterpret_cast<ReportRefusal*>(real_refusal.load())(size, live, reserved, device);

@@ -32,6 +32,7 @@ struct Incident {
   bool saw_other_attempts = false;
   bool is_a_trial = false;  // The same call site had done this work in other ways.
   bool site_had_succeeded = false;
+  bool is_pools_attempt = false;  // The pool's refusal says what became of it.
 
   [[nodiscard]] const model::Operation& latest() const { return attempt.call; }
   [[nodiscard]] bool is_open() const { return recovery <= Recovery::kUnlikely && routine.empty(); }

@@ -89,6 +89,13 @@ void Replay::take_success(const Operation& call, ThreadHistory& thread) {
     const Attempt success = Attempt::of(call, model.objects());
     std::erase_if(watched, [&](Incident* incident) { return settle(*incident, success); });
   }
+  if (call.effect() == Effect::kCreates && call.has(Word::kInPool) &&
+      thread.failure_ns > thread.pool_ns) {
+    for (Incident* attempt : attempts_before(call, thread)) {
+      attempt->recovery = Recovery::kProved;
+      attempt->open_count = 0;
+    }
+  }
   // A null buffer is a legal argument, so no later call need fail. But it shows that the next
   // buffer was another one, not a second try.
   if (doubtful_buffer_ != nullptr && call.thread == doubtful_buffer_->latest().thread) {
@@ -174,28 +181,40 @@ void Replay::take_failure(const Operation& call, ThreadHistory& thread) {
   if (incident.open_count++ == 0) open_incident(incident, thread);
 }
 
+// The failures of a pool as it tried to get memory for this tensor, oldest first.
+std::vector<Incident*> Replay::attempts_before(const Operation& tensor,
+                                               const ThreadHistory& thread) {
+  std::vector<Incident*> attempts;
+  for (Incident& each : incidents) {
+    const Operation& call = each.latest();
+    if (call.thread == tensor.thread && call.effect() == Effect::kCreates &&
+        !call.has(Word::kInPool) && call.status_has({Word::kNoMemory}) &&
+        call.start_ns > std::max(thread.pool_ns, thread.work_ns))
+      attempts.push_back(&each);
+  }
+  std::ranges::sort(attempts, {}, [](const Incident* each) { return each->latest().number; });
+  return attempts;
+}
+
 // A pool that is denied more memory gives back what it can and asks again. Only its last attempt is
 // the failure, and only now is it known what the memory was for.
 void Replay::explain_refusal(Incident& refusal, const ThreadHistory& thread) {
   const Operation& call = refusal.latest();
-  Incident* last = nullptr;
-  for (Incident& each : incidents) {
-    const Operation& attempt = each.latest();
-    if (&each == &refusal || attempt.thread != call.thread ||
-        attempt.effect() != Effect::kCreates || !attempt.status_has({Word::kNoMemory}) ||
-        attempt.start_ns <= std::max(thread.pool_ns, thread.work_ns))
-      continue;
-    Incident* earlier = last == nullptr || last->latest().number < attempt.number
-                            ? std::exchange(last, &each)
-                            : &each;
-    if (earlier != nullptr)
-      earlier->routine = "a pool's first attempt, after which it gave back what it could";
+  const std::vector<Incident*> attempts = attempts_before(call, thread);
+  Incident* last = attempts.empty() ? nullptr : attempts.back();
+  for (Incident* each : attempts) {
+    each->is_pools_attempt = true;
+    if (each != last)
+      each->routine = "a pool's first attempt, after which it gave back what it could";
   }
-  const std::vector<read::Call> attempts(last == nullptr ? 0 : 1,
-                                         last == nullptr ? call : last->latest());
-  refusal.explained = explain_failure({call, model, ending_, symbols_, attempts});
+  std::vector<read::Call> inner;
+  if (last != nullptr) inner.push_back(last->latest());
+  refusal.explained = explain_failure({call, model, ending_, symbols_, inner});
   refusal.link = {last, "the pool then refused the tensor"};
-  if (last != nullptr) last->explained = refusal.explained;
+  if (last == nullptr) return;
+  last->explained = refusal.explained;
+  last->first = model.in_context(last->latest());
+  last->open_count = refusal.open_count;
 }
 
 void Replay::open_incident(Incident& incident, const ThreadHistory& thread) {

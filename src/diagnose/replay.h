@@ -67,6 +67,8 @@ class Replay {
   void take_success(const model::Operation& call, ThreadHistory& thread);
   bool settle(Incident& incident, const Attempt& success);
   void take_failure(const model::Operation& call, ThreadHistory& thread);
+  std::vector<Incident*> attempts_before(const model::Operation& tensor,
+                                         const ThreadHistory& thread);
   void explain_refusal(Incident& refusal, const ThreadHistory& thread);
   void open_incident(Incident& incident, const ThreadHistory& thread);
   void take_unreturned(const model::Operation& call);

@@ -114,7 +114,7 @@ class Judge {
   [[nodiscard]] bool is_fault(const Incident& incident) const {
     const Operation& call = incident.latest();
     const bool has_cause = incident.link.cause != nullptr;
-    if (!incident.is_open()) return false;
+    if (!incident.is_open() || incident.is_pools_attempt) return false;
     if (call.fault != nullptr || (!has_cause && incident.explained.reason.is_always_a_fault))
       return true;
     if (!loses_work(call) || (!has_cause && call.has(Word::kOptional))) return false;
@@ -134,7 +134,9 @@ class Judge {
     const bool passed = ending_.kind == Ending::Kind::kExit && !ending_.is_bad();
     if (passed && is_in_test(frames)) return true;
     if (incident.latest().fault != nullptr) return false;
-    if (!was_raised(frames)) return ties_.exception() && ties_.words().are_about_a_file();
+    // A pool always throws.
+    if (!was_raised(frames) && !incident.latest().has(Word::kInPool))
+      return ties_.exception() && ties_.words().are_about_a_file();
     const std::optional<Exception>& later = ties_.exception();
     // These are what a missing object, or a wrong result, leads to.
     return later ? later->type != "AssertionError" && later->type != "NameError" &&
@@ -341,6 +343,7 @@ class Judge {
     if (incident.recovery == Recovery::kLikely)
       return "the program seems to have tried another way, which succeeded";
     if (is_fault(incident)) return "the program caught the error and went on";
+    if (incident.is_pools_attempt) return "the pool raised an error, which the program caught";
     if (call.has(Word::kOptional)) return "the program can do without it, and went on";
     if (loses_work(call)) return "one of many configurations tried, of which others worked";
     return is_probe(call) ? "only a probe, and nothing ties it to the ending"
@@ -365,7 +368,7 @@ class Judge {
       diagnosis.notes.push_back("The program caught an error and went on without that work. " +
                                 describe_failure(incident, symbols_));
     } else if (call.status_has({Word::kNoMemory}) && !call.has(Word::kHost) &&
-               incident.recovery == Recovery::kLikely) {
+               !incident.is_pools_attempt && incident.recovery == Recovery::kLikely) {
       diagnosis.notes.push_back(
           fmt::format("{} found no device memory, and the program went on. If it did that work on "
                       "the CPU or in smaller pieces, the result is right but came more slowly.",

@@ -41,7 +41,7 @@ def tensors(bench):
             [
                 whole - start
                 for whole, start in zip(
-                    seconds(floats, bench.count(1_000_000)), start_up, strict=True
+                    seconds(floats, bench.count(400_000)), start_up, strict=True
                 )
             ]
             for _ in range(bench.rounds)

@@ -18,9 +18,14 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 BUNDLE = Path(os.environ["GPUTRACE_BUNDLE"]).resolve()
 KEPT = Path(os.environ.get("OUT", "gpu-traces")).resolve()
 STAND_INS = os.environ.get("GPUTRACE_STAND_INS")
+# A wheel finds its own libraries first, so only a preload replaces them.
+STAND_INS_PRELOAD = os.environ.get("GPUTRACE_STAND_INS_PRELOAD")
 LONGEST_SECONDS = 120
 
 needs_hardware = unittest.skipIf(STAND_INS, "the stand-ins cannot play this")
+needs_gpu_or_preload = unittest.skipIf(
+    STAND_INS and not STAND_INS_PRELOAD, "no stand-ins are preloaded"
+)
 whole_gpu = threading.Lock()
 
 
@@ -44,6 +49,8 @@ def execute(command, libraries=None, turn=None, **variables):
         # Each run compiles its own kernels, so that the compilers are traced too.
         caches = dict.fromkeys(["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"], cache)
         variables = {**caches, **variables, "LD_LIBRARY_PATH": ":".join(filter(None, path))}
+        if STAND_INS_PRELOAD and libraries != "viewer":
+            variables["LD_PRELOAD"] = f"{variables.get('LD_PRELOAD', '')} {STAND_INS_PRELOAD}"
         environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         process = subprocess.Popen(words, env=environment, errors="replace", **pipes)

@@ -1,6 +1,15 @@
 """Healthy runs and kernels' faults in PyTorch, JAX, CuPy and Triton."""
 
-from harness import BUNDLE, Case, marked_line, needs_hardware, needs_package, places_of, script
+from harness import (
+    BUNDLE,
+    Case,
+    marked_line,
+    needs_gpu_or_preload,
+    needs_hardware,
+    needs_package,
+    places_of,
+    script,
+)
 
 ADDRESS, ASSERTION = "cuda-kernel-illegal-address", "cuda-kernel-assertion"
 
@@ -14,7 +23,7 @@ class Framework:
         return self.unharmed(*script(self.source), case, *self.arguments, **variables)
 
     def assert_fault(self, case, **variables):
-        self.play(case, **variables)
+        self.play(case, **variables, FAKE_CUDA_FAULTING_KERNEL=self.kernels[case])
         rule = ADDRESS if case.endswith("address") else ASSERTION
         is_alone = "GPUTRACE_SYNC" in variables and not case.startswith("graph")
         return self.assert_suspects(rule, self.kernels[case], is_alone)
@@ -31,14 +40,16 @@ class Framework:
     def test_address_under_sync(self):
         self.assert_fault("address", GPUTRACE_SYNC=1)
 
+    @needs_hardware
     def test_assertion(self):
         self.assert_fault("assertion")
 
+    @needs_hardware
     def test_assertion_under_sync(self):
         self.assert_fault("assertion", GPUTRACE_SYNC=1)
 
 
-@needs_hardware
+@needs_gpu_or_preload
 @needs_package("torch")
 class PyTorch(Framework, Case):
     source = "with_pytorch.py"
@@ -53,12 +64,14 @@ class PyTorch(Framework, Case):
             places = [place for launch in launches for place in places_of(launch)]
             self.assertIn((self.source, marked_line(self.source, case)), places)
 
+    @needs_hardware
     def test_compile(self):
         self.assert_healthy(self.play("compiled"))
 
     def test_graph(self):
         self.assert_healthy(self.play("graph"))
 
+    @needs_hardware
     def test_profiler(self):
         result = self.play("profile")
         self.assert_healthy(result)
@@ -71,26 +84,32 @@ class PyTorch(Framework, Case):
         self.play("cuda_in_worker")
         self.assert_rule("cuda-fork-after-init")
 
+    @needs_hardware
     def test_nccl_with_one_rank(self):
         self.assert_healthy(self.play("all_reduce"))
 
+    @needs_hardware
     def test_nccl_under_sync(self):
         self.assert_healthy(self.play("all_reduce", GPUTRACE_SYNC=1))
 
+    @needs_hardware
     @needs_package("jax")
     def test_jax_imported_later(self):
         self.assert_healthy(self.play("then_jax", **Jax.variables))
         self.assertNotIn("its own CUPTI", self.report["gpu_activity"]["message"])
 
+    @needs_hardware
     def test_backward_address(self):
         self.assert_fault("backward_address")
 
+    @needs_hardware
     def test_backward_assertion_under_sync(self):
         self.assert_fault("backward_assertion", GPUTRACE_SYNC=1)
 
     def test_graph_address(self):
         self.assert_fault("graph_address")
 
+    @needs_hardware
     def test_graph_assertion_under_sync(self):
         self.assert_fault("graph_assertion", GPUTRACE_SYNC=1)
 

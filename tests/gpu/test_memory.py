@@ -1,11 +1,11 @@
 """Running out of device memory, in each of the ways that a report tells apart."""
 
-from harness import Case, marked_line, needs_hardware, needs_package, script
+from harness import Case, marked_line, needs_gpu_or_preload, needs_hardware, needs_package, script
 
 TOO_BIG = "cuda-out-of-memory"
 
 
-@needs_hardware
+@needs_gpu_or_preload
 @needs_package("torch")
 class PyTorch(Case):
     is_alone = True
@@ -33,6 +33,7 @@ class PyTorch(Case):
     def test_limit(self):
         self.assert_shortage("limit", "cuda-memory-limit")
 
+    @needs_hardware
     def test_neighbour(self):
         self.assert_shortage("neighbour", "cuda-memory-held-elsewhere")
 
@@ -48,15 +49,16 @@ class ExpandableSegments(PyTorch):
         self.assert_healthy(self.traced(*script(self.source), "fragments"))
 
 
-@needs_hardware
 class OtherPools(Case):
     is_alone = True
 
+    @needs_hardware
     @needs_package("jax")
     def test_jax(self):
         self.traced(*script("with_jax.py"), "exhaust", JAX_PLATFORMS="cuda")
         self.assert_rule("cuda-out-of-memory-in-pool")
 
+    @needs_hardware
     @needs_package("cupy")
     def test_cupy(self):
         self.traced(*script("with_cupy.py"), "exhaust")

@@ -59,7 +59,6 @@ class Cupti(Case):
         self.assertRegex(self.records_around_fault("pinned"), r"finishes.*start [1-9].*end [1-9]")
 
 
-@needs_hardware
 class Driver(Case):
     def test_handles_of_mapped_memory(self):
         self.assert_healthy(self.traced(*script("virtual_memory.py"), "handles"))

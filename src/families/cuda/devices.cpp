@@ -106,7 +106,10 @@ Device& Devices::entry(int ordinal) {
 }
 
 void Devices::apply(const model::Operation& call, const model::Objects& objects) {
-  if (call.has(Word::kInPool)) return void(entry(ordinal_of(call)).latest_from_pool = call);
+  if (call.has(Word::kInPool)) {
+    if (call.has(Word::kTells)) entry(ordinal_of(call)).latest_from_pool = call;
+    return;
+  }
   if (call.effect() == model::Effect::kReleases || call.has(Word::kPrimary)) {
     uint64_t& peak_bytes = peak_bytes_[ordinal_of(call)];
     peak_bytes = std::max(peak_bytes, objects.held_bytes(api::Family::kCuda, ordinal_of(call)));

@@ -28,6 +28,20 @@ class Leaks(MemoryTest):
         self.assertIn(self.place("leaks"), message)
         self.assertNotIn(self.place("innocent"), message)
 
+    def test_small_tensors_are_found_by_a_sample_after_a_wrap_and_in_a_shared_copy(self):
+        source = """
+            history = []
+            while True:
+                scratch = empty(MIB // 32)  # innocent
+                history.append(empty(MIB // 64))  # leaks
+            """
+        self.play(source, status=1, FAKE_CUDA_MEMORY=512 << 20, GPUTRACE_MAX_SIZE="2M")
+        message = self.assert_fault("cuda-memory-leak")["message"]
+        self.assertRegex(message, rf"about [45]\d\d\S* MiB from {self.place('leaks')}")
+        self.viewer("share", self.trace, "-o", self.folder / "shared.zip")
+        self.trace = self.folder / "shared.zip"
+        self.assertIn(self.place("leaks"), self.assert_fault("cuda-memory-leak")["message"])
+
     def test_tensors_from_a_helper_are_put_down_to_its_callers(self):
         source = """
             def buffer(size):

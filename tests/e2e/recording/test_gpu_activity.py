@@ -61,6 +61,11 @@ class Recording(StandInTest):
         self.assertEqual(launch["parent"], calls[2]["number"])
         self.assertRegex(self.text_report(), r"--> \S*cuda_work.cpp:\d+")
 
+    def test_a_function_with_several_signatures_is_seen_by_its_driver_call(self):
+        self.unharmed(STATIC, "allocate", "update", env=stand_ins())
+        updates = self.calls("--function", "*GraphExecUpdate")
+        self.assertEqual([(call["api"], call["depth"]) for call in updates], [("cuda", 0)])
+
     def runtime_calls(self):
         return [
             "cudaMalloc",

@@ -39,6 +39,7 @@ const Function kFunctions[] = {
     RUNTIME(cudaMemset_v3020),
     RUNTIME(cudaLaunchKernel_v7000),
     RUNTIME(cudaDeviceSynchronize_v3020),
+    RUNTIME(cudaGraphExecUpdate_v10020),
 
     DRIVER(cuLaunchKernel),
     DRIVER(cuMemcpyHtoD_v2),

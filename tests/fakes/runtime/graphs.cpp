@@ -64,8 +64,9 @@ RUNTIME_FUNCTION(cudaGraphInstantiate, (Graph * runnable, Graph graph), kContext
                  instantiate(runnable, graph))
 RUNTIME_FUNCTION(cudaGraphInstantiateWithFlags, (Graph * runnable, Graph graph), kContext,
                  instantiate(runnable, graph))
-RUNTIME_FUNCTION(cudaGraphExecUpdate, (Graph runnable, Graph graph, void* info), kContext,
-                 driver("cuGraphExecUpdate_v2", runnable, graph, info))
+ANNOUNCED_FUNCTION(cudaGraphExecUpdate, (Graph runnable, Graph graph, void* info),
+                   (runnable, graph, info), nullptr,
+                   driver("cuGraphExecUpdate_v2", runnable, graph, info))
 RUNTIME_FUNCTION_PAIR(cudaGraphLaunch, _ptsz, (Graph runnable, Stream stream), kContext,
                       driver("cuGraphLaunch", runnable, stream))
 RUNTIME_FUNCTION(cudaGraphDestroy, (Graph graph), kContext, driver("cuGraphDestroy", graph))

@@ -13,6 +13,7 @@ from torch import distributed, nn
 
 torch.manual_seed(0)
 torch.backends.cudnn.deterministic = True
+torch.backends.cudnn.enabled = "GPUTRACE_STAND_INS" not in os.environ
 
 
 def trainer(wrap=lambda network: network):

@@ -166,6 +166,7 @@ int main(int argc, char** argv) {
       {"capture", capture},
       {"replay-much-later", replay_much_later},
       {"condition", add_condition},
+      {"update", [] { cudaGraphExecUpdate(nullptr, nullptr, nullptr); }},
       {"await-host", launch_while_host_is_awaited},
       {"call-host", call_host_and_go_on},
       {"collective", [] { show("collective", launch(kCollective)); }},
