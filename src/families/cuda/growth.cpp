@@ -61,6 +61,23 @@ bool is_in_loop_of_steps(const Frames& tensor, const Frames& mark) {
          symbols::origin_of(tensor.back()) == symbols::Origin::kUser;
 }
 
+// A loop that filled a data set or a model, and has ended, leaks nothing. The failure is at one of
+// the loop's own lines, or little has been allocated since it last came round.
+bool is_still_in_loop(const Case& c, const Ledger& ledger, const MemorySite& site,
+                      const std::vector<const Mark*>& marks) {
+  uint64_t last_round_ns = 0;
+  for (const Mark* mark : marks) last_round_ns = std::max(last_round_ns, mark->times_ns.back());
+  uint64_t since_bytes = ledger.asked_bytes;
+  for (const MemorySite& other : ledger.tensors.sites) {
+    for (const model::Object* each : other.allocations)
+      since_bytes += each->created.start_ns > last_round_ns ? each->size_bytes : 0;
+  }
+  const std::string line = c.symbols.location(c.call);
+  return since_bytes <= site.size_bytes / 8 || std::ranges::any_of(marks, [&](const Mark* mark) {
+           return c.symbols.location(mark->first) == line;
+         });
+}
+
 // Layers make and free tensors just as steps do, so only Python's frames tell the two apart.
 bool tensors_grew(const Case& c, const MemorySite& site, const std::vector<const Mark*>& marks) {
   const Frames own = python_frames(c, site.latest);
@@ -92,7 +109,7 @@ bool allocations_grew(const std::vector<const Mark*>& marks) {
   return any(frees) || (any(computes) && any([](const Mark* mark) { return mark->waits; }));
 }
 
-bool grew_from_step_to_step(const Case& c, const MemorySite& site) {
+bool grew_from_step_to_step(const Case& c, const Ledger& ledger, const MemorySite& site) {
   if (site.count < kFewestSteps) return false;
   std::vector<uint64_t> times_ns;
   for (const model::Object* each : site.allocations) {
@@ -105,7 +122,7 @@ bool grew_from_step_to_step(const Case& c, const MemorySite& site) {
     if (grew_between(site, times_ns, mark)) marks.push_back(&mark);
   }
   return site.latest.has(Word::kInPool) && c.process().fact("python")
-             ? tensors_grew(c, site, marks)
+             ? tensors_grew(c, site, marks) && is_still_in_loop(c, ledger, site, marks)
              : allocations_grew(marks) || (site.count >= kEndlessCount && !marks.empty());
 }
 
@@ -119,7 +136,7 @@ std::string describe_growth(const Case& c, const Ledger& ledger) {
   bool is_sampled = false;
   for (const MemorySite& site :
        std::span(holders.sites).first(std::min(holders.sites.size(), kSitesExamined))) {
-    if (!grew_from_step_to_step(c, site)) continue;
+    if (!grew_from_step_to_step(c, ledger, site)) continue;
     if (places.size() < kSitesNamed) places.push_back(site.place);
     count += site.count;
     size_bytes += site.size_bytes;

@@ -83,6 +83,16 @@ class TooBig(MemoryTest):
         self.play(source, status=1)
         self.assertIn(self.place("activations"), self.assert_fault("cuda-out-of-memory")["message"])
 
+    def test_a_loop_that_has_ended_is_no_leak(self):
+        source = """
+            samples = []
+            for _ in range(48):
+                samples.append(empty(128 * MIB))
+            weights = empty(4096 * MIB)
+            """
+        self.play(source, status=1)
+        self.assert_fault("cuda-out-of-memory")
+
     def test_loading_a_model_is_no_leak(self):
         source = """
             layers = (torch.nn.Linear(8192, 8192, device="meta") for _ in range(48))

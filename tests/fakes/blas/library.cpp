@@ -60,3 +60,12 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
   return cublasSgemm(handle, transa, transb, m, n, k, nullptr, nullptr, lda, nullptr, ldb, nullptr,
                      nullptr, ldc);
 }
+
+cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_t transa,
+                                         cublasOperation_t transb, int m, int n, int k,
+                                         const float*, const float*, int lda, long long,
+                                         const float*, int ldb, long long, const float*, float*,
+                                         int ldc, long long, int) {
+  return cublasSgemm(handle, transa, transb, m, n, k, nullptr, nullptr, lda, nullptr, ldb, nullptr,
+                     nullptr, ldc);
+}

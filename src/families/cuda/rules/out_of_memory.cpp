@@ -165,8 +165,9 @@ Verdict out_of_memory(const Case& c) {
                                   ? "by the host, whose memory this GPU shares"
                                   : "outside its allocations, most likely by other processes");
   }
-  if (ledger.asked_bytes != 0 && ledger.free && ledger.free->was_measured_at_call &&
-      ledger.free->free_bytes >= ledger.asked_bytes) {
+  // A pool asks CUDA for a whole block, which is more than the tensor.
+  if (!c.call.has(Word::kInPool) && ledger.asked_bytes != 0 && ledger.free &&
+      ledger.free->was_measured_at_call && ledger.free->free_bytes >= ledger.asked_bytes) {
     reason.confidence = Confidence::kLikely;
     reason.why +=
         ". Enough was free in total, so it is fragmented, or a limit on this process applies";
