@@ -26,11 +26,7 @@ enum class Kind : uint32_t {
   kConcurrentKernel = 10,
   kPeerCopy = 22,
 };
-enum class Attribute : uint32_t {
-
-  kMostDeviceBuffers = 2,
-  kInPinnedMemory = 8
-};
+enum class Attribute : uint32_t { kMostDeviceBuffers = 2, kInPinnedMemory = 8 };
 inline constexpr uint32_t kForcedFlush = 1;
 
 struct CallbackData {

@@ -14,7 +14,6 @@ using format::ActivityKind;
 // The least that NVIDIA advises. A busy GPU's records arrive only when a buffer is full.
 constexpr size_t kBufferBytes = size_t{128} << 10U;
 constexpr int kMostBuffers = 32;
-
 constexpr size_t kLongestName = size_t{16} * 1024;
 
 constinit const Library* source = nullptr;

@@ -162,7 +162,7 @@ bool load_library(const char* path) {
 // NVIDIA's CUPTI works through the driver's private tables. An emulated or remoted driver may lack
 // them, and CUPTI 13.2 then recurses without end in whichever function is called first.
 bool driver_can_serve(const char* path) {
-  // The table that every release asks for.
+  // The first table that CUPTI 13.0 asks for. NVIDIA's own drivers have it.
   static constexpr std::array<uint8_t, 16> kToolsTable = {0x2c, 0x8e, 0x0a, 0xd8, 0x07, 0x10,
                                                           0xab, 0x4e, 0x90, 0xdd, 0x54, 0x71,
                                                           0x9f, 0xe5, 0xf7, 0x4b};

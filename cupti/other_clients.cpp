@@ -17,7 +17,6 @@ using namespace std::string_view_literals;
 
 // One of CUPTI's names for its callbacks, which is still there when the symbols are stripped.
 constexpr std::string_view kInData = "cudaThreadExit_v3020";
-
 constexpr uint64_t kMostBytesSearched = uint64_t{64} << 20U;
 
 constinit std::atomic<uint32_t> last_examined{0};

@@ -23,6 +23,7 @@ constexpr Word kPerThreadStream = 2;
 struct Hold {
   std::atomic<uintptr_t> ticket{0};  // Zero if the slot is free.
   Word stream = 0;
+  void* context = nullptr;
   uint64_t since_ticks = 0;
   NoWait reason = {};
 };
@@ -46,18 +47,26 @@ Word stream_of(const Call& call) {
   return stream == 0 && symbol.ends_with("_ptsz") ? kPerThreadStream : stream;
 }
 
+void* current_context() {
+  void* context = nullptr;
+  if (auto* get_context = library_function<int32_t(void**)>(0, "cuCtxGetCurrent"))
+    get_context(&context);
+  return context;
+}
+
 void let_waits_finish() {
   for (int wait = 0; waits_under_way != 0 && wait < kLongestWait; ++wait) sleep_briefly();
 }
 
 void hold(const Call& call, Word stream, NoWait reason) {
   const uint64_t since_ticks = call.log == nullptr ? UINT64_MAX : call.start_ticks;
-  for (size_t tries = 0; tries < holds.size(); ++tries) {
+  for (size_t tries = 0; tries < holds.size() && overflow_ticks == 0; ++tries) {
     own_ticket = ++last_ticket;
     Hold& slot = holds[own_ticket % holds.size()];
     if (uintptr_t free = 0; !slot.ticket.compare_exchange_strong(free, own_ticket)) continue;
     slot.since_ticks = since_ticks;
     slot.stream = stream;
+    slot.context = current_context();
     slot.reason = reason;
     return;
   }
@@ -81,9 +90,12 @@ void end_hold_when_passed(Word stream) {
 void end_holds_covered_by(const Call& wait) {
   const bool is_of_stream = wait.function->queue != kNoParameter;
   for (Hold& each : holds) {
-    if (each.ticket != 0 && each.since_ticks < wait.start_ticks &&
-        (!is_of_stream || each.stream == stream_of(wait)))
-      each.ticket = 0;
+    if (each.ticket == 0 || each.since_ticks >= wait.start_ticks ||
+        (is_of_stream && each.stream != stream_of(wait)))
+      continue;
+    // One thread may drive several GPUs, each with default streams of its own.
+    const bool is_named = is_of_stream && each.stream > kPerThreadStream;
+    if (is_named || each.context == nullptr || each.context == current_context()) each.ticket = 0;
   }
   if (!is_of_stream && overflow_ticks < wait.start_ticks) overflow_ticks = 0;
 }

@@ -35,7 +35,7 @@ def vendor_names(tables: Path) -> set[str]:
 def other_words(tables: Path) -> set[str]:
     """Words that may lie within a name by chance: parameters, and Python's exceptions."""
     text = "".join(path.read_text() for path in tables.glob("*.api"))
-    return {*re.findall(r"(\w+): ", text), *dir(builtins), "__"}
+    return {*re.findall(r"(\w+): ", text), *dir(builtins), "__", "_t"}
 
 
 def problems(line: str, names: set[str], allowed: set[str]) -> Iterator[str]:

@@ -77,7 +77,8 @@ class Cuda(StandInTest):
         self.assertRegex(" ".join(self.text_report().split()), words)
 
     def test_sync_does_not_wait_while_a_stream_waits_for_the_host(self):
-        self.assertEqual(self.waits_under_sync(SHARED, "await-host", "scale"), [False, True])
+        waits = self.waits_under_sync(SHARED, "await-host", "scale", FAKE_CUDA_DEVICES=2)
+        self.assertEqual(waits, [False, True])
         self.assert_report_says("did not wait .* when .* waiting for a host function")
 
     def test_sync_goes_on_after_host_functions_that_nobody_waits_for(self):

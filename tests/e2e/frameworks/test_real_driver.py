@@ -1,7 +1,7 @@
 """NVIDIA's own driver, runtime and CUPTI together, as far as they go with no GPU."""
 
 from support.frameworks import NO_DRIVER, STAND_IN_DRIVER, FrameworkTest
-from support.harness import CACHE, PROGRAMS, named
+from support.harness import CACHE, PROGRAMS, SOURCE, named
 
 RUNTIMES = [PROGRAMS / "cuda_entry" / name for name in ("shared_runtime", "static_runtime")]
 
@@ -50,6 +50,17 @@ class Runtimes(FrameworkTest):
         result = self.play(profile, on=self.real_driver(), compare=True)
         self.assertRegex(result.stdout, r"^0 13\n(?s:.*)\n100\n$")
         self.assert_healthy()
+
+    def test_the_driver_has_the_table_by_which_it_is_judged_fit_for_cupti(self):
+        table = (SOURCE / "cupti/client.cpp").read_text().split("kToolsTable = {")[1].split("}")[0]
+        ask = f"""
+            name, table = bytes([{" ".join(table.split())}]), ctypes.c_void_p()
+            status = ctypes.CDLL("libcuda.so.1").cuGetExportTable(ctypes.byref(table), name)
+            print(status, bool(table))
+            """
+        self.imports = "import ctypes"
+        for branch in (575, 595):
+            self.assertEqual(self.play(ask, on=self.real_driver(branch)).stdout, "0 True\n")
 
     def test_a_cupti_that_cannot_work_with_the_driver_does_no_harm(self):
         wheel = self.need(CACHE / "cupti-13.2", "tests/fetch_frameworks has not been run")

@@ -7,8 +7,6 @@
 namespace gputrace::testing::cuda {
 namespace {
 
-using ::testing::HasSubstr;
-
 constexpr uint64_t kDevice = 0x7f0000000000;
 constexpr uint64_t kHost = 0x550000000000;
 constexpr int kToDevice = 1;

@@ -82,6 +82,9 @@ void launch_while_host_is_awaited() {
   cudaStream_t stream = nullptr;
   cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   cudaLaunchHostFunc(stream, [](void*) { has_launched.acquire(); }, nullptr);
+  // A wait for another GPU says nothing of this one.
+  if (cudaSetDevice(1) == cudaSuccess) cudaDeviceSynchronize();
+  cudaSetDevice(0);
   show("beside", launch(kShift));
   has_launched.release();
   cudaStreamSynchronize(stream);
