@@ -22,6 +22,8 @@ namespace {
 
 auto& last_host_functions() { return immortal<std::map<CUstream, std::shared_future<void>>>(); }
 
+auto& their_contexts() { return immortal<std::map<CUstream, CUcontext>>(); }
+
 CUresult check(CUstream stream) {
   return valid_stream(stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
@@ -38,6 +40,7 @@ CUresult add_host_function(CUstream stream, const std::function<void()>& functio
       function();
     });
     last = task.get_future();
+    their_contexts()[on] = current_context();
     std::thread(std::move(task)).detach();
   });
 }
@@ -99,7 +102,10 @@ bool fake_cuda::is_blocking(CUstream stream) {
 
 CUresult fake_cuda::synchronize_all() {
   if (CUresult status = refuse_in_any_capture()) return status;
-  while_unlocked([functions = last_host_functions()] {
+  auto functions = last_host_functions();
+  std::erase_if(functions,
+                [](const auto& each) { return their_contexts()[each.first] != current_context(); });
+  while_unlocked([functions] {
     for (const auto& [stream, last] : functions) last.wait();
   });
   return CUDA_SUCCESS;
