@@ -29,13 +29,29 @@ std::string_view how_to_enlarge(const Exception& exception) {
   return "raise the limit on the framework's pool";
 }
 
+// The words in which an exception says that memory ran out; empty if it does not. The report quotes
+// the whole of it with the ending.
+std::string_view complaint_in(const Exception& exception) {
+  constexpr size_t kLongest = 120;
+  const std::string text = lower_case(exception.text);
+  size_t start = contains(lower_case(exception.type), "outofmemory") ? 0 : std::string::npos;
+  for (const char* phrase :
+       {"out of memory", "oom when allocating", "failed to allocate memory", "available memory of"})
+    start = std::min(start, text.find(phrase));
+  if (start == std::string::npos) return {};
+  const size_t end = std::min({text.find('\n', start), text.find(". ", start),
+                               text.find(" on /", start), start + kLongest});
+  const std::string_view complaint = exception.text.substr(start, end - start);
+  return complaint.ends_with('.') ? complaint.substr(0, complaint.size() - 1) : complaint;
+}
+
 Verdict pool_exhausted(const Outcome& end) {
   const std::optional<Exception>& exception = end.ties.exception();
   if (!exception) return std::nullopt;
   const std::string words =
       lower_case(fmt::format("{} {}", exception->type, exception->text.substr(0, 1000)));
-  if (!contains_any(words, {"out of memory", "outofmemory", "oom when allocating",
-                            "failed to allocate memory", "is smaller than requested bytes"}) ||
+  const std::string_view complaint = complaint_in(*exception);
+  if (complaint.empty() ||
       contains_any(words, {"cpuallocator", "device:cpu", "allocator cpu", "host memory", "pinned"}))
     return std::nullopt;
   // By now the pool may have been given back.
@@ -52,13 +68,13 @@ Verdict pool_exhausted(const Outcome& end) {
       .why = fmt::format(
           "the GPU is out of memory: the framework's own pool refused {}, so no CUDA call failed. "
           "The process had taken {} on {}{}, "
-          "and the trace cannot see inside those blocks. The evidence is the {}",
+          "and the trace cannot see inside those blocks. The evidence is the {}, which says {}",
           asked_bytes == 0 ? "a request"
           : is_exact       ? exact_bytes(asked_bytes)
                            : rounded_bytes(asked_bytes),
           exact_bytes(held_bytes), device.describe(),
           device.memory_bytes == 0 ? "" : ", which has " + exact_bytes(device.memory_bytes),
-          exception->summary()),
+          exception->type, in_quotes(complaint)),
       .help =
           fmt::format("shrink the batch or the input, or drop arrays that are no longer needed{}{}",
                       has_room ? "; or " : "", has_room ? how_to_enlarge(*exception) : ""),
