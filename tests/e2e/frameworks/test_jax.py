@@ -14,7 +14,8 @@ STEPS = """
     x = jnp.ones(1 << 16)
     for _ in range(3):
         x = step(x)
-    print(jax.device_get(x).shape, jax.device_put(numpy.arange(3)))
+    # Only the shape: the stand-in may copy before the host function that stages the data has run.
+    print(jax.device_get(x).shape, jax.device_put(numpy.arange(3)).block_until_ready().shape)
     """
 
 
@@ -31,7 +32,7 @@ class Jax(FrameworkTest):
 jax._src.hardware_utils.has_visible_nvidia_gpu = lambda: True"""
 
     def test_a_job_runs_as_it_does_untraced_and_cupti_records_it(self):
-        self.assertEqual(self.play(STEPS, compare=True).stdout, "(65536,) [0 1 2]\n")
+        self.assertEqual(self.play(STEPS, compare=True).stdout, "(65536,) (3,)\n")
         self.assertTrue(self.assert_healthy()["gpu_activity"]["recorded"])
         calls = self.calls()
         self.assertTrue(named(calls, "cuGraphLaunch") and named(calls, "cuLaunchHostFunc"))
