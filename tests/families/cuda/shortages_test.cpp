@@ -183,6 +183,15 @@ TEST(CudaPool, OnlyMuchCachedMemoryIsFragmentation) {
   EXPECT_EQ(with_live(8 * kGiB - 128 * kMiB).rule(), "cuda-out-of-memory");
 }
 
+TEST(CudaPool, RoomForTheTensorButNotForItsBlockIsNoFragmentation) {
+  const uint64_t held_bytes = 8 * kGiB - 18 * kMiB;
+  const Diagnosed result = diagnose_steps(
+      {allocate(kDevice, held_bytes), tensor(held_bytes, held_bytes, held_bytes),
+       refused(20 * kMiB, 18 * kMiB), refused_tensor(9 * kMiB, held_bytes, held_bytes)});
+  EXPECT_EQ(result.rule(), "cuda-out-of-memory");
+  EXPECT_THAT(result.message(), Not(HasSubstr("fragmented")));
+}
+
 TEST(CudaPool, AnExceptionIsEvidenceUnlessItIsAboutTheHost) {
   const auto raising = [](const char* text) {
     TraceBuilder trace;
