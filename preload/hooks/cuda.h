@@ -9,6 +9,8 @@ namespace gputrace::preload::cuda {
 // Only once the program has initialised the driver.
 void record_devices();
 bool driver_has_started();
+// The thread's; null if it has none, or the driver cannot say.
+void* current_context();
 void forget_devices();
 // For the fact that a forked child's parent had started CUDA, which the child then cannot use.
 void note_first_success(const record::FunctionInfo& function);

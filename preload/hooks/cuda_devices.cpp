@@ -60,6 +60,12 @@ void record_devices() {
 
 bool driver_has_started() { return driver_is_initialised; }
 
+void* current_context() {
+  auto* get_context = driver_function<int(void**)>("cuCtxGetCurrent");
+  void* context = nullptr;
+  return get_context != nullptr && get_context(&context) == 0 ? context : nullptr;
+}
+
 void forget_devices() {
   if (driver_is_initialised.exchange(false)) cuda_has_started = true;
   inheritance_is_unrecorded = cuda_has_started.load();
@@ -81,13 +87,11 @@ void record_inheritance() {
 
 void note_free_memory(format::Encoder& notes) {
   if (!driver_is_initialised) return;
-  auto* get_context = driver_function<int(void**)>("cuCtxGetCurrent");
   auto* get_memory = driver_function<int(size_t*, size_t*)>("cuMemGetInfo_v2");
-  void* context = nullptr;
   size_t free_bytes = 0;
   size_t total_bytes = 0;
-  if (get_context == nullptr || get_memory == nullptr || get_context(&context) != 0 ||
-      context == nullptr || get_memory(&free_bytes, &total_bytes) != 0) {
+  if (get_memory == nullptr || current_context() == nullptr ||
+      get_memory(&free_bytes, &total_bytes) != 0) {
     return;
   }
   notes.pair("free_bytes", free_bytes);

@@ -1,3 +1,4 @@
+#include "preload/hooks/cuda.h"
 #include "preload/hooks/sync.h"
 #include "preload/hooks/vendor_text.h"
 #include "preload/settings.h"
@@ -47,13 +48,6 @@ Word stream_of(const Call& call) {
   return stream == 0 && symbol.ends_with("_ptsz") ? kPerThreadStream : stream;
 }
 
-void* current_context() {
-  void* context = nullptr;
-  if (auto* get_context = library_function<int32_t(void**)>(0, "cuCtxGetCurrent"))
-    get_context(&context);
-  return context;
-}
-
 void let_waits_finish() {
   for (int wait = 0; waits_under_way != 0 && wait < kLongestWait; ++wait) sleep_briefly();
 }
@@ -66,7 +60,7 @@ void hold(const Call& call, Word stream, NoWait reason) {
     if (uintptr_t free = 0; !slot.ticket.compare_exchange_strong(free, own_ticket)) continue;
     slot.since_ticks = since_ticks;
     slot.stream = stream;
-    slot.context = current_context();
+    slot.context = cuda::current_context();
     slot.reason = reason;
     return;
   }
@@ -95,7 +89,8 @@ void end_holds_covered_by(const Call& wait) {
       continue;
     // One thread may drive several GPUs, each with default streams of its own.
     const bool is_named = is_of_stream && each.stream > kPerThreadStream;
-    if (is_named || each.context == nullptr || each.context == current_context()) each.ticket = 0;
+    if (is_named || each.context == nullptr || each.context == cuda::current_context())
+      each.ticket = 0;
   }
   if (!is_of_stream && overflow_ticks < wait.start_ticks) overflow_ticks = 0;
 }

@@ -139,13 +139,9 @@ void hand_back_cudnn_error(const Call& call) {
 
 void note_context_error(format::Encoder& notes) {
   if (!cuda::driver_has_started()) return;
-  auto* get_context = library_function<int(void**)>(0, "cuCtxGetCurrent");
   // It needs a working context, and unlike a wait is allowed during a capture.
   auto* get_memory = library_function<int(size_t*, size_t*)>(0, "cuMemGetInfo_v2");
-  void* context = nullptr;
-  if (get_context == nullptr || get_memory == nullptr || get_context(&context) != 0 ||
-      context == nullptr)
-    return;
+  if (get_memory == nullptr || cuda::current_context() == nullptr) return;
   size_t unused = 0;
   const int status = get_memory(&unused, &unused);
   if (!record::is_sticky_status(status)) return;
