@@ -204,6 +204,9 @@ TEST(CudaPool, AnExceptionIsEvidenceUnlessItIsAboutTheHost) {
       raising("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1.50GiB.");
   EXPECT_EQ(result.rule(), "cuda-out-of-memory-in-pool");
   EXPECT_THAT(result.message(), HasSubstr("refused 1.5 GiB"));
+  EXPECT_FALSE(result.is_confirmed());
+  EXPECT_TRUE(raising("Out of memory while trying to allocate 7.00GiB with allocator GPU_0_bfc")
+                  .is_confirmed());
   EXPECT_THAT(result.diagnosis.findings.at(0).reason.help,
               HasSubstr("XLA_PYTHON_CLIENT_MEM_FRACTION"));
   EXPECT_THAT(raising("Out of memory allocating 4096 bytes of host memory").rule(),

@@ -61,10 +61,9 @@ Verdict pool_exhausted(const Outcome& end) {
   const bool is_exact = contains(words, fmt::format("{} b", asked_bytes));
   const bool has_room = asked_bytes + held_bytes / 2 < device.memory_bytes &&
                         held_bytes < device.memory_bytes / 10 * 9;
-  // The exception does not say whose memory it means, but a pool that holds the GPU's is in use.
+  // Unless the exception names the GPU, it may mean the host's memory.
   return Reason{
-      .confidence = confirmed_if(held_bytes > device.memory_bytes / 2 ||
-                                 contains_any(words, {"gpu", "cuda"})),
+      .confidence = confirmed_if(contains_any(words, {"gpu", "cuda"})),
       .why = fmt::format(
           "the GPU is out of memory: the framework's own pool refused {}, so no CUDA call failed. "
           "The process had taken {} on {}{}, "
