@@ -84,6 +84,7 @@ Ending main_ending(const read::Run& run, const Diagnosis& diagnosis) {
 
 std::string Finding::headline() const {
   if (!culprit) return {};
+  if (!reason.headline.empty()) return reason.headline;
   const read::Call& call = culprit->call;
   if (call.failed()) return fmt::format("{} returned {}", call.name(), status_text(call));
   if (!call.succeeded() && !reason.blames) return call.name() + " never returned";
@@ -109,7 +110,7 @@ std::string Finding::message() const {
   return text + ".";
 }
 
-Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols) {
+Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols, Races /*races*/) {
   Diagnosis diagnosis;
   bool tried_to_load = false;
   const std::string_view last_line = last_line_of_stderr(run);

@@ -56,14 +56,19 @@ struct Diagnosis {
   std::array<std::string, 2> why_idle;
   bool did_work = false;  // A kernel or a copy ran, on any device.
   std::set<std::string_view> hosts_with_gpu_work;
-  std::vector<std::string> notes;     // Worth knowing, though no fault.
-  std::vector<std::string> not_seen;  // What the trace cannot speak for.
+  std::vector<std::string> suspicions;                        // Too slight to tell unasked.
+  std::vector<std::shared_ptr<const model::Hazard>> hazards;  // Behind anything that it says.
+  std::vector<std::string> notes;                             // Worth knowing, though no fault.
+  std::vector<std::string> not_seen;                          // What the trace cannot speak for.
 
   [[nodiscard]] const model::CallInContext* culprit() const {
     return findings.empty() || !findings.front().culprit ? nullptr : &*findings.front().culprit;
   }
 };
 
-Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols);
+enum class Races { kLookedFor, kLeftOut };
+
+Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols,
+                   Races races = Races::kLookedFor);
 
 }  // namespace gputrace::diagnose

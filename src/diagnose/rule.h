@@ -13,9 +13,16 @@ namespace gputrace::dump {
 struct Fault;
 }
 
+namespace gputrace::model {
+struct Hazard;
+class Hazards;
+}  // namespace gputrace::model
+
 namespace gputrace::diagnose {
 
 enum class Confidence { kConfirmed, kLikely };
+// How much is made of something that a rule found. One that is listed shows only under --all.
+enum class Standing { kFinding, kLead, kNote, kListed, kNone };
 
 // A rule's answer to "why?".
 struct Reason {
@@ -40,6 +47,14 @@ struct Reason {
 
   std::shared_ptr<const model::Launch> launch = {};  // The one whose arguments are shown.
   std::shared_ptr<const dump::Fault> dump = {};
+
+  std::string headline = {};             // In place of the usual one about the call that is blamed.
+  std::optional<read::Call> other = {};  // The call that the blamed one races with.
+  std::shared_ptr<const model::Hazard> hazard = {};
+  // For a fault in which every call succeeded. What is a finding only after a bad ending needs that
+  // ending to have no other cause.
+  Standing if_ended_well = Standing::kFinding;
+  Standing if_ended_badly = Standing::kFinding;
 };
 
 inline Confidence confirmed_if(bool is_proved) {
@@ -102,6 +117,7 @@ struct Outcome {
   std::span<const read::Call> searches =
       {};                 // The first calls that looked for a driver or a device.
   bool did_work = false;  // A kernel or a copy ran, if only on a device that is the CPU.
+  const model::Hazards* hazards = nullptr;  // Null if they were not looked for.
 
   [[nodiscard]] const read::Process& process() const { return model.process(); }
 };

@@ -19,7 +19,8 @@ bool is_word_character(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
 }
 
-// Words and single marks, without comments or preprocessor lines.
+}  // namespace
+
 std::vector<std::string_view> tokens_of(std::string_view rest) {
   std::vector<std::string_view> tokens;
   const auto skip_past = [&](std::string_view end) {
@@ -42,6 +43,8 @@ std::vector<std::string_view> tokens_of(std::string_view rest) {
   }
   return tokens;
 }
+
+namespace {
 
 // Words that stand for a type, by a typedef, a #define or a -D option. One that has two readings,
 // as under an #if, stays unknown.

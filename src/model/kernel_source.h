@@ -41,6 +41,9 @@ std::vector<KernelDeclaration> kernels_in(std::string_view source, std::string_v
 // From a demangled name: "void scale<float>(float const*, Pair<int, int>)".
 std::vector<KernelParameter> parameters_in(std::string_view signature);
 
+// Words and single marks, without comments or preprocessor lines.
+std::vector<std::string_view> tokens_of(std::string_view rest);
+
 // The functions that it declares and calls, and does not define.
 std::vector<std::string> undefined_functions(std::string_view source);
 

@@ -70,6 +70,8 @@ struct PassedValue {
   const KernelParameter* parameter = nullptr;  // It lasts until the next are asked for.
   uint64_t word = 0;                           // Only what belongs to the argument.
   size_t size_bytes = 0;
+  // Of a struct: the words that its type shows to be pointers, followed by zeros.
+  std::array<uint64_t, 8> held_pointers = {};
 
   [[nodiscard]] read::Value bytes() const {
     return {read::Value::Kind::kBytes,
@@ -80,6 +82,9 @@ struct PassedValue {
   }
 };
 std::vector<PassedValue> passed_values(const read::Call& launch, std::string_view symbol);
+// The same, for a reader of every launch.
+void read_passed_values(const read::Call& launch, std::string_view symbol,
+                        std::vector<PassedValue>& values);
 // As a list, for a listing. Absent if none was recorded.
 std::optional<Decoded> decode_passed_values(const read::Call& launch);
 // With those values in place of the words that the recorder read.

@@ -80,6 +80,12 @@ void Model::apply(const Operation& operation) {
   objects_.apply(operation);
 }
 
+void Model::find_operands(const Operation& launch, std::vector<Range>& operands) const {
+  operands.clear();
+  if (const auto& family = families_[static_cast<size_t>(launch.family())])
+    family->find_operands(launch, objects_, operands);
+}
+
 void Model::flag(const Operation& launch) {
   const auto kinds_of = [](const Call& call) {
     const read::Value notes = call.notes();

@@ -40,6 +40,10 @@ class FamilyState {
 
   virtual ~FamilyState() = default;
   virtual void lower(Operation& operation, const Objects& objects) const = 0;
+  // Adds the memory that a library's function works on. One whose extent is not known starts at its
+  // pointer.
+  virtual void find_operands(const Operation& /*launch*/, const Objects& /*objects*/,
+                             std::vector<Range>& /*operands*/) const {}
   // Before `objects` has seen the operation.
   virtual void apply(const Operation& operation, Objects& objects) = 0;
   // Whether it has dropped something to bound the viewer's memory.
@@ -54,6 +58,8 @@ class Model {
   // The result holds until the next call is lowered.
   const Operation& lower(const read::Call& call);
   void apply(const Operation& operation);
+  // For a launch that is a library's function.
+  void find_operands(const Operation& launch, std::vector<Range>& operands) const;
 
   [[nodiscard]] const read::Process& process() const { return *process_; }
   [[nodiscard]] const Objects& objects() const { return objects_; }

@@ -166,10 +166,9 @@ void Objects::affect(const Operation& operation, const api::Clause& clause, cons
         object->settings[index] = operation;
       break;
     case Word::kBinds:
-      object->bound_queue = operation.number_of(operation.signature->meaning.queue());
-      break;
     case Word::kSignals:
-      object->was_signalled = true;
+      object->bound_queue = operation.number_of(operation.signature->meaning.queue());
+      object->bound_ns = operation.start_ns;
       break;
     case Word::kRetains:
       // Another object can keep one alive after the program's last release, and hand it out again.
@@ -212,6 +211,7 @@ void Objects::create(const Operation& operation, const Key& key) {
       object.settings = original->settings;
   }
   object.host_address = operation.host_address;
+  object.is_read_only = operation.is_read_only;
   object.is_counted_elsewhere = object.is_in_pool();
   if (object.is_mapping()) back(object, operation);
   has_programs_ = has_programs_ || api::is(key.first, Word::kProgram);

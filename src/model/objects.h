@@ -11,6 +11,7 @@
 namespace gputrace::model {
 
 struct KernelDeclaration;
+struct MemoryUse;
 
 // Something that a call created: a buffer, a kernel, a descriptor, an allocation.
 struct Object {
@@ -33,10 +34,13 @@ struct Object {
       {};  // A kernel's arguments, a descriptor's attributes.
            // What a program's source declares, once that has been asked.
   mutable std::shared_ptr<const std::vector<KernelDeclaration>> kernels = {};
-  uint64_t host_address = 0;   // Where the host has seen a buffer: its own memory, or a mapping.
-  uint64_t bound_queue = 0;    // Of a library's handle.
-  bool was_signalled = false;  // Of an event.
-  bool went_with_its_context = false;  // It was never released itself.
+  uint64_t host_address = 0;  // Where the host has seen a buffer: its own memory, or a mapping.
+  // The queue to which a library's handle was last bound, or in which an event was last signalled.
+  uint64_t bound_queue = 0;
+  uint64_t bound_ns = 0;                        // Zero if it never was.
+  mutable std::shared_ptr<MemoryUse> use = {};  // Once work has touched its memory.
+  bool is_read_only = false;                    // To kernels.
+  bool went_with_its_context = false;           // It was never released itself.
 
   [[nodiscard]] bool is_mapping() const { return created.has(Word::kBackedBy); }
   [[nodiscard]] bool is_in_pool() const { return created.has(Word::kInPool); }

@@ -40,7 +40,12 @@ Side side_of(const Call& call, const api::Clause& clause) {
   return name == "host" ? Side::kHost : name == "device" ? Side::kDevice : Side::kEither;
 }
 
-Range range_of(const Call& call, const api::Clause& clause, const Objects& objects) {
+}  // namespace
+
+std::optional<Range> range_of(const Call& call, const api::Clause& clause, const Objects& objects) {
+  if ((clause.word != Word::kReads && clause.word != Word::kWrites) || !applies(call, clause))
+    return std::nullopt;
+
   uint64_t unit = 1;
   if (const uint64_t image = call.number_of(clause[Word::kUnit])) {
     const Object* known = objects.find(clause[Word::kUnit].type, image);
@@ -65,18 +70,43 @@ Range range_of(const Call& call, const api::Clause& clause, const Objects& objec
   const uint64_t row_bytes = std::max(pitch, width);
   const uint64_t slice_bytes = std::max(slice_pitch, times(row_bytes, rows));
   const api::Operand& extent = clause[clause[Word::kRegion] ? Word::kRegion : Word::kBytes];
-  return {&clause.first(),
-          &extent,
-          clause.word == Word::kWrites,
-          side_of(call, clause),
-          call.value_of(clause.first()).bits,
-          sum(x, sum(times(y, row_bytes), times(z, slice_bytes))),
-          width,
-          rows,
-          slices,
-          pitch,
-          slice_pitch,
-          extent && unit != 0};
+  return Range{&clause.first(),
+               &extent,
+               clause.word == Word::kWrites,
+               side_of(call, clause),
+               call.value_of(clause.first()).bits,
+               sum(x, sum(times(y, row_bytes), times(z, slice_bytes))),
+               width,
+               rows,
+               slices,
+               pitch,
+               slice_pitch,
+               extent && unit != 0,
+               {x, y, z}};
+}
+
+namespace {
+
+Operation::Reveals revealed_by(const Operation& operation) {
+  using enum Operation::Reveals;
+  if (operation.has(Word::kMayDrain)) return kEverything;
+  if (operation.completes == Operation::Completes::kContext) return kContext;
+  return operation.completes != Operation::Completes::kNothing || operation.has(Word::kNotifies) ||
+                 operation.has(Word::kMayWait)
+             ? kItself
+             : kNothing;
+}
+
+// A library works in the queue that its handle was last bound to.
+Queue bound_queue(const Operation& operation, const Objects& objects) {
+  const read::Signature& signature = *operation.signature;
+  const Object* handle = signature.result_index() == 0 || signature.types[0] == nullptr
+                             ? nullptr
+                             : objects.named_by(operation, 0);
+  Queue queue{signature.family, 0, handle == nullptr ? 0 : handle->bound_queue};
+  if (signature.role == Role::kLaunches && signature.kernel_parameter < 0)
+    queue.is_known = handle != nullptr;
+  return queue;
 }
 
 void lower_order(Operation& operation, const Objects& objects) {
@@ -90,6 +120,8 @@ void lower_order(Operation& operation, const Objects& objects) {
       operation.number_of(meaning[Word::kBlocks].first(), meaning.has(Word::kBlocks)) != 0)
     operation.completes = Operation::Completes::kWhatItFollows;
   if (meaning.has(Word::kDrains)) operation.completes = Operation::Completes::kContext;
+  operation.reveals = revealed_by(operation);
+  operation.is_held = meaning.has(Word::kHeld);
 
   // Under --sync, the recorder waited for it.
   if (const read::Value waited =
@@ -101,10 +133,7 @@ void lower_order(Operation& operation, const Objects& objects) {
   if (meaning.queue()) {
     operation.queue = {signature.family, 0, operation.value_of(meaning.queue()).number()};
   } else if (signature.is_work()) {
-    const Object* handle = signature.result_index() == 0 || signature.types[0] == nullptr
-                               ? nullptr
-                               : objects.named_by(operation, 0);
-    operation.queue = {signature.family, 0, handle == nullptr ? 0 : handle->bound_queue};
+    operation.queue = bound_queue(operation, objects);
   }
 }
 
@@ -166,10 +195,11 @@ void lower_by_tables(const Call& call, const Objects& objects, Operation& operat
     operation.size_bytes = call.number_of(call.clause(Word::kCreates)[Word::kBytes]);
     operation.part_of = call.number_of(call.clause(Word::kCreates)[Word::kWithin]);
   }
-  if (call.has(Word::kReads) || call.has(Word::kWrites)) {
+  // Few readers need a library's operands, so those are found when they are asked for.
+  if (signature.role != Role::kLaunches && (call.has(Word::kReads) || call.has(Word::kWrites))) {
     for (const api::Clause& clause : signature.meaning.clauses()) {
-      if ((clause.word == Word::kReads || clause.word == Word::kWrites) && applies(call, clause))
-        operation.ranges.push_back(range_of(call, clause, objects));
+      if (const std::optional<Range> range = range_of(call, clause, objects))
+        operation.ranges.push_back(*range);
     }
   }
   if (signature.is_ordered) lower_order(operation, objects);

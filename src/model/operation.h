@@ -29,6 +29,7 @@ struct Queue {
   uint64_t context = 0;
   uint64_t handle = 0;  // Zero for the default one.
   Kind kind = Kind::kInOrder;
+  bool is_known = true;  // If not, the trace lacks the call that made it or chose it.
 
   // The handle that stands for a thread's own default queue.
   static uint64_t own_to(uint32_t thread) { return ~uint64_t{thread}; }
@@ -50,7 +51,9 @@ struct Range {
   uint64_t slices = 1;
   uint64_t pitch_bytes = 0;  // As given, so zero may mean packed.
   uint64_t slice_pitch_bytes = 0;
-  bool is_extent_known = false;  // If not, its width is zero.
+  bool is_extent_known = false;         // If not, its width is zero.
+  std::array<uint64_t, 3> origin = {};  // In bytes, rows and slices.
+  bool is_staged = false;               // The call is done with this memory when it returns.
 
   [[nodiscard]] bool is_at_pointer() const { return *memory && memory->type == nullptr; }
   [[nodiscard]] uint64_t size_bytes() const;
@@ -74,11 +77,20 @@ struct Resolved {
   // What its success shows to have finished.
   enum class Completes : uint8_t { kNothing, kWhatItFollows, kContext };
 
+  // What the program can have learnt, by it or through it, to have finished.
+  enum class Reveals : uint8_t { kNothing, kWhatCameBefore, kItself, kContext, kEverything };
+  enum class Mapping : uint8_t { kNone, kToRead, kToUpdate, kToOverwrite };
+
   Owner owner;
   std::optional<Queue> queue;  // For a command, a wait or a poll.
 
   uint64_t signalled_event = 0;
   Completes completes = Completes::kNothing;
+  // gputrace's own waits reveal nothing, and a callback reveals what no wait has completed.
+  Reveals reveals = Reveals::kNothing;
+  bool is_held = false;           // It waits for something that the trace does not show.
+  bool is_made_to_block = false;  // By a setting of the user's, and not by the program.
+  Mapping mapping = Mapping::kNone;
 
   std::string_view kernel;  // Still mangled. Only for a launch, a creation or a failure.
   uint64_t kernel_handle = 0;
@@ -88,6 +100,7 @@ struct Resolved {
   uint64_t element_bytes = 0;
   uint64_t part_of = 0;       // The buffer whose memory it uses.
   uint64_t host_address = 0;  // Or the program's own memory, which it uses.
+  bool is_read_only = false;  // To kernels.
 
   bool is_probe = false;                   // Programs make this call to see what is there.
   const api::Enumerator* fault = nullptr;  // The sticky status that it returned or disguised.
@@ -106,6 +119,9 @@ struct Operation : read::Call, Resolved {
 
 class Objects;
 
+// The memory that a `reads` or `writes` clause names; absent if it does not apply to this call.
+std::optional<Range> range_of(const read::Call& call, const api::Clause& clause,
+                              const Objects& objects);
 // Fills in what the tables alone can say, over blank fields. The family does the rest.
 void lower_by_tables(const read::Call& call, const Objects& objects, Operation& operation);
 

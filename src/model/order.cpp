@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "model/activity.h"
+#include "read/process.h"
 
 namespace gputrace::model {
 namespace {
 
 using Completes = Operation::Completes;
 using Kind = Queue::Kind;
+using Reveals = Operation::Reveals;
 
 // These bound the viewer's time and memory.
 constexpr size_t kMostSites = 4096;
@@ -31,6 +33,17 @@ void advance(Clock& clock, uint64_t lane, uint64_t time_ns) {
   }
 }
 
+template <class Clock>
+uint64_t time_on(const Clock& clock, uint64_t lane) {
+  const auto entry = std::ranges::lower_bound(clock, lane, {}, &Clock::value_type::first);
+  return entry == clock.end() || entry->first != lane ? 0 : entry->second;
+}
+
+// Zero is a context that is not known.
+bool may_be_same(uint64_t context, uint64_t other) {
+  return context == other || context == 0 || other == 0;
+}
+
 }  // namespace
 
 const Order::Event* Order::event(const Operation& operation, uint64_t handle) const {
@@ -49,18 +62,13 @@ void Order::fill_clock(const Operation& operation, Clock& clock) const {
     join(timeline.after);
     advance(clock, timeline.lane, operation.start_ns);
     for (const uint64_t lane : timeline.side_lanes) advance(clock, lane, operation.start_ns);
+    if (timeline.spill_lane != 0) advance(clock, timeline.spill_lane, operation.start_ns);
   };
   for (const uint64_t handle : operation.awaited_events) {
     if (const Event* awaited = event(operation, handle)) join(awaited->clock);
   }
-  if (operation.completes == Completes::kContext) {
-    for (const auto& [id, lane] : lanes_) {
-      if (lane.family == operation.family() && lane.context == operation.owner.context)
-        advance(clock, id, operation.start_ns);
-    }
-  }
   if (!operation.queue) return;
-  const auto [family, context, handle, kind] = *operation.queue;
+  const auto [family, context, handle, kind, is_known] = *operation.queue;
   if (const auto own = timelines_.find(operation.queue->key()); own != timelines_.end()) {
     const bool follows_all = operation.awaited_events.empty() &&
                              (operation.role() == Role::kWaits || operation.has(Word::kMarker) ||
@@ -103,10 +111,18 @@ bool Order::has_forgotten() const {
          });
 }
 
-void Order::add_work(uint64_t id, const Operation& operation) {
-  Lane& lane = lanes_[id];
+Order::Lane& Order::extend(uint64_t id, const Operation& operation) {
+  const auto [entry, is_new] = lanes_.try_emplace(id);
+  Lane& lane = entry->second;
+  if (is_new) lane.revealed_ns = operation.start_ns - 1;
   lane.family = operation.family();
   lane.context = operation.queue ? operation.queue->context : 0;
+  lane.last_ns = std::max(lane.last_ns, operation.start_ns);
+  return lane;
+}
+
+void Order::add_work(uint64_t id, const Operation& operation) {
+  Lane& lane = extend(id, operation);
   if (lane.work.capacity() == 0) lane.work.swap(spare_work_);
   if (!lane.work.empty() && site_of(lane.work.back().latest) == site_of(operation)) {
     ++lane.work.back().count;
@@ -127,9 +143,85 @@ void Order::finish(uint64_t id, uint64_t time_ns) {
                             [&](const Work& each) { return covers(time_ns, each.latest); }),
              later);
   if (time_ns > lane->second.forgotten_until_ns) lane->second.forgotten_until_ns = 0;
-  if (!work.empty()) return;
-  spare_work_.swap(work);
+  retire_if_idle(lane);
+}
+
+void Order::retire_if_idle(std::map<uint64_t, Lane>::iterator lane) {
+  if (!lane->second.work.empty() || lane->second.revealed_ns < lane->second.last_ns) return;
+  if (lane->second.work.capacity() != 0) spare_work_.swap(lane->second.work);
   lanes_.erase(lane);
+}
+
+void Order::reveal(const Operation& operation, Reveals reveals, uint64_t at_ns) {
+  if (reveals == Reveals::kNothing) return;
+  next_revelation_ns_ = std::min(next_revelation_ns_, at_ns);
+  // The call that chose the context may be missing.
+  if (reveals == Reveals::kContext && operation.process->has_gaps()) reveals = Reveals::kEverything;
+  if (reveals <= Reveals::kItself) {
+    for (const auto& [lane, time_ns] : clock_) {
+      const bool is_left_out = reveals == Reveals::kWhatCameBefore && lane == place_.lane;
+      revelations_.push_back({at_ns, {lane, is_left_out ? time_ns - 1 : time_ns}});
+    }
+    return;
+  }
+  for (const auto& [id, lane] : lanes_) {
+    // Only the program sets a user event. A context's work may have waited for another's.
+    if (lane.hold != Hold::kUserEvent && lane.family == operation.family() &&
+        (reveals == Reveals::kEverything || may_be_same(lane.context, operation.owner.context)))
+      revelations_.push_back({at_ns, {id, operation.start_ns}});
+  }
+  if (reveals == Reveals::kEverything) return;
+  for (const auto& [key, timeline] : timelines_) {
+    if (std::get<0>(key) != operation.family() ||
+        !may_be_same(std::get<1>(key), operation.owner.context))
+      continue;
+    for (const auto& [id, time_ns] : timeline.after) {
+      const auto lane = lanes_.find(id);
+      if (lane != lanes_.end() && lane->second.context != operation.owner.context)
+        revelations_.push_back({at_ns, {id, time_ns}});
+    }
+  }
+}
+
+void Order::reveal_until(uint64_t now_ns) {
+  next_revelation_ns_ = UINT64_MAX;
+  std::erase_if(revelations_, [&](const Revelation& each) {
+    if (each.at_ns > now_ns) {
+      next_revelation_ns_ = std::min(next_revelation_ns_, each.at_ns);
+      return false;
+    }
+    if (const auto lane = lanes_.find(each.place.lane); lane != lanes_.end()) {
+      lane->second.revealed_ns = std::max(lane->second.revealed_ns, each.place.time_ns);
+      retire_if_idle(lane);
+    }
+    return true;
+  });
+}
+
+bool Order::is_revealed(Place place) const {
+  const auto lane = lanes_.find(place.lane);
+  return lane == lanes_.end() || place.time_ns <= lane->second.revealed_ns;
+}
+
+bool Order::will_be_revealed(Place place) const {
+  return is_revealed(place) || std::ranges::any_of(revelations_, [&](const Revelation& each) {
+           return each.place.lane == place.lane && place.time_ns <= each.place.time_ns;
+         });
+}
+
+bool Order::may_come_after(Place earlier) const {
+  return earlier.time_ns <= time_on(clock_, earlier.lane) || is_revealed(earlier);
+}
+
+bool Order::comes_after_all() const {
+  return std::ranges::all_of(lanes_, [&](const auto& entry) {
+    return entry.second.last_ns <= std::max(entry.second.revealed_ns, time_on(clock_, entry.first));
+  });
+}
+
+bool Order::is_still_held(uint64_t time_ns) const {
+  return std::ranges::any_of(held_since_ns_,
+                             [&](const auto& entry) { return entry.second <= time_ns; });
 }
 
 // Returns whether the operation goes into a graph, and so does not run.
@@ -146,6 +238,7 @@ bool Order::follow_capture(const Operation& operation) {
   }
   const auto capture = captures_.find(key);
   if (capture == captures_.end()) return false;
+  doubts_graphs_ = doubts_graphs_ || operation.is_held || operation.has(Word::kNotifies);
   if (operation.signalled_event != 0)
     events_[{operation.family(), operation.signalled_event}] = {{}, capture->second};
   return true;
@@ -154,6 +247,9 @@ bool Order::follow_capture(const Operation& operation) {
 void Order::follow_user_event(const Operation& operation) {
   if (operation.has(Word::kUserEvent)) {
     add_work(++last_lane_, operation);
+    lanes_[last_lane_].hold = Hold::kUserEvent;
+    has_holds_ = true;
+
     events_[{operation.family(), operation.subject().number()}] = {
         {{last_lane_, UINT64_MAX}}, {}, last_lane_};
     return;
@@ -161,35 +257,73 @@ void Order::follow_user_event(const Operation& operation) {
   const api::Clause& completes = operation.clause(Word::kCompletes);
   const Event* user = event(operation, operation.number_of(completes.first()));
   if (user == nullptr || lanes_.erase(user->user_lane) == 0) return;
+  held_since_ns_.erase(user->user_lane);
   if (operation.value_of(completes[Word::kWith]).signed_number() < 0)
     add_work(user->user_lane, operation);
+}
+
+// Out of order, a command goes on from one that it follows, or else starts a lane. Zero if there is
+// none to spare.
+uint64_t Order::side_lane(Timeline& timeline) {
+  std::vector<uint64_t>& sides = timeline.side_lanes;
+  std::erase_if(sides, [&](uint64_t side) { return !lanes_.contains(side); });
+  for (const auto& [id, time_ns] : clock_) {
+    if (std::ranges::binary_search(sides, id) && lanes_.at(id).last_ns <= time_ns) return id;
+  }
+  if (sides.size() == kMostSideLanes) {
+    // Under --sync, finished work is never revealed.
+    const auto idle =
+        std::ranges::find_if(sides, [&](uint64_t side) { return lanes_.at(side).work.empty(); });
+    if (idle == sides.end()) return 0;
+    lanes_.erase(*idle);
+    sides.erase(idle);
+  }
+  return sides.emplace_back(++last_lane_);
 }
 
 void Order::enqueue(const Operation& operation) {
   const Queue& queue = *operation.queue;
   Timeline& timeline = timelines_[queue.key()];
   if (timeline.lane == 0) timeline = {queue.kind, ++last_lane_};
+  // A new queue has the handle of an old one, and other queues no longer follow the old one's work.
+  if (std::exchange(timeline.kind, queue.kind) != queue.kind)
+    reveal(operation, Reveals::kWhatCameBefore, operation.start_ns);
   for (const uint64_t handle : operation.awaited_events) {
     const Event* awaited = event(operation, handle);
     const auto lane = awaited == nullptr ? lanes_.end() : lanes_.find(awaited->user_lane);
-    if (lane != lanes_.end() && !lane->second.work.front().first_held)
+    if (lane == lanes_.end()) continue;
+    if (lane->second.hold == Hold::kUserEvent)
+      held_since_ns_.try_emplace(lane->first, operation.start_ns);
+    if (!lane->second.work.empty() && !lane->second.work.front().first_held)
       lane->second.work.front().first_held = operation;
   }
-  if (queue.kind != Kind::kOutOfOrder || operation.has(Word::kBarrier)) timeline.after = clock_;
-  if (!operation.signature->is_work()) return;
-  uint64_t lane = timeline.lane;
-  if (queue.kind == Kind::kOutOfOrder) {
-    std::erase_if(timeline.side_lanes, [&](uint64_t side) { return !lanes_.contains(side); });
-    // With no lane to spare, only a wait for the whole queue finishes it.
-    if (timeline.side_lanes.size() == kMostSideLanes) return add_work(lane, operation);
-    lane = timeline.side_lanes.emplace_back(++last_lane_);
+  const auto stand_in = [&](uint64_t& lane) -> Lane& {
+    if (lane == 0) lane = ++last_lane_;
+    advance(clock_, lane, operation.start_ns);
+    return extend(lane, operation);
+  };
+  if (operation.is_held || (doubts_graphs_ && operation.has(Word::kReplays))) {
+    stand_in(timeline.held_lane).hold = Hold::kUnseen;
+    has_holds_ = true;
   }
-  add_work(lane, operation);
-  advance(clock_, lane, operation.start_ns);
+  if (queue.kind != Kind::kOutOfOrder || operation.has(Word::kBarrier)) timeline.after = clock_;
+  const bool is_work = operation.signature->is_work();
+  // Memory can be allocated and freed in a queue's order.
+  if (!is_work && !operation.has(Word::kReleases) && !operation.has(Word::kPooled)) return;
+  uint64_t lane = queue.kind == Kind::kOutOfOrder ? side_lane(timeline) : timeline.lane;
+  // With no lane to spare, only a wait for the whole queue finishes it.
+  if (is_work) add_work(lane == 0 ? timeline.lane : lane, operation);
+  stand_in(lane == 0 ? timeline.spill_lane : lane);
+  if (queue.is_known) place_ = {lane == 0 ? timeline.spill_lane : lane, operation.start_ns};
 }
 
 // Forgets the events and queues that lead to no unfinished work.
 void Order::prune() {
+  if (lanes_.size() > kMostSites)
+    std::erase_if(lanes_, [](const auto& entry) {
+      return entry.second.work.empty() && entry.second.hold == Hold::kNone;
+    });
+
   const auto is_idle = [&](const Clock& clock) {
     return std::ranges::none_of(clock,
                                 [&](const auto& entry) { return lanes_.contains(entry.first); });
@@ -200,17 +334,30 @@ void Order::prune() {
   if (events_.size() > kMostEvents) {
     events_.clear();
     forgot_events_ = true;
+    for (auto& [id, lane] : lanes_) lane.revealed_ns = lane.last_ns;
   }
   std::erase_if(timelines_, [&](const auto& entry) {
     const Timeline& timeline = entry.second;
     return is_idle(timeline.after) && !lanes_.contains(timeline.lane) &&
-           timeline.side_lanes.empty();
+           timeline.side_lanes.empty() && !lanes_.contains(timeline.spill_lane);
   });
   prune_at_ = 2 * (events_.size() + timelines_.size()) + kMostSites;
 }
 
 void Order::apply(const Operation& operation, const Objects& objects) {
-  if (operation.depth != 0) return;
+  place_ = {};
+  if (operation.start_ns >= next_revelation_ns_) reveal_until(operation.start_ns);
+  if (operation.has(Word::kAltersGraph)) doubts_graphs_ = true;
+  // Nothing is known of how far such a wait came.
+  if (operation.reveals != Reveals::kNothing && !operation.succeeded() &&
+      !operation.status_has({Word::kPending}) && operation.role() != Role::kAsks)
+    reveal(operation, Reveals::kEverything, operation.start_ns);
+  if (operation.depth != 0) {
+    if (operation.reveals == Reveals::kNothing || !operation.succeeded()) return;
+    fill_clock(operation, clock_);
+    return reveal(operation, operation.reveals, operation.end_ns);
+  }
+
   // A capture that was spoilt ends too, and the family takes the queue from a call that did not.
   if (operation.queue && operation.has(Word::kEndsCapture)) {
     if (const auto own = captures_.extract(operation.queue->key()))
@@ -233,26 +380,49 @@ void Order::apply(const Operation& operation, const Objects& objects) {
   }
   if (operation.has(Word::kUserEvent) || operation.has(Word::kCompletes))
     return follow_user_event(operation);
-  if (!operation.signature->is_ordered && operation.completes == Completes::kNothing) return;
+  if (!operation.signature->is_ordered && operation.reveals == Reveals::kNothing) return;
   // Under --sync, a kernel that kills the process does so before its launch has returned.
   if (!operation.succeeded() && operation.role() != Role::kLaunches) return;
-  if (operation.queue && (!captures_.empty() || operation.has(Word::kBeginsCapture)) &&
-      follow_capture(operation))
+  if (operation.queue && captured_ == Captured::kDoesNotRun &&
+      (!captures_.empty() || operation.has(Word::kBeginsCapture)) && follow_capture(operation))
     return;
+  run(operation);
+  if (events_.size() + timelines_.size() > prune_at_) prune();
+}
 
+void Order::run(const Operation& operation) {
   fill_clock(operation, clock_);
-  if (operation.queue && (operation.signature->is_work() || operation.has(Word::kEnqueues)))
-    enqueue(operation);
+  const bool is_command =
+      operation.queue && (operation.signature->is_work() || operation.has(Word::kEnqueues));
+  if (is_command) enqueue(operation);
   if (operation.signalled_event != 0) {
     Event& signalled = events_[{operation.family(), operation.signalled_event}];
     signalled.clock = clock_;
     signalled.capture.reset();
     signalled.user_lane = 0;
   }
-  if (operation.completes != Completes::kNothing && operation.succeeded()) {
-    for (const auto& [lane, time_ns] : clock_) finish(lane, time_ns);
+  hold_ = Hold::kNone;
+  for (size_t index = 0; has_holds_ && place_ && index < clock_.size(); ++index) {
+    const auto lane = lanes_.find(clock_[index].first);
+    if (lane != lanes_.end() && lane->second.revealed_ns < clock_[index].second)
+      hold_ = std::max(hold_, lane->second.hold);
   }
-  if (events_.size() + timelines_.size() > prune_at_) prune();
+  // A queue that is not known may be any other, or be ordered with any.
+  const bool may_order_all = (operation.queue && !operation.queue->is_known) ||
+                             (doubts_graphs_ && operation.has(Word::kReplays));
+  const Reveals reveals = may_order_all ? Reveals::kEverything : operation.reveals;
+  if (captured_ == Captured::kRuns) return;
+  reveal(operation, reveals,
+         operation.has(Word::kNotifies) ? operation.start_ns : operation.end_ns);
+  if (reveals >= Reveals::kContext) place_ = {};
+  if (operation.completes == Completes::kNothing || !operation.succeeded()) return;
+  for (const auto& [lane, time_ns] : clock_) finish(lane, time_ns);
+  for (auto next = lanes_.begin();
+       operation.completes == Completes::kContext && next != lanes_.end();) {
+    const auto& [id, lane] = *next++;
+    if (lane.family == operation.family() && lane.context == operation.owner.context)
+      finish(id, operation.start_ns);
+  }
 }
 
 std::vector<Work> Order::gather(
@@ -284,9 +454,10 @@ std::vector<Work> Order::unfinished(api::Family family, Role role) const {
 std::vector<Work> Order::awaited_by(const Operation& operation) const {
   Clock clock;
   fill_clock(operation, clock);
-  return gather([&](uint64_t id, const Lane& /*lane*/, const Work& work) {
-    const auto entry = std::ranges::find(clock, id, &Clock::value_type::first);
-    return entry != clock.end() && work.since_ns <= entry->second;
+  return gather([&](uint64_t id, const Lane& lane, const Work& work) {
+    return work.since_ns <= time_on(clock, id) ||
+           (operation.completes == Completes::kContext && lane.family == operation.family() &&
+            lane.context == operation.owner.context);
   });
 }
 

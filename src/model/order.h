@@ -28,14 +28,45 @@ struct Suspects {
   bool is_complete = true;     // If not, the one that did may be missing.
 };
 
+// Where a command stands in the order. It has none if it does not run, or its queue is not known.
+struct Place {
+  uint64_t lane = 0;
+  uint64_t time_ns = 0;
+
+  explicit operator bool() const { return lane != 0; }
+};
+
 // Which work comes before which, by vector clocks. Work that runs in order forms a lane, and a
-// clock says how far each lane has come. A clean wait finishes all that its clock covers. Where the
-// order is not known, none is assumed: work stays unfinished.
+// clock says how far each lane has come. A clean wait finishes all that its clock covers.
+//
+// Doubt counts both ways. Work is *finished* only once that is proved, so no suspect is missed. It
+// is *revealed* as soon as the program can have learnt of its end, so no race is made up.
 class Order {
  public:
+  // From least to most doubt: what a command waits for, besides other work.
+  enum class Hold : uint8_t { kNone, kUserEvent, kUnseen };
+
   using Captures = std::map<std::tuple<api::Family, uint64_t, uint64_t>, read::Call>;
 
+  // Within one graph, captured work has an order too.
+  enum class Captured : uint8_t { kDoesNotRun, kRuns };
+
+  explicit Order(Captured captured = Captured::kDoesNotRun) : captured_(captured) {}
+
   void apply(const Operation& operation, const Objects& objects);
+
+  // These five speak of the operation that was last applied.
+  [[nodiscard]] Place place() const { return place_; }
+  [[nodiscard]] Hold hold() const { return hold_; }
+  [[nodiscard]] bool is_revealed(Place place) const;
+  [[nodiscard]] bool may_come_after(Place earlier) const;
+  [[nodiscard]] bool comes_after_all() const;
+  // The same as `is_revealed`, once every wait so far has returned.
+  [[nodiscard]] bool will_be_revealed(Place place) const;
+  // Whether a user event that held a command at that time has yet to be set.
+  [[nodiscard]] bool is_still_held(uint64_t time_ns) const;
+  // Whether a graph may have been changed, or may wait for or signal something outside itself.
+  [[nodiscard]] bool doubts_graphs() const { return doubts_graphs_; }
 
   // All oldest first.
   [[nodiscard]] std::vector<Work> unfinished(api::Family family, Role role) const;
@@ -64,17 +95,28 @@ class Order {
     std::vector<Work> work;
     size_t merge_at = 0;
     uint64_t forgotten_until_ns = 0;  // Unless it is zero, work from before then is missing.
+    uint64_t last_ns = 0;             // Of its latest command.
+    uint64_t revealed_ns = 0;
+    Hold hold = Hold::kNone;  // Unless it is none, the lane stands for that and not for work.
   };
   struct Timeline {
     Queue::Kind kind = {};
     uint64_t lane = 0;
     std::vector<uint64_t> side_lanes = {};  // Out of order, each command has its own.
     Clock after = {};                       // What its next command comes after.
+    uint64_t spill_lane = 0;                // Stands for the commands that found no side lane.
+    uint64_t held_lane = 0;
   };
   struct Event {
     Clock clock;
     std::optional<read::Call> capture = {};
     uint64_t user_lane = 0;
+  };
+
+  // A wait on one thread reveals nothing to the others until it has returned.
+  struct Revelation {
+    uint64_t at_ns = 0;
+    Place place;
   };
 
   [[nodiscard]] const Event* event(const Operation& operation, uint64_t handle) const;
@@ -84,20 +126,36 @@ class Order {
   bool follow_capture(const Operation& operation);
   void follow_user_event(const Operation& operation);
   void enqueue(const Operation& operation);
-  void add_work(uint64_t lane, const Operation& operation);
+  uint64_t side_lane(Timeline& timeline);
+  Lane& extend(uint64_t id, const Operation& operation);
+  void add_work(uint64_t id, const Operation& operation);
+  void reveal(const Operation& operation, Operation::Reveals reveals, uint64_t at_ns);
+  void reveal_until(uint64_t now_ns);
+  void retire_if_idle(std::map<uint64_t, Lane>::iterator lane);
+  void run(const Operation& operation);
   static Site site_of(const Operation& operation) {
     return {operation.signature->index, operation.stack_id, operation.kernel_handle};
   }
   static void merge_by_site(Lane& lane);
-  void finish(uint64_t lane, uint64_t time_ns);
+  void finish(uint64_t id, uint64_t time_ns);
   void prune();
 
-  std::map<uint64_t, Lane> lanes_;  // Only those with unfinished work.
+  std::map<uint64_t, Lane> lanes_;  // Only those with work that is unfinished or not revealed.
   std::vector<Work> spare_work_;    // The room of the last lane to be finished.
   std::map<Captures::key_type, Timeline> timelines_;
   std::map<std::pair<api::Family, uint64_t>, Event> events_;
   Captures captures_;
   Clock clock_;  // Of the operation being applied.
+  Place place_;
+  Hold hold_ = Hold::kNone;
+  std::vector<Revelation> revelations_;
+  uint64_t next_revelation_ns_ = UINT64_MAX;
+  std::map<uint64_t, uint64_t>
+      held_since_ns_;  // By the lane of each user event that holds a command.
+  Captured captured_;
+  bool has_holds_ = false;
+  bool doubts_graphs_ = false;
+
   uint64_t last_lane_ = 0;
   size_t prune_at_ = 0;
   std::set<uint32_t> threads_that_saw_the_fault_;

@@ -80,6 +80,11 @@ std::vector<PassedValue> passed_values(const read::Call& launch, std::string_vie
   return values;
 }
 
+void read_passed_values(const read::Call& launch, std::string_view symbol,
+                        std::vector<PassedValue>& values) {
+  values = passed_values(launch, symbol);
+}
+
 std::optional<Decoded> decode_passed_values(const read::Call& launch) {
   if (launch.signature->role != Role::kLaunches || launch.signature->family == api::Family::kOpencl)
     return std::nullopt;

@@ -55,9 +55,10 @@ Signature::Signature(std::string_view api_name, int release_number, uint64_t mod
     subject_type = meaning[word].first().type;
   }
   is_ordered = is_work() || role == Role::kWaits ||
-               std::ranges::any_of(std::array{Word::kEnqueues, Word::kPolls, Word::kSignals,
-                                              Word::kBeginsCapture, Word::kEndsCapture},
-                                   [&](Word word) { return has(word); });
+               std::ranges::any_of(
+                   std::array{Word::kEnqueues, Word::kPolls, Word::kSignals, Word::kBeginsCapture,
+                              Word::kEndsCapture, Word::kNotifies, Word::kMayDrain},
+                   [&](Word word) { return has(word); });
   size_parameter = declaration.index_of(meaning[Word::kCreates][Word::kBytes].text);
 
   for (size_t position = 0; position <= result_index(); ++position) {

@@ -99,7 +99,11 @@ void State::lower_queue(Operation& call, const model::Objects& objects) const {
     const bool is_apart = ((stream->created["flags"].number() | stream->created["Flags"].number()) &
                            CU_STREAM_NON_BLOCKING) != 0;
     if (!is_apart) queue.kind = Queue::Kind::kBlocking;
+  } else {
+    queue.is_known = false;
   }
+  // Which default stream it follows, or is, depends on its context.
+  if (queue.context == 0 && queue.kind != Queue::Kind::kInOrder) queue.is_known = false;
 }
 
 void State::lower(Operation& call, const model::Objects& objects) const {
@@ -117,13 +121,9 @@ void State::lower(Operation& call, const model::Objects& objects) const {
     if (call.completes != Completes::kNothing) call.completes = Completes::kContext;
     if (call.completes == Completes::kNothing && launches_block)
       call.completes = Completes::kWhatItFollows;
+    call.is_made_to_block = launches_block;
   }
-  // Copies in other directions may return before the stream is idle.
-  if (call.has(Word::kBlocksToHost)) {
-    const auto transfer = model::Transfer::of(call, objects);
-    if (transfer && transfer->direction == model::Transfer::Direction::kToHost)
-      call.completes = Completes::kWhatItFollows;
-  }
+  if (call.signature->is_ordered) lower_revelation(call, objects);
   if (!call.failed()) return;
   if (call.status_is({"cudaErrorStreamCaptureWrongThread"})) call.queue.reset();
   if (const int64_t hidden = call.notes()["context_error"].signed_number())

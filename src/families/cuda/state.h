@@ -55,6 +55,8 @@ class State : public model::FamilyState {
 
  private:
   void lower_queue(model::Operation& call, const model::Objects& objects) const;
+  void lower_revelation(model::Operation& call, const model::Objects& objects) const;
+  void lower_copy(model::Operation& call, const model::Objects& objects) const;
   void follow_last_error(const model::Operation& call);
   void learn_kernel(const model::Operation& call);
 

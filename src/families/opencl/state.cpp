@@ -29,7 +29,14 @@ void lower_poll(Operation& call) {
   const int32_t status = status_in(call["param_value"]);
   call.awaited_events = call["event"].handles();
   if (status == 0) call.completes = Operation::Completes::kWhatItFollows;
+  if (status <= 0) call.reveals = Operation::Reveals::kItself;
   call.late_status = std::min(status, 0);
+}
+
+Operation::Mapping mapping_by(uint64_t flags) {
+  using enum Operation::Mapping;
+  if ((flags & CL_MAP_WRITE_INVALIDATE_REGION) != 0) return kToOverwrite;
+  return (flags & CL_MAP_WRITE) != 0 ? kToUpdate : kToRead;
 }
 
 const model::FamilyState::Registration kRegistration(
@@ -61,15 +68,29 @@ Value device_facts(const read::Process& process, uint64_t handle) {
 }
 
 void State::lower(Operation& call, const model::Objects& /*objects*/) const {
-  if (call.queue && !in_order_queues_.contains(call.queue->handle))
-    call.queue->kind = model::Queue::Kind::kOutOfOrder;
+  if (call.queue) {
+    const auto made = queue_kinds_.find(call.queue->handle);
+    call.queue->is_known = made != queue_kinds_.end();
+    call.queue->kind = call.queue->is_known ? made->second : model::Queue::Kind::kOutOfOrder;
+  }
+  // The order of what a callback queues from inside another call is not followed.
+  if (call.depth != 0 && call.signature->is_ordered) call.reveals = Operation::Reveals::kEverything;
+  if (call.has(Word::kMaps))
+    call.mapping = mapping_by(call["map_flags"].number() | call["flags"].number());
   if (const std::optional<Image> image = Image::of(call)) {
     call.size_bytes = image->size_bytes();
     call.element_bytes = image->pixel_bytes();
     call.part_of = call["image_desc"].item(9).number();
   }
-  if (call.size_bytes != 0 && (call["flags"].number() & CL_MEM_USE_HOST_PTR) != 0)
-    call.host_address = call["host_ptr"].bits;
+  if (call.size_bytes != 0) {
+    const uint64_t flags = call["flags"].number();
+    if ((flags & CL_MEM_USE_HOST_PTR) != 0) call.host_address = call["host_ptr"].bits;
+    call.is_read_only = (flags & CL_MEM_READ_ONLY) != 0;
+  }
+  // A buffer's destructor runs only after its last command, on whichever queue.
+  if (!destructors_.empty() && call.effect() == model::Effect::kReleases &&
+      destructors_.contains(call.subject().number()))
+    call.reveals = Operation::Reveals::kEverything;
   if (call.role() != model::Role::kAsks) return;
   if (call.failed() && call.is_any({"clGetDeviceInfo"}) &&
       !is_in_use(*call.process, call["device"].number()))
@@ -119,20 +140,30 @@ void State::apply(const Operation& call, model::Objects& /*objects*/) {
   } else if (call.has(Word::kMaps)) {
     if (has_room(mappings_.size()))
       mappings_.emplace(call.ranges.front().base, call["result"].bits);
-  } else if (call.role() == model::Role::kCopies && call.is_any({"clEnqueueUnmapMemObject"})) {
-    const auto [first, last] = mappings_.equal_range(call["memobj"].number());
-    const auto mapping = std::find_if(
-        first, last, [&](const auto& entry) { return entry.second == call["mapped_ptr"].bits; });
+  } else if (call.has(Word::kUnmaps)) {
+    const api::Clause& unmaps = call.clause(Word::kUnmaps);
+    const auto [first, last] = mappings_.equal_range(call.number_of(unmaps.first()));
+    const auto mapping = std::find_if(first, last, [&](const auto& entry) {
+      return entry.second == call.value_of(unmaps[Word::kValue]).bits;
+    });
     if (mapping != last) mappings_.erase(mapping);
   } else if (call.effect() == model::Effect::kCreates && !call.queue) {
     const uint64_t handle = call.subject().number();
     mappings_.erase(handle);
-    in_order_queues_.erase(handle);
+    queue_kinds_.erase(handle);
+    destructors_.erase(handle);
     background_builds_.erase(handle);
     if (api::is(call.clause(Word::kCreates).first().type, Word::kQueue) &&
-        has_room(in_order_queues_.size()) &&
-        (queue_properties(call) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0)
-      in_order_queues_.insert(handle);
+        has_room(queue_kinds_.size())) {
+      const bool is_in_order =
+          (queue_properties(call) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0;
+      queue_kinds_[handle] =
+          is_in_order ? model::Queue::Kind::kInOrder : model::Queue::Kind::kOutOfOrder;
+    }
+  } else if (call.role() == model::Role::kOther && call.effect() == model::Effect::kNone) {
+    if (call.is_any({"clSetCommandQueueProperty"})) queue_kinds_.erase(call.at(0).number());
+    if (call.is_any({"clSetMemObjectDestructorCallback"}) && has_room(destructors_.size()))
+      destructors_.insert(call.at(0).number());
   }
 }
 

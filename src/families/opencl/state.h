@@ -41,8 +41,9 @@ class State : public model::FamilyState {
   std::map<uint64_t, BackgroundBuild> background_builds_;  // By program.
   std::set<std::string_view> launched_;
   std::string_view last_launched_;
-  std::set<uint64_t> in_order_queues_;
+  std::unordered_map<uint64_t, model::Queue::Kind> queue_kinds_;
   std::multimap<uint64_t, uint64_t> mappings_;
+  std::set<uint64_t> destructors_;  // The buffers that have one.
 };
 
 // The value for a key in a list of properties.

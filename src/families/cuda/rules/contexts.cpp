@@ -171,7 +171,7 @@ Verdict event_has_no_time(const Case& c) {
     return std::nullopt;
   for (const auto& [parameter, name, event] : objects_used(c)) {
     const bool is_untimed = (event->created.at(1).number() & CU_EVENT_DISABLE_TIMING) != 0;
-    if (event->released || (!is_untimed && event->was_signalled)) continue;
+    if (event->released || (!is_untimed && event->bound_ns != 0)) continue;
     return Reason{.confidence = confirmed_if(is_untimed || c.model.saw_everything()),
                   .why = fmt::format("{} {}{}", name, origin_of(c, *event),
                                      is_untimed ? " with timing disabled"

@@ -1,0 +1,93 @@
+// What CUDA's calls wait for, where that depends on their memory or their flags. It follows "API
+// synchronization behavior" in NVIDIA's reference.
+
+#include "families/cuda/state.h"
+#include "generated/constants.h"
+
+namespace gputrace::cuda {
+namespace {
+
+using model::Object;
+using model::Operation;
+using model::Range;
+using Reveals = Operation::Reveals;
+
+const Object* live_memory_at(uint64_t address, const model::Objects& objects) {
+  const Object* holder = objects.memory_at(address);
+  return holder == nullptr || holder->released ? nullptr : holder;
+}
+
+// Their kernels wait for each other, across streams, devices and processes.
+bool is_collective(std::string_view kernel) {
+  constexpr size_t kLongestPrefix = 16;
+  const std::string_view start = kernel.substr(0, kLongestPrefix);
+  return contains(start, "nccl") || contains(start, "nvshmem");
+}
+
+}  // namespace
+
+void State::lower_copy(Operation& call, const model::Objects& objects) const {
+  const bool is_synchronous = call.has(Word::kBlocksToHost);
+  for (Range& range : call.ranges) {
+    if (!range.is_at_pointer()) continue;
+    const Object* holder = live_memory_at(range.base, objects);
+    const bool is_on_host =
+        range.side == Range::Side::kHost ||
+        (range.side == Range::Side::kEither && (holder == nullptr || holder->is_host_memory()));
+    if (is_on_host && holder == nullptr) {
+      const Object* registered = history.registration_over(range.base, 1);
+      range.is_staged = registered == nullptr || registered->released;
+    }
+    // A copy to the device may return before the stream is idle.
+    if (is_synchronous && is_on_host && range.is_written)
+      call.completes = Operation::Completes::kWhatItFollows;
+    Reveals reveals = Reveals::kNothing;
+    if (range.is_staged) {
+      reveals = range.is_written ? Reveals::kItself
+                : is_synchronous ? Reveals::kWhatCameBefore
+                                 : Reveals::kNothing;
+    } else if (!call.signature->meaning.queue()) {
+      const bool reaches_host =
+          is_on_host ||
+          (holder != nullptr && (holder->is_host_memory() || holder->created.has(Word::kManaged)));
+      // Between devices, it is ordered with all the work of both.
+      const bool is_elsewhere = holder != nullptr && holder->owner.device != call.owner.device;
+      reveals = reaches_host   ? Reveals::kItself
+                : is_elsewhere ? Reveals::kEverything
+                               : Reveals::kNothing;
+    }
+    call.reveals = std::max(call.reveals, reveals);
+  }
+}
+
+void State::lower_revelation(Operation& call, const model::Objects& objects) const {
+  if (call.role() == model::Role::kCopies) return lower_copy(call, objects);
+  if (call.role() == model::Role::kLaunches) {
+    // A result that stays on the device needs no wait.
+    const Object* result =
+        live_memory_at(call.value_of(call.clause(Word::kMayWait).first()).bits, objects);
+    if (result != nullptr && result->held_bytes() != 0 && !result->created.has(Word::kManaged))
+      call.reveals = Reveals::kNothing;
+    call.is_held = is_collective(call.kernel);
+    if (call.is_held) call.reveals = Reveals::kItself;
+  } else if (call.has(Word::kMayDrain) && call.effect() == model::Effect::kReleases &&
+             call.signature->subject_type == nullptr) {
+    // To free nothing, or what was allocated in a stream's order, waits for nothing.
+    const uint64_t address = call.subject().number();
+    const Object* freed = live_memory_at(address, objects);
+    if (address == 0 || (freed != nullptr && freed->created.has(Word::kEnqueues)))
+      call.reveals = Reveals::kNothing;
+  } else if (call.queue && (call.signalled_event != 0 || !call.awaited_events.empty())) {
+    // A flag makes it a graph's link to the outside.
+    call.is_held = (call["flags"].number() | call["Flags"].number()) != 0;
+    static const api::Type* const kEvent = api::built_in_catalog().type("CUevent");
+    const Object* event = history.find(History::Topic::kExport) == nullptr
+                              ? nullptr
+                              : objects.find(kEvent, call.signalled_event);
+    if (event != nullptr && ((event->created["flags"].number() | event->created["Flags"].number()) &
+                             vendor::CU_EVENT_INTERPROCESS) != 0)
+      call.reveals = Reveals::kItself;
+  }
+}
+
+}  // namespace gputrace::cuda
