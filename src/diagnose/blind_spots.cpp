@@ -73,6 +73,18 @@ bool may_be_an_sdk(std::string_view file_name) {
 
 }  // namespace
 
+bool may_wait_unseen(const read::Process& process) {
+  // Nothing but its name is known of a function that the tables lack.
+  const auto may_wait = [](const read::Value& fact) {
+    return contains_any(fact["symbol"].text(), {"Synchronize", "Wait", "Finish", "Event", "Stream",
+                                                "Memcpy", "Enqueue", "Free"});
+  };
+  return process.header().reached(format::Limit::kFunctions) ||
+         process.header().reached(format::Limit::kModules) ||
+         std::ranges::any_of(process.facts("unwrapped"), may_wait) ||
+         std::ranges::any_of(model::gpu_libraries(process), is_unknown_release);
+}
+
 Sentences blind_spots(const read::Run& run) {
   Sentences sentences = recorders_limits(run);
   if (const uint64_t trimmed = run.trimmed_calls()) {

@@ -110,19 +110,20 @@ std::string Finding::message() const {
   return text + ".";
 }
 
-Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols, Races /*races*/) {
+Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols, Races races) {
   Diagnosis diagnosis;
   bool tried_to_load = false;
   const std::string_view last_line = last_line_of_stderr(run);
   for (const read::Process* process : run.processes) {
     diagnosis.endings.push_back(read::ending_of(run, *process));
-    judge_process(*process, diagnosis.endings.back(), last_line, symbols, diagnosis);
+    judge_process(*process, diagnosis.endings.back(), last_line, symbols, races, diagnosis);
     tried_to_load = tried_to_load || !model::failed_loads(*process).empty();
   }
   // A program that the loader refused to start has no trace of its own.
   for (const read::Process* launcher : run.launchers) {
     if (launcher->fact("refusal") && diagnosis.findings.empty())
-      judge_process(*launcher, read::ending_of(run, *launcher), last_line, symbols, diagnosis);
+      judge_process(*launcher, read::ending_of(run, *launcher), last_line, symbols, races,
+                    diagnosis);
   }
   order_by_process(diagnosis.findings);
   weigh_denials(diagnosis);
@@ -139,6 +140,7 @@ Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols, Races /*r
   say_why_unused(diagnosis);
   drop_repeats(diagnosis.leads);
   drop_repeats(diagnosis.notes);
+  drop_repeats(diagnosis.suspicions);
   quote_stderr(run, diagnosis);
   const std::vector<std::string> unseen = blind_spots(run);
   diagnosis.not_seen.insert(diagnosis.not_seen.begin(), unseen.begin(), unseen.end());

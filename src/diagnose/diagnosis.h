@@ -17,7 +17,8 @@ struct Finding {
   std::string rule;
   Reason reason;
   std::optional<model::CallInContext> culprit;
-  read::Ending ending;  // Of the process it happened in.
+  std::optional<model::CallInContext> other;  // The call that it races with.
+  read::Ending ending;                        // Of the process it happened in.
   uint64_t time_ns = 0;
   uint64_t count = 1;  // Of failures like the culprit.
   std::vector<read::Call> inner_failures;

@@ -2,6 +2,9 @@
 
 #include <set>
 
+#include "diagnose/blind_spots.h"
+#include "model/hazards.h"
+
 namespace gputrace::diagnose {
 namespace {
 
@@ -119,6 +122,17 @@ Sentences viewers_limits(const Replay& replay, bool has_unsure_finding) {
       "the oldest work may be missing from the suspects");
   add(model.a_family_has_forgotten(), "kernels, contexts, queues or mappings",
       "what the program had set for some of them is unknown");
+  const model::Hazards* hazards = replay.hazards.get();
+  const bool may_race = hazards != nullptr && hazards->has_concurrency();
+  add(may_race && hazards->has_forgotten(), "unfinished accesses to one buffer, or races,",
+      "some races may have been missed");
+  if (may_race && model.process().has_gaps())
+    sentences.emplace_back(
+        "Races were looked for only after the last of the missing calls, if at all, since any of "
+        "those may have been a wait.");
+  if (hazards == nullptr && replay.did_work && may_wait_unseen(model.process()))
+    sentences.emplace_back(
+        "Races were not looked for, since a call that is not traced may have been a wait.");
   add(replay.merged_failures, "kinds of failure", "the later ones are not told apart by call site");
   add(replay.skipped_unreturned, "threads inside calls", "the later ones were not examined");
   return sentences;

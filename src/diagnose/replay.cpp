@@ -4,10 +4,12 @@
 #include <bit>
 
 #include "diagnose/answers.h"
+#include "diagnose/blind_spots.h"
 #include "diagnose/causes.h"
 #include "diagnose/failure_kinds.h"
 #include "diagnose/thresholds.h"
 #include "installation/cpu_devices.h"
+#include "model/hazards.h"
 #include "read/call_stream.h"
 
 namespace gputrace::diagnose {
@@ -25,8 +27,10 @@ void doubt(Incident& incident, std::string_view why) {
 }  // namespace
 
 Replay::Replay(const read::Process& process, const read::Ending& ending,
-               symbols::Symbolizer& symbols)
+               symbols::Symbolizer& symbols, Races races)
     : model(process), ending_(ending), symbols_(symbols) {
+  if (races == Races::kLookedFor && !may_wait_unseen(process))
+    hazards = std::make_unique<model::Hazards>(model, ending.time_ns);
   std::map<std::string, size_t> indices;
   for (const read::Signature& signature : process.signatures()) {
     purposes_.push_back({indices.try_emplace(purpose_of(signature), indices.size()).first->second,
@@ -45,7 +49,10 @@ Replay::Replay(const read::Process& process, const read::Ending& ending,
       std::ranges::any_of(process.signatures(), &read::Signature::is_work))
     did_work = did_gpu_work = true;
   doubt_across_gaps();
+  if (hazards) hazards->finish();
 }
+
+Replay::~Replay() = default;
 
 void Replay::take(const Operation& call, ThreadHistory& thread) {
   // A shared copy has gaps too, but none that bears on its diagnosis.
@@ -53,6 +60,7 @@ void Replay::take(const Operation& call, ThreadHistory& thread) {
       model.process().has_gaps()) {
     thread.first_gap_ns = std::min(thread.first_gap_ns, call.start_ns);
     thread.last_gap_ns = call.start_ns;
+    if (hazards) hazards->forget_before(call.start_ns);
   }
   if (call.depth != 0) {
     if (call.failed()) take_nested_failure(call, thread);
@@ -67,7 +75,9 @@ void Replay::take(const Operation& call, ThreadHistory& thread) {
     if (call.effect() == Effect::kCreates && call.has(Word::kInPool))
       thread.pool_ns = call.start_ns;
   }
+  if (hazards) hazards->advance_to(call.start_ns);
   model.apply(call);
+  if (hazards) hazards->apply(call);
 }
 
 void Replay::take_nested_failure(const read::Call& call, const ThreadHistory& thread) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "diagnose/diagnosis.h"
 #include "diagnose/incident.h"
 
 namespace gputrace::diagnose {
@@ -32,9 +33,12 @@ struct ThreadHistory {
 // are linked. Its memory does not grow with the number of calls.
 class Replay {
  public:
-  Replay(const read::Process& process, const read::Ending& ending, symbols::Symbolizer& symbols);
+  Replay(const read::Process& process, const read::Ending& ending, symbols::Symbolizer& symbols,
+         Races races);
+  ~Replay();
 
   model::Model model;
+  std::unique_ptr<model::Hazards> hazards;  // Null if they are not looked for.
   Incidents incidents;
   std::vector<Unreturned> unreturned;
   std::unordered_map<uint32_t, ThreadHistory> threads;

@@ -55,6 +55,7 @@ inline constexpr uint32_t kMostCallSites = 1U << 20U;
 // Explaining takes far longer than reading, and a retry loop would ask for it millions of times.
 inline constexpr uint64_t kAlwaysExplained = 64;
 inline constexpr size_t kMostLeads = 4;
+inline constexpr size_t kMostSuspicionsTold = 2;
 // Of one kernel's unfinished launches, the first and the latest are looked into.
 inline constexpr size_t kMostLaunchesCompared = 512;
 inline constexpr size_t kMostFactors = 16;

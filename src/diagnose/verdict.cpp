@@ -9,7 +9,9 @@
 #include "diagnose/failure_kinds.h"
 #include "diagnose/leads.h"
 #include "diagnose/limits.h"
+#include "diagnose/standing.h"
 #include "diagnose/thresholds.h"
+#include "model/hazards.h"
 
 namespace gputrace::diagnose {
 namespace {
@@ -67,8 +69,8 @@ enum class Weight {
 class Judge {
  public:
   Judge(const read::Process& process, const Ending& ending, std::string_view last_line,
-        symbols::Symbolizer& symbols)
-      : replay_(process, ending, symbols),
+        symbols::Symbolizer& symbols, Races races)
+      : replay_(process, ending, symbols, races),
         ending_(ending),
         symbols_(symbols),
         ties_(ending, last_line, symbols) {}
@@ -86,7 +88,8 @@ class Judge {
                           replay_.last_call ? &*replay_.last_call : nullptr,
                           progress_ns,
                           replay_.searches,
-                          replay_.did_work};
+                          replay_.did_work,
+                          replay_.hazards.get()};
     if (const std::optional<Explained> harm = explain_own_harm(outcome)) {
       add_finding(*harm, std::nullopt).led_to_ending = true;
     } else {
@@ -94,11 +97,15 @@ class Judge {
     }
     if (!ending_is_explained()) blame_fatal_failure();
     if (!ending_is_explained()) blame_outcome(outcome);
-    for (const Explained& explained : explain_silent_faults(outcome)) blame_silent_fault(explained);
+    std::vector<Explained> silent = explain_silent_faults(outcome);
+    for (const Explained& explained : silent) {
+      if (!explained.reason.hazard) blame_silent_fault(explained);
+    }
 
     for (const Incident& incident : replay_.incidents) {
       if (is_fault(incident) && !was_handled(incident)) finding_for(incident);
     }
+    blame_hazards(std::move(silent), outcome, diagnosis);
     const std::vector<Explained> unused =
         replay_.did_gpu_work ? std::vector<Explained>() : explain_unused(outcome);
     if (!replay_.did_gpu_work) blame_denial(unused);
@@ -240,6 +247,7 @@ class Judge {
     if (!explained.reason.call_is_innocent) finding.culprit = std::move(culprit);
     if (explained.reason.blames)
       finding.culprit = replay_.model.in_context(*explained.reason.blames);
+    if (explained.reason.other) finding.other = replay_.model.in_context(*explained.reason.other);
     for (const Call& suspect : explained.reason.suspects)
       finding.suspects.push_back(replay_.model.in_context(suspect));
     finding.time_ns = finding.culprit ? finding.culprit->call.start_ns : ending_.time_ns;
@@ -372,6 +380,28 @@ class Judge {
     findings_.pop_back();
   }
 
+  // A hazard may have done no harm in this run, so it explains the ending only if nothing else
+  // does.
+  void blame_hazards(std::vector<Explained> found, const Outcome& outcome, Diagnosis& diagnosis) {
+    if (outcome.hazards == nullptr) return;
+    std::ranges::copy(outcome.hazards->found(), std::back_inserter(diagnosis.hazards));
+    std::erase_if(found, [](const Explained& each) { return !each.reason.hazard; });
+    std::ranges::stable_sort(found, {}, [](const Explained& each) {
+      const model::Hazard& hazard = *each.reason.hazard;
+      return std::tuple(each.reason.if_ended_well, each.reason.confidence,
+                        hazard.later.command->call.start_ns);
+    });
+    for (const Explained& explained : found) {
+      const bool has_cause = !findings_.empty();
+      const Standing standing = standing_of(explained.reason, outcome, has_cause);
+      if (standing != Standing::kFinding) {
+        mention(explained.reason, standing, diagnosis);
+      } else {
+        add_finding(explained, std::nullopt).led_to_ending = !has_cause && ending_.is_bad();
+      }
+    }
+  }
+
   // A program that is kept from its GPU may well go on, and exit with 0.
   void blame_denial(const std::vector<Explained>& unused) {
     if (std::ranges::any_of(findings_, [](const Finding& each) { return each.reason.denies_gpu; }))
@@ -439,9 +469,11 @@ class Judge {
     std::vector<Finding> sorted(findings_.begin(), findings_.end());
     // A finding with a culprit says more than one about the whole process.
     std::ranges::stable_sort(sorted, {}, [&](const Finding& finding) {
-      return std::tuple(
-          finding.is_only_a_denial, !finding.culprit && !finding.reason.call_is_innocent,
-          !finding.led_to_ending, is_live_session() ? ~finding.time_ns : finding.time_ns);
+      return std::tuple(finding.is_only_a_denial, finding.reason.hazard != nullptr,
+                        !finding.culprit && !finding.reason.call_is_innocent,
+                        !finding.led_to_ending,
+                        finding.reason.hazard && finding.reason.confidence == Confidence::kLikely,
+                        is_live_session() ? ~finding.time_ns : finding.time_ns);
     });
     for (Finding& finding : sorted) {
       std::ranges::stable_sort(finding.consequences, {},
@@ -462,8 +494,8 @@ class Judge {
 }  // namespace
 
 void judge_process(const read::Process& process, const Ending& ending, std::string_view last_line,
-                   symbols::Symbolizer& symbols, Diagnosis& diagnosis) {
-  Judge(process, ending, last_line, symbols).decide(diagnosis);
+                   symbols::Symbolizer& symbols, Races races, Diagnosis& diagnosis) {
+  Judge(process, ending, last_line, symbols, races).decide(diagnosis);
 }
 
 }  // namespace gputrace::diagnose

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "model/decode.h"
+#include "model/kernel_body.h"
 
 namespace gputrace::model {
 namespace {
@@ -124,6 +125,10 @@ KernelParameter parameter_from(Tokens tokens, const Aliases& aliases) {
   const auto name = std::ranges::find(tokens.subspan(1), "[") - 1;
   parameter.name = *name;
   parameter.is_const = parameter.is_const || parameter.kind == Kind::kConstant;
+  // An image is read unless it says otherwise, and a macro may be what says so.
+  if (parameter.kind == Kind::kImage && !parameter.is_stand_in() &&
+      (tokens.size() == 2 || contains(parameter.text, "read_only")))
+    parameter.use = KernelParameter::Use::kRead;
   if (!parameter.is_stand_in() && std::ranges::count(tokens, "*") <= 1)
     parameter.type = aliases.type_in({tokens.begin(), name}, &parameter.alias);
   if (parameter.is_pointer || parameter.kind != Kind::kUnknown) parameter.size_bytes = 0;
@@ -174,6 +179,32 @@ std::vector<KernelParameter> parameters_from(Tokens list, const Aliases& aliases
   return parameters;
 }
 
+// Braces need not match under an #if, so a body is taken to run on to the next kernel. A kernel
+// that is defined twice gets the more that either does.
+void read_bodies(std::vector<KernelDeclaration>& kernels, std::span<const Tokens> bodies,
+                 std::string_view source) {
+  using Use = KernelParameter::Use;
+  const BodyReader reader(source);
+  std::map<std::pair<std::string_view, size_t>, Use> uses;
+  const auto for_each_pointer = [&](const auto& visit) {
+    for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
+      for (size_t index = 0; index < kernels[kernel].parameters.size(); ++index) {
+        KernelParameter& parameter = kernels[kernel].parameters[index];
+        if (parameter.kind == Kind::kBuffer)
+          visit(parameter, bodies[kernel],
+                std::pair(std::string_view(kernels[kernel].name), index));
+      }
+    }
+  };
+  for_each_pointer([&](const KernelParameter& pointer, Tokens body, const auto& key) {
+    if (!body.empty() && body.front() == ";") return;
+    Use& use = uses.try_emplace(key, Use::kNone).first->second;
+    use = std::min(use, reader.use_of(pointer, body));
+  });
+  for_each_pointer(
+      [&](KernelParameter& pointer, Tokens /*body*/, const auto& key) { pointer.use = uses[key]; });
+}
+
 }  // namespace
 
 std::string source_of(const read::Call& creation, const Objects* objects) {
@@ -218,6 +249,7 @@ std::vector<KernelDeclaration> kernels_in(std::string_view source, std::string_v
   const std::vector<std::string_view> tokens = tokens_of(source);
   const Aliases aliases(source, tokens, options);
   std::vector<KernelDeclaration> kernels;
+  std::vector<Tokens> bodies;
   bool in_heading = false;
   for (size_t index = 0; index < tokens.size(); ++index) {
     const std::string_view token = tokens[index];
@@ -230,9 +262,12 @@ std::vector<KernelDeclaration> kernels_in(std::string_view source, std::string_v
           {std::string(tokens[index - 1]),
            parameters_from(Tokens(tokens).subspan(index + 1, end - index - 1), aliases)});
       in_heading = false;
+      if (!bodies.empty()) bodies.back() = {bodies.back().data(), &tokens[index]};
+      bodies.push_back(Tokens(tokens).subspan(std::min(end + 1, tokens.size())));
     }
     index = end;
   }
+  read_bodies(kernels, bodies, source);
   return kernels;
 }
 
@@ -273,13 +308,15 @@ const std::vector<KernelParameter>& parameters_of(const read::Call& call, const 
   const Object* program = objects.program_of(call);
   if (kernel == nullptr || program == nullptr) return kNone;
   if (!program->kernels) {
-    program->kernels = std::make_shared<std::vector<KernelDeclaration>>(
+    std::vector<KernelDeclaration> all =
         kernels_in(source_of(program->created, &objects),
-                   program->described ? (*program->described)["options"].text() : ""));
+                   program->described ? (*program->described)["options"].text() : "");
+    std::ranges::stable_sort(all, {}, &KernelDeclaration::name);
+    program->kernels = std::make_shared<std::vector<KernelDeclaration>>(std::move(all));
   }
   const std::vector<KernelParameter>* found = &kNone;
-  for (const KernelDeclaration& declared : *program->kernels) {
-    if (declared.name != kernel->name) continue;
+  for (const KernelDeclaration& declared : std::ranges::equal_range(
+           *program->kernels, kernel->name, std::less(), &KernelDeclaration::name)) {
     const read::Value count = kernel->facts()["argument_count"];
     if (count && declared.parameters.size() != count.number()) continue;
     if (!found->empty() && *found != declared.parameters) return kNone;

@@ -9,6 +9,9 @@ namespace gputrace::model {
 struct KernelParameter {
   enum class Kind { kUnknown, kValue, kBuffer, kConstant, kLocal, kImage, kSampler };
 
+  // What the kernel's body does with what it points to.
+  enum class Use : uint8_t { kUnknown, kRead, kNone };
+
   Kind kind = Kind::kUnknown;
   std::string text;         // "__global float* out"
   uint64_t size_bytes = 0;  // Of a value whose type is built in.
@@ -18,10 +21,12 @@ struct KernelParameter {
   std::string alias;  // The source's own word for that type, if it has one.
   bool is_pointer = false;
   bool is_const = false;  // The kernel cannot write through it.
+  Use use = Use::kUnknown;
 
   bool operator==(const KernelParameter&) const = default;
   // A shared copy has these in place of the parameters that it withholds.
   [[nodiscard]] bool is_stand_in() const { return name == "_"; }
+  [[nodiscard]] bool only_reads() const { return is_const || use == Use::kRead; }
   [[nodiscard]] bool takes_number() const { return type && !is_pointer; }
   // Absent unless it takes a number, and these are its bytes.
   [[nodiscard]] std::optional<Decoded> decode(const read::Value& bytes) const;

@@ -6,6 +6,7 @@
 #include "installation/libraries.h"
 #include "installation/wheels.h"
 #include "model/activity.h"
+#include "model/hazard.h"
 #include "model/launch.h"
 #include "report/environment.h"
 #include "report/json.h"
@@ -55,6 +56,26 @@ Json ending_json(const Report& report, const read::Ending& ending) {
   return json;
 }
 
+Json buffer_json(const Report& report, const model::Buffer& buffer) {
+  return {{"kind", buffer.noun},
+          {"size_bytes", buffer.size_bytes},
+          {"offset_bytes", buffer.offset_bytes},
+          {"made_by", buffer.made_by.name()},
+          {"place", report.symbols.location(buffer.made_by)},
+          {"released", buffer.released_by.has_value()}};
+}
+
+Json hazard_json(const Report& report, const model::Hazard* hazard) {
+  if (hazard == nullptr) return nullptr;
+  std::optional<model::Buffer> buffer = hazard->buffer;
+  if (buffer) buffer->offset_bytes = hazard->bytes.start;
+  const bool is_counted =
+      hazard->bytes.width != 0 && (hazard->earlier.is_certain || hazard->later.is_certain);
+  return {{"buffer", buffer ? buffer_json(report, *buffer) : Json()},
+          {"size_bytes", is_counted ? Json(hazard->bytes.size_bytes()) : Json()},
+          {"count", hazard->count}};
+}
+
 Json argument_json(const Report& report, const model::KernelArgument& argument) {
   constexpr std::array kKinds = {"unknown", "value", "pointer", "local", "struct"};
   const model::KernelParameter& parameter = argument.parameter;
@@ -70,14 +91,7 @@ Json argument_json(const Report& report, const model::KernelArgument& argument) 
   if (argument.kind == kLocal) json["value"] = argument.bits;
   if (argument.kind == kPointer && argument.bits != 0)
     json["value"] = fmt::format("{:#x}", argument.bits);
-  if (const std::optional<model::Buffer>& buffer = argument.buffer) {
-    json["buffer"] = {{"kind", buffer->noun},
-                      {"size_bytes", buffer->size_bytes},
-                      {"offset_bytes", buffer->offset_bytes},
-                      {"made_by", buffer->made_by.name()},
-                      {"place", report.symbols.location(buffer->made_by)},
-                      {"released", buffer->released_by.has_value()}};
-  }
+  if (argument.buffer) json["buffer"] = buffer_json(report, *argument.buffer);
   return json;
 }
 
@@ -117,6 +131,8 @@ Json finding_json(const Report& report, const diagnose::Finding& finding) {
           {"excerpt", finding.reason.excerpt},
           {"consequences", consequences(report, finding)},
           {"call", finding.culprit ? call_json(report, *finding.culprit) : Json()},
+          {"other", finding.other ? call_json(report, *finding.other) : Json()},
+          {"hazard", hazard_json(report, finding.reason.hazard.get())},
           {"launch", launch_json(report, finding.reason.launch.get())},
           {"core_dump", finding.reason.dump ? dump_json(*finding.reason.dump) : Json()},
           {"suspects",
@@ -225,6 +241,7 @@ void write_json(const Report& report, std::FILE* stream) {
     json["ending"]["stderr"] = kept.text();
   json["notes"] = json["leads"] = diagnosis.leads;
   for (const std::string& note : diagnosis.notes) json["notes"].push_back(note);
+  json["suspicions"] = diagnosis.suspicions;
   json["not_seen"] = diagnosis.not_seen;
   json["gpu_activity"] = activity_json(report);
   json["environment"] = environment_json(report);

@@ -128,6 +128,13 @@ class TextWriter {
     if (!finding.reason.help.empty()) out_.paragraph("help:", Style::kHelp, finding.reason.help);
     if (finding.culprit && (is_first || report_.shows_all))
       write_stack(*finding.culprit->call.process, finding.culprit->call.stack());
+    if (const std::optional<read::Call>& other = finding.reason.other;
+        other && (is_first || report_.shows_all)) {
+      out_.paragraph("with:", Style::kBold,
+                     fmt::format("{} at {}", other->name(), locate_call(report_, *other)));
+      write_stack(*other->process, other->stack());
+    }
+
     out_.end_line();
   }
 
@@ -231,6 +238,9 @@ class TextWriter {
   void write_remarks() {
     for (const std::string& lead : diagnosis_.leads) out_.paragraph("lead:", Style::kBold, lead);
     for (const std::string& note : diagnosis_.notes) out_.paragraph("note:", Style::kBold, note);
+    for (const std::string& suspicion : diagnosis_.suspicions) {
+      if (report_.shows_all) out_.paragraph("possible:", Style::kBold, suspicion);
+    }
     for (const std::string& gap : diagnosis_.not_seen)
       out_.paragraph("not seen:", Style::kBold, gap);
     for (const std::string& warning : warnings(report_))
@@ -253,10 +263,12 @@ class TextWriter {
     if (hidden_findings != 0) hidden.push_back(counted(hidden_findings, "more finding"));
     if (harmless != 0 && !report_.shows_all)
       hidden.push_back(counted(harmless, "harmless failure"));
-    std::string text = hidden.empty()
-                           ? ""
-                           : fmt::format("{} hidden (--all shows {}). ", listed(hidden),
-                                         hidden_findings + harmless == 1 ? "it" : "them");
+    const size_t suspicions = report_.shows_all ? 0 : diagnosis_.suspicions.size();
+    if (suspicions != 0) hidden.push_back(counted(suspicions, "slight suspicion"));
+    std::string text =
+        hidden.empty() ? ""
+                       : fmt::format("{} hidden (--all shows {}). ", listed(hidden),
+                                     hidden_findings + harmless + suspicions == 1 ? "it" : "them");
     if (!diagnosis_.findings.empty())
       text += "More: gputrace explain " + diagnosis_.findings.front().rule;
     if (!text.empty()) out_.paragraph("", Style::kPlain, text);

@@ -42,7 +42,7 @@ std::string messages_of(const diagnose::Diagnosis& diagnosis) {
   std::string messages;
   for (const diagnose::Finding& finding : diagnosis.findings)
     messages += finding.message() + "\n" + joined(finding.reason.excerpt, "\n");
-  messages += joined(diagnosis.notes, "\n");
+  messages += joined(diagnosis.notes, "\n") + joined(diagnosis.leads, "\n");
   return messages;
 }
 

@@ -103,9 +103,10 @@ PublicCopy::PublicCopy(read::Run rewritten, AllowList its_list)
       diagnosis(diagnose::diagnose(run, symbols)),
       allow_list(std::move(its_list)) {}
 
-Publisher::Publisher(const read::Run& run, const PrivacySettings& settings, bool shows_all)
+Publisher::Publisher(const read::Run& run, const PrivacySettings& settings, bool shows_all,
+                     diagnose::Races races)
     : run_(run),
-      diagnosis_(diagnose::diagnose(run, symbols_)),
+      diagnosis_(diagnose::diagnose(run, symbols_, races)),
       privacy_({run, diagnosis_, symbols_, shows_all}, settings) {}
 
 std::unique_ptr<PublicCopy> Publisher::copy_with(const Selection* selection, AllowList::Room room) {

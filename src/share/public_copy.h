@@ -28,7 +28,8 @@ struct PublicCopy {
 // Makes public copies of one run.
 class Publisher {
  public:
-  Publisher(const read::Run& run, const PrivacySettings& settings, bool shows_all = false);
+  Publisher(const read::Run& run, const PrivacySettings& settings, bool shows_all = false,
+            diagnose::Races races = diagnose::Races::kLookedFor);
 
   [[nodiscard]] const diagnose::Diagnosis& original() const { return diagnosis_; }
 

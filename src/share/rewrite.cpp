@@ -8,6 +8,7 @@
 #include "dump/fault.h"
 #include "installation/wheels.h"
 #include "model/activity.h"
+#include "model/hazard_list.h"
 #include "read/ending.h"
 #include "read/progress.h"
 #include "report/environment.h"
@@ -180,10 +181,24 @@ class Rewriter {
     }
   }
 
+  void store_hazards(const diagnose::Diagnosis& diagnosis) {
+    for (const auto& hazard : diagnosis.hazards) {
+      if (hazard->later.command->call.process != &process_) continue;
+      const model::HazardId id = model::id_of(hazard->kind, hazard->earlier, hazard->later);
+      start_fact(model::HazardList::kTopic)
+          .pair("conflict", static_cast<uint64_t>(hazard->conflict))
+          .pair("count", hazard->count)
+          .pair("usually_waited_for", hazard->is_usually_waited_for ? 1 : 0);
+      values_.text("id").marker(format::kList).number(id.size());
+      for (const uint64_t number : id) values_.number(number);
+      out_.add_to_dictionary(Tag::kFact, values_);
+    }
+  }
+
   // Adds what could only be known on this machine, or from the original files.
   std::string finish(const read::Run& run, const std::string& name, const Remainder& remainder) {
     const uint64_t trimmed = report::recorded_calls(process_) - copied_calls_;
-    start_fact("shared").pair("trimmed_calls", trimmed + remainder.calls);
+    start_fact("shared").pair("trimmed_calls", trimmed + remainder.calls).pair("lists_hazards", 1);
     if (remainder.processes != 0) {
       values_.pair("trimmed_processes", remainder.processes)
           .pair("calls_of_trimmed_processes", remainder.calls);
@@ -307,6 +322,7 @@ void favour_evidence(const report::Report& original, Privacy& privacy, read::Pro
   for (const diagnose::Finding& finding :
        diagnosis.findings | std::views::take(kFavouredFindings)) {
     if (finding.culprit) meet_call(*finding.culprit);
+    if (finding.other) meet_call(*finding.other);
     if (finding.reason.dump) meet(*finding.ending.process, std::mem_fn(&Rewriter::meet_dumps));
     std::ranges::for_each(finding.suspects | std::views::take(kFavouredSuspects), meet_call);
   }
@@ -357,6 +373,7 @@ read::Run rewrite(const report::Report& original, Privacy& privacy, const Select
     rewriter.store_frames();
     rewriter.copy_facts(true);
     rewriter.store_modules();
+    rewriter.store_hazards(original.diagnosis);
     const bool carries_remainder = run.processes.empty() || !file->fact("launch");
     std::string bytes =
         rewriter.finish(run, name, carries_remainder ? std::exchange(remainder, {}) : Remainder());

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 #include <unordered_map>
 
 #include "diagnose/recovery.h"
+#include "model/hazard.h"
 #include "model/launch.h"
 #include "read/call_stream.h"
 
@@ -22,6 +24,7 @@ constexpr size_t kMostSites = 1'000;
 constexpr size_t kMostSitesOfFailures = 20'000;
 constexpr size_t kMostSnapshots = 64;
 constexpr size_t kMostRemembered = 256;
+constexpr size_t kMostHazards = 12;
 
 // An outermost call and those made inside it, which are kept or left out together.
 struct Unit {
@@ -127,7 +130,7 @@ class Selector {
     if (!call.succeeded()) return;
     const Effect effect = call.signature->effect;
     if (effect != Effect::kRetains && effect != Effect::kReleases) site.last = unit;
-    if (effect == Effect::kSets) {
+    if (effect == Effect::kSets || call.has(Word::kBinds)) {
       const auto kernel = lives_.find({call.signature->types.front(), call.input(0).number()});
       if (kernel == lives_.end()) return;
       kernel->second.settings[call.number_of(call.clause(Word::kSets)[Word::kIndex])] = unit;
@@ -292,11 +295,14 @@ void note_evidence(const diagnose::Diagnosis& diagnosis, Selectors& selectors) {
     if (repeats > kFirstOfASite) with_repeats.insert(call.process);
   };
   const auto name = [&](const Call& call, uint64_t repeats) {
-    selectors.at(call.process).note_named(call);
+    const auto selector = selectors.find(call.process);
+    if (selector == selectors.end()) return;
+    selector->second.note_named(call);
     count(call, repeats);
   };
   for (const diagnose::Finding& finding : diagnosis.findings) {
     if (finding.culprit) name(finding.culprit->call, finding.count);
+    if (finding.other) name(finding.other->call, 1);
     for (const model::CallInContext& suspect : finding.suspects) name(suspect.call, 1);
     if (const auto& launch = finding.reason.launch) {
       name(launch->call, 1);
@@ -304,6 +310,17 @@ void note_evidence(const diagnose::Diagnosis& diagnosis, Selectors& selectors) {
     }
     for (const diagnose::Consequence& consequence : finding.consequences)
       name(consequence.call, consequence.count);
+  }
+  for (const auto& hazard : diagnosis.hazards | std::views::take(kMostHazards)) {
+    const bool is_slight = hazard->conflict == model::Conflict::kPossible ||
+                           hazard->kind == model::Hazard::Kind::kNeverWritten;
+    if (is_slight && !diagnosis.ending.is_bad()) continue;
+    for (const model::Access* access : {&hazard->earlier, &hazard->later}) {
+      if (access->command) name(access->command->call, 1);
+      if (access->node) name(access->node->call, 1);
+    }
+    if (hazard->buffer) name(hazard->buffer->made_by, 1);
+    if (hazard->related) name(*hazard->related, 1);
   }
   for (const diagnose::SetAside& failure : diagnosis.harmless)
     count(failure.first.call, failure.count);

@@ -13,7 +13,12 @@ struct Settings {
   bool all = false;
   bool check = false;
   bool requires_gpu = false;
+  bool skips_races = false;
   PrivacyOptions privacy;
+
+  [[nodiscard]] diagnose::Races races() const {
+    return skips_races ? diagnose::Races::kLeftOut : diagnose::Races::kLookedFor;
+  }
 };
 
 // Also what a closed pipe exits with.
@@ -32,7 +37,7 @@ int write_public(const Settings& settings, const read::Run& run,
   // Enough for the calls and the processes that a post lists.
   constexpr share::Amount kForAPost = {1000, 100};
   const bool is_page = settings.format == "html";
-  share::Publisher publisher(run, privacy, settings.all);
+  share::Publisher publisher(run, privacy, settings.all, settings.races());
   share::Amount amount = is_page ? share::usual_amount(run) : kForAPost;
   if (settings.all) amount.processes = SIZE_MAX;
   const auto copy = publisher.excerpt(amount);
@@ -56,7 +61,7 @@ int run_report(const Settings& settings) {
   // --redact applies to every format.
   if (settings.privacy.has_redactions()) {
     privacy.asked.all_text = true;
-    share::Publisher publisher(run, privacy);
+    share::Publisher publisher(run, privacy, false, settings.races());
     const auto copy = publisher.copy(share::kGreatestAmount);
     warn_if_diagnosis_differs(*copy);
     const int status = exit_status(settings, publisher.original());
@@ -64,7 +69,7 @@ int run_report(const Settings& settings) {
     return status;
   }
   symbols::Symbolizer symbols;
-  const diagnose::Diagnosis diagnosis = diagnose::diagnose(run, symbols);
+  const diagnose::Diagnosis diagnosis = diagnose::diagnose(run, symbols, settings.races());
   const int status = exit_status(settings, diagnosis);
   format.write({run, diagnosis, symbols, settings.all}, stdout);
   return status;
@@ -78,7 +83,9 @@ void declare(Options& options, Settings& settings) {
   options.choice("--format", settings.format, formats,
                  "How to write it (default: text); markdown and html are redacted");
   options.flag("--all", settings.all,
-               "Also show harmless failures, every finding and whole stacks");
+               "Also show harmless failures, slight suspicions, every finding and whole stacks");
+  options.flag("--no-races", settings.skips_races,
+               "Do not look for races, or other faults in which every call succeeds");
   options.flag("--check", settings.check, "Exit with 1 if there is a GPU fault");
   options.flag("--require-gpu", settings.requires_gpu,
                "As --check, and exit with 1 also if no kernel or copy ran");

@@ -1,0 +1,326 @@
+#include "model/access_reader.h"
+
+#include <algorithm>
+
+namespace gputrace::model {
+namespace {
+
+using Use = Access::Use;
+
+constexpr uint64_t kMostArguments = 1024;
+constexpr uint16_t kUsualElementBytes = 4;
+
+Access access_by(const KernelParameter* parameter, size_t index) {
+  const bool only_reads = parameter != nullptr && parameter->only_reads();
+  const uint64_t element_bytes = parameter == nullptr ? 0 : parameter->type.size_bytes();
+  return {.command = {},
+          .place = {},
+          .box = {},
+          .use = only_reads ? Use::kReads : Use::kMayWrite,
+          .element_bytes =
+              element_bytes == 0 ? kUsualElementBytes : static_cast<uint16_t>(element_bytes),
+          .argument = static_cast<int>(index)};
+}
+
+Access certain(const Box& box, Use use, int argument = -1) {
+  return {
+      .command = {}, .place = {}, .box = box, .use = use, .is_certain = true, .argument = argument};
+}
+
+// Every integer below 2^23 is a denormal float, and a small negative one is a NaN.
+bool is_integer_for_float(const ValueType& type, uint64_t bits, size_t size_bytes) {
+  constexpr int64_t kLargest = int64_t{1} << 23U;
+  if (type.kind != ValueType::Kind::kFloat || type.lanes != 1 || type.lane_bytes != size_bytes ||
+      size_bytes < 4)
+    return false;
+  const int64_t integer = size_bytes == 4 ? static_cast<int32_t>(bits) : static_cast<int64_t>(bits);
+  return integer != 0 && integer < kLargest && integer > -kLargest / 4;
+}
+
+bool may_be_integer(const KernelParameter* parameter) {
+  return parameter == nullptr || parameter->type.kind != ValueType::Kind::kFloat;
+}
+
+}  // namespace
+
+AccessReader::AccessReader(const Model& model)
+    : model_(model),
+      objects_(model.objects()),
+      elsewhere_(std::make_shared<MemoryUse>(std::nullopt, Box::span(0, UINT64_MAX))) {
+  elsewhere_->is_in_parts = true;
+}
+
+const std::shared_ptr<MemoryUse>& AccessReader::use_of(const Object& object) {
+  if (object.use) return object.use;
+  const read::Call& made = object.created;
+  const uint64_t start = object.type == nullptr ? object.handle : 0;
+  const uint64_t size_bytes = object.size_bytes == 0 ? INT64_MAX : object.size_bytes;
+  object.use = std::make_shared<MemoryUse>(
+      Buffer::of(object, objects_),
+      made.has(Word::kImage) ? Box::whole_image() : Box::span(start, size_bytes));
+  MemoryUse& use = *object.use;
+  use.is_on_host = object.is_host_memory() || made.has(Word::kManaged);
+  use.is_in_parts = object.is_mapping();
+  use.is_blank = object.size_bytes != 0 && object.part_of == 0 && !use.is_on_host &&
+                 !object.is_mapping() && made["host_ptr"].bits == 0;
+  return object.use;
+}
+
+const std::shared_ptr<MemoryUse>* AccessReader::memory_at(uint64_t address) {
+  if (const std::shared_ptr<MemoryUse>* tensor = tensors_.at(address)) return tensor;
+  const Object* holder = objects_.memory_at(address);
+  // A free that takes its turn in a queue may not have happened yet.
+  const bool is_there =
+      holder != nullptr && (!holder->released || holder->released->has(Word::kEnqueues));
+  return is_there ? &use_of(*holder) : nullptr;
+}
+
+Box AccessReader::box_of(const Object& buffer) const {
+  if (buffer.part_of == 0 || buffer.created.has(Word::kImage)) return buffer.use->box;
+  const read::Call& made = buffer.created;
+  return Box::span(made.number_of(made.clause(Word::kCreates)[Word::kOffset]), buffer.size_bytes);
+}
+
+void AccessReader::read(const Operation& operation) {
+  touches.clear();
+  misread.reset();
+  hides = Hides::kNothing;
+  if (operation.role() == Role::kLaunches) {
+    declarations.reset();
+    if (operation.signature->kernel_parameter < 0) {
+      model_.find_operands(operation, operands_);
+      if (operands_.empty()) hides = Hides::kNow;
+      for (const Range& range : operands_) read_range(range);
+    } else {
+      operation.family() == api::Family::kOpencl ? read_set_arguments(operation)
+                                                 : read_passed_arguments(operation);
+      note_integers();
+    }
+    if (hides != Hides::kNothing) hidden_ns_ = operation.start_ns;
+  } else if (operation.role() == Role::kCopies) {
+    operation.has(Word::kUnmaps) ? read_unmap(operation) : read_copy(operation);
+  } else if (operation.effect() == Effect::kSets) {
+    if (operation.signature->kernel_parameter >= 0) read_setting(operation);
+  } else if (operation.has(Word::kReleases)) {
+    read_release(operation);
+  } else if (operation.has(Word::kExports)) {
+    hides = Hides::kFromNowOn;
+  } else if (operation.has(Word::kMayDrain) || operation.has(Word::kHeld) ||
+             (operation.has(Word::kNotifies) && operation.queue)) {
+    hides = Hides::kNow;
+  } else if (operation.effect() == Effect::kCreates) {
+    read_creation(operation);
+  }
+}
+
+void AccessReader::read_creation(const Operation& operation) {
+  const api::Type* type = operation.signature->subject_type;
+  if (operation.has(Word::kInPool)) return tensors_.allocate(operation, model_.order());
+  if (operation.signature->kernel_parameter >= 0 || api::is(type, Word::kKernel)) {
+    const auto original =
+        kernels_.find(operation.number_of(operation.clause(Word::kClones).first()));
+    const std::optional<Kernel> copy =
+        original == kernels_.end() ? std::nullopt : std::optional(original->second);
+    for (const uint64_t handle : operation.subject().handles())
+      copy ? void(kernels_[handle] = *copy) : void(kernels_.erase(handle));
+    return;
+  }
+  if (type != nullptr &&
+      (operation.family() != api::Family::kOpencl || !api::is(type, Word::kMemory)))
+    return;
+  const Object* made = objects_.find(type, operation.subject().number());
+  if (made == nullptr) return;
+  if (type == nullptr) {
+    tensors_.forget(Box::span(made->handle, made->size_bytes));
+    if (operation.queue)
+      touches.push_back({use_of(*made), certain(use_of(*made)->box, Use::kAllocates)});
+    return;
+  }
+  buffer_type_ = type;
+  const Object* whole = made->part_of == 0 ? nullptr : objects_.find(type, made->part_of);
+  if (whole == nullptr) return;
+  // Where an image's pixels lie in its buffer is not followed.
+  made->created.has(Word::kImage) ? void(use_of(*whole)->is_blank = false)
+                                  : void(made->use = use_of(*whole));
+}
+
+void AccessReader::read_release(const Operation& operation) {
+  const api::Operand& operand = operation.clause(Word::kReleases).first();
+  if (operation.has(Word::kInPool)) return tensors_.release(operation);
+  if (operation.signature->kernel_parameter >= 0) {
+    const Object* kernel = objects_.named_by(operation, operation.signature->kernel_parameter);
+    if (kernel != nullptr && kernel->released) kernels_.erase(kernel->handle);
+  }
+  // A buffer lasts until its commands are done. Memory at an address goes at once.
+  if (operand.type != nullptr) return;
+  for (const uint64_t address : operation.value_of(operand).handles()) {
+    const Object* freed = objects_.find(operand.type, address);
+    if (freed != nullptr && (freed->use || operation.queue))
+      touches.push_back({use_of(*freed), certain(use_of(*freed)->box, Use::kFrees)});
+  }
+}
+
+void AccessReader::read_setting(const Operation& setter) {
+  const api::Clause& sets = setter.clause(Word::kSets);
+  const uint64_t index = setter.number_of(sets[Word::kIndex]);
+  if (index >= kMostArguments || setter.family() != api::Family::kOpencl) return;
+  const auto [entry, is_new] = kernels_.try_emplace(setter.subject().number());
+  Kernel& kernel = entry->second;
+  if (is_new) {
+    kernel.parameters = parameters_of(setter, objects_);
+    if (!kernel.parameters.empty()) kernel.declarations = objects_.program_of(setter)->kernels;
+    kernel.arguments.resize(kernel.parameters.size());
+  }
+  if (index >= kernel.arguments.size()) kernel.arguments.resize(index + 1);
+  const KernelParameter* parameter =
+      index < kernel.parameters.size() ? &kernel.parameters[index] : nullptr;
+  Argument& argument = kernel.arguments[index];
+  argument.memory.reset();
+  argument.integer = 0;
+  argument.is_known = true;
+
+  const read::Value value = setter.value_of(sets[Word::kValue]);
+  const uint64_t bits = value.is_integer() ? value.bits : value.bytes_as_number().value_or(0);
+  if (bits == 0 || (parameter != nullptr && parameter->use == KernelParameter::Use::kNone &&
+                    !parameter->takes_number()))
+    return;
+  const bool may_be_buffer = buffer_type_ != nullptr &&
+                             value.data.size() == setter.process->header().pointer_bytes &&
+                             (parameter == nullptr || !parameter->takes_number());
+  const Object* buffer = may_be_buffer ? objects_.find(buffer_type_, bits) : nullptr;
+  if (value.is_integer() || (buffer != nullptr && !buffer->released)) {
+    const std::shared_ptr<MemoryUse>* memory =
+        buffer == nullptr ? memory_at(bits) : &use_of(*buffer);
+    // Shared virtual memory can hold pointers to more.
+    if (buffer == nullptr) hides = Hides::kFromNowOn;
+    if (memory == nullptr) return;
+    argument.memory = *memory;
+    argument.access = access_by(parameter, index);
+    argument.access.parameter = parameter;
+    argument.access.box =
+        buffer == nullptr ? Box::span(bits, (*memory)->box.end - bits) : box_of(*buffer);
+    if (buffer != nullptr && buffer->is_read_only) argument.access.use = Use::kReads;
+  } else if (may_be_integer(parameter)) {
+    argument.integer = bits;
+  } else if (parameter->takes_number() &&
+             is_integer_for_float(parameter->type, bits, value.data.size())) {
+    misread = {static_cast<int>(index), parameter, bits, parameter->type.lane_bytes};
+    declarations = kernel.declarations;
+  }
+}
+
+void AccessReader::read_copy(const Operation& copy) {
+  for (const Range& range : copy.ranges) read_range(range);
+  if (copy.mapping > Operation::Mapping::kToRead && touches.size() == 1)
+    touches.front().access.use = Use::kWrites;
+  // What is copied to a variable in a module may be a pointer.
+  if (!copy.has(Word::kMaps) && !copy.has(Word::kOptional) &&
+      std::ranges::none_of(copy.ranges, &Range::is_written))
+    hides = Hides::kFromNowOn;
+}
+
+// Only then must what the host wrote reach the device.
+void AccessReader::read_unmap(const Operation& unmap) {
+  const api::Clause& unmaps = unmap.clause(Word::kUnmaps);
+  const uint64_t pointer = unmap.value_of(unmaps[Word::kValue]).bits;
+  const Object* buffer = unmaps.first().type == nullptr
+                             ? nullptr
+                             : objects_.named_by(unmap, unmaps.first().position());
+  const std::shared_ptr<MemoryUse>* memory =
+      buffer != nullptr ? &use_of(*buffer) : memory_at(pointer);
+  if (memory == nullptr) return;
+  std::vector<MemoryUse::Mapping>& mappings = (*memory)->mappings;
+  const auto mapping = std::ranges::find(mappings, pointer, &MemoryUse::Mapping::pointer);
+  if (mapping == mappings.end()) return;
+  touches.push_back({*memory, certain(mapping->access.box, Use::kWrites)});
+  mappings.erase(mapping);
+}
+
+void AccessReader::read_range(const Range& range) {
+  if (range.base == 0 && range.is_written) hides = Hides::kNow;
+  if (range.base == 0 || range.is_staged) return;
+  Access access =
+      certain({}, range.is_written ? Use::kWrites : Use::kReads, range.memory->position());
+  const std::shared_ptr<MemoryUse>* memory = nullptr;
+  if (range.is_at_pointer()) {
+    memory = memory_at(range.base);
+    if (!range.is_extent_known) {
+      access.is_certain = false;
+      return add_pointer(range.base, access);
+    }
+    if (memory == nullptr) memory = &elsewhere_;
+    access.box = Box::of(range, range.base);
+  } else {
+    // Where a copy starts in a CUDA array is not followed.
+    const Object* buffer = range.memory->type == buffer_type_ ? objects_.holder_of(range) : nullptr;
+    if (buffer == nullptr) return;
+    memory = &use_of(*buffer);
+    access.box =
+        (*memory)->is_image() ? Box::in_image(range) : Box::of(range, box_of(*buffer).start);
+    if (!range.is_extent_known) (*memory)->is_blank = false;
+  }
+  if (access.box.width != 0) touches.push_back({*memory, std::move(access)});
+}
+
+void AccessReader::read_set_arguments(const Operation& launch) {
+  integers_.clear();
+  const auto kernel = kernels_.find(launch.kernel_handle);
+  // After a gap, the trace may lack any of its arguments.
+  if (kernel == kernels_.end() || launch.process->has_gaps()) hides = Hides::kNow;
+  if (kernel == kernels_.end()) return;
+  declarations = kernel->second.declarations;
+  for (const Argument& argument : kernel->second.arguments) {
+    if (argument.memory) touches.push_back({argument.memory, argument.access});
+    if (argument.integer != 0 || !argument.is_known) integers_.push_back(argument.integer);
+  }
+}
+
+void AccessReader::read_passed_arguments(const Operation& launch) {
+  using Kind = KernelArgument::Kind;
+  integers_.clear();
+  read_passed_values(launch, launch.kernel, values_);
+  if (values_.empty()) hides = Hides::kNow;
+  for (size_t index = 0; index < values_.size(); ++index) {
+    const PassedValue& value = values_[index];
+    const KernelParameter& parameter = *value.parameter;
+    Access access = access_by(&parameter, index);
+    if (value.kind == Kind::kPointer) {
+      add_pointer(value.word, access);
+      // It may lead to more pointers.
+      if (!parameter.type && !parameter.text.empty()) hides = Hides::kNow;
+    } else if (value.kind != Kind::kValue) {
+      hides = Hides::kNow;
+      integers_.push_back(0);
+      access.use = Use::kUnknown;
+      for (const uint64_t address : value.held_pointers) add_pointer(address, access);
+    } else if (may_be_integer(&parameter)) {
+      if (value.word != 0) integers_.push_back(value.word);
+    } else if (is_integer_for_float(parameter.type, value.word, value.size_bytes)) {
+      misread = {static_cast<int>(index), nullptr, value.word, parameter.type.lane_bytes};
+    }
+  }
+}
+
+void AccessReader::add_pointer(uint64_t address, Access access) {
+  const std::shared_ptr<MemoryUse>* memory = address == 0 ? nullptr : memory_at(address);
+  if (memory == nullptr) return;
+  access.box = Box::span(address, (*memory)->box.end - address);
+  // New memory has nothing to read.
+  if (access.use == Use::kUnknown && (*memory)->is_fresh && !(*memory)->is_on_host &&
+      (*memory)->buffer->made_by.start_ns > hidden_ns_)
+    access.use = Use::kMayWrite;
+  touches.push_back({*memory, std::move(access)});
+}
+
+void AccessReader::note_integers() {
+  if (integers_.empty()) return;
+  for (Touch& touch : touches) {
+    Access& access = touch.access;
+    access.has_integer = true;
+    access.has_count = std::ranges::any_of(integers_, [&](uint64_t integer) {
+      return integer * access.element_bytes == access.box.width;
+    });
+  }
+}
+
+}  // namespace gputrace::model

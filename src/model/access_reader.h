@@ -1,0 +1,75 @@
+#pragma once
+
+#include "model/access.h"
+#include "model/model.h"
+#include "model/tensor_blocks.h"
+
+namespace gputrace::model {
+
+// Finds the memory that each operation touches. It sees them after the model has.
+class AccessReader {
+ public:
+  // A number that is tiny, or NaN, as the float that a kernel takes it for.
+  struct Misread {
+    int argument = 0;
+    const KernelParameter* parameter = nullptr;
+    uint64_t bits = 0;
+    uint16_t size_bytes = 0;
+  };
+  // How long memory that the trace shows no write to may have been written all the same.
+  enum class Hides { kNothing, kNow, kFromNowOn };
+
+  explicit AccessReader(const Model& model);
+
+  // These hold until the next operation is read. The touches have no command or place yet.
+  void read(const Operation& operation);
+  std::vector<Touch> touches;
+  std::optional<Misread> misread;
+  std::shared_ptr<const std::vector<KernelDeclaration>> declarations;
+  Hides hides = Hides::kNothing;
+
+  // Arguments that were set by now may have been set again unseen.
+  void forget_arguments() { kernels_.clear(); }
+
+ private:
+  struct Argument {
+    std::shared_ptr<MemoryUse> memory;
+    Access access;
+    uint64_t integer = 0;
+    bool is_known = false;
+  };
+  struct Kernel {
+    std::shared_ptr<const std::vector<KernelDeclaration>> declarations;
+    std::span<const KernelParameter> parameters;
+    std::vector<Argument> arguments;
+  };
+
+  const std::shared_ptr<MemoryUse>& use_of(const Object& object);
+  const std::shared_ptr<MemoryUse>* memory_at(uint64_t address);
+  [[nodiscard]] Box box_of(const Object& buffer) const;
+  void read_creation(const Operation& operation);
+  void read_release(const Operation& operation);
+  void read_setting(const Operation& setter);
+  void read_copy(const Operation& copy);
+  void read_unmap(const Operation& unmap);
+  void read_range(const Range& range);
+  void read_set_arguments(const Operation& launch);
+  void read_passed_arguments(const Operation& launch);
+  void add_pointer(uint64_t address, Access access);
+  void note_integers();
+
+  const Model& model_;
+  const Objects& objects_;
+  const api::Type* buffer_type_ = nullptr;
+  TensorBlocks tensors_;
+  std::unordered_map<uint64_t, Kernel> kernels_;
+  // The host's own memory, and any other that the trace does not know.
+  std::shared_ptr<MemoryUse> elsewhere_;
+  uint64_t hidden_ns_ = 0;  // Of the latest launch whose writes are not all known.
+                            // These only keep their room from one operation to the next.
+  std::vector<Range> operands_;
+  std::vector<PassedValue> values_;
+  std::vector<uint64_t> integers_;
+};
+
+}  // namespace gputrace::model
