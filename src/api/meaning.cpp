@@ -38,6 +38,16 @@ Operand product_in(const Declaration& declaration, int release, const std::strin
   return product;
 }
 
+// A parameter that holds a type of element, or the name of one.
+Operand element_in(Operand operand) {
+  const Type* types = operand ? nullptr : built_in_catalog().type("cudaDataType");
+  if (types == nullptr) return operand;
+  const auto named = std::ranges::find(types->enumerators, operand.text, &Enumerator::name);
+  if (named != types->enumerators.end())
+    operand.factors = {{-1, {}, static_cast<uint64_t>(named->value)}};
+  return operand;
+}
+
 }  // namespace
 
 Operand resolve(const Declaration& declaration, int release, std::string_view path) {
@@ -70,8 +80,10 @@ Meaning::Meaning(const Declaration& declaration, int release) {
       for (const std::string& text : annotation.arguments)
         clause.arguments.push_back(product_in(declaration, release, scope, text));
       for (const auto& [name, text] : annotation.keyed) {
-        if (const std::optional<Word> key = word_named(name))
-          clause.keyed.emplace_back(*key, product_in(declaration, release, scope, text));
+        const std::optional<Word> key = word_named(name);
+        if (!key) continue;
+        const Operand operand = product_in(declaration, release, scope, text);
+        clause.keyed.emplace_back(*key, *key == Word::kElement ? element_in(operand) : operand);
       }
       if (const std::string& type = clause[Word::kType].text;
           !type.empty() && !clause.arguments.empty())

@@ -44,6 +44,9 @@ def _missing(has: Line, lacks: Line) -> Iterator[Annotation]:
     # `drains` is `drains(ctx)` in the form that gained that parameter.
     gained = set() if is_renamed else set(other_names) - set(names)
     stated |= {each.name for each in lacks.annotations.all if gained.intersection(each.arguments)}
+    # The older trmm has no C, and works in place.
+    if len({[each.type for each in line.parameters].count("devptr") for line in (has, lacks)}) > 1:
+        gone |= {each.name for each in lacks.parameters if each.type == "devptr"}
     for annotation in has.annotations.all:
         # Only what follows `(`, `=`, `*` or a space, and is not a key, can be a parameter.
         words = re.compile(r"(?<=[(=* ])\w+\b(?!=)")

@@ -51,6 +51,10 @@ class Scope:
             for factor in text.split("*"):
                 if not factor.isdigit() and not self._is_number(self.resolve(factor).type):
                     raise ValueError(f"`{factor}` is not a number")
+        elif kind == "list":
+            for item in text.split("*"):
+                if not item.isdigit() and item not in self.constants:
+                    self.resolve(item)
         elif kind == "side":
             if text not in ("host", "device") and not self._has_sides(self.resolve(text).type):
                 raise ValueError(f"no enumerator of `{text}` has from() and to()")

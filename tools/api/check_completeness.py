@@ -70,6 +70,8 @@ def mismatches(table: Table) -> Iterator[str]:
     for line in table.lines:
         for check in (_by_name, _by_lifetime, _by_annotation, _by_parameter, _by_work):
             yield from (f"{line.symbol}: {problem}" for problem in check(line, types))
+        if table.annotations.has("layered") and line.annotations.has("launches"):
+            yield from (f"{line.symbol}: {problem}" for problem in _by_operand(line))
 
 
 def _by_name(line: Line, _: dict[str, TableType]) -> Iterator[str]:
@@ -135,6 +137,15 @@ def _by_work(line: Line, types: dict[str, TableType]) -> Iterator[str]:
         ):
             if any(re.match(pattern, name) for name in names) and not meaning.has(word):
                 yield f"is given its geometry, but lacks `{word}`"
+
+
+def _by_operand(line: Line) -> Iterator[str]:
+    named = line.annotations.each("reads") + line.annotations.each("writes")
+    if not named:
+        yield "launches, but has neither `reads` nor `writes`"
+    for parameter in line.parameters:
+        if parameter.type == "devptr" and named.count((parameter.name,)) != 1:
+            yield f"needs one `reads` or `writes` of `{parameter.name}`"
 
 
 def _is(mark: str, parameter: Parameter, types: dict[str, TableType]) -> bool:

@@ -9,6 +9,8 @@ from tables import Line, Parameter, TableType
 
 # The largest struct that travels in registers, where the kinds of its fields choose which.
 _REGISTER_STRUCT_BYTES = 16
+# cuFFT's header makes no input const.
+_ONLY_READ = {"idata", "input"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class SignatureCheck:
                 yield f"{parameter.name}: the header has `{name}` in this place"
             for problem in self._parameter(parameter, actual):
                 yield f"{parameter.name}: {problem}"
+            if line.annotations.has("launches") and actual.target:
+                yield from _direction_mismatches(line, parameter.name, actual.target)
         for problem in self._passed(line.result, function.result):
             yield f"result: {problem}"
 
@@ -115,6 +119,20 @@ class SignatureCheck:
             yield f"is an array of {placed.type.size} bytes, not {_describe(member.type)}"
         elif member.type.target:
             yield from self._value(field.type, member.type.target, whole=True)
+
+
+def _direction_mismatches(line: Line, name: str, target: CType) -> Iterator[str]:
+    """A library's operand is written unless the header makes it const."""
+    is_read = (name,) in line.annotations.each("reads")
+    if target.kind == "pointer":
+        # An array of pointers is only read, and a bare `writes` stands for what it leads to.
+        leads_to_output = target.target is not None and not target.target.const
+        if is_read and leads_to_output and () not in line.annotations.each("writes"):
+            yield f"{name}: what it leads to is not const, but there is no bare `writes`"
+    elif is_read and not target.const and name not in _ONLY_READ:
+        yield f"{name}: is only read, but the header does not make it const"
+    elif target.const and (name,) in line.annotations.each("writes"):
+        yield f"{name}: is written, but the header makes it const"
 
 
 def _same_class(stated: CType, actual: CType) -> bool:

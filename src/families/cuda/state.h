@@ -31,6 +31,8 @@ class State : public model::FamilyState {
   explicit State(const read::Process& process);
 
   void lower(model::Operation& call, const model::Objects& objects) const override;
+  void find_operands(const model::Operation& launch, const model::Objects& objects,
+                     std::vector<model::Range>& operands) const override;
   void apply(const model::Operation& call, model::Objects& objects) override;
 
   [[nodiscard]] bool has_forgotten() const override {
