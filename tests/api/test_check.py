@@ -190,6 +190,13 @@ class Signatures(LibraryTest):
     def test_catches_a_wrong_sign(self) -> None:
         self.assert_caught("cols: i32", "cols: u32", "wrong sign")
 
+    def test_catches_a_constant_operand_that_is_written(self) -> None:
+        self.assert_caught("in(9..) launches", "in(9..) launches writes(dims)", "dims: is written")
+
+    def test_catches_an_operand_that_is_not_constant_and_only_read(self) -> None:
+        launch = "str) -> cudnnStatus  launches reads(results)"
+        self.assert_caught("str) -> cudnnStatus", launch, "results: is only read")
+
     def test_catches_a_wrong_result(self) -> None:
         self.assert_caught("str) -> cudnnStatus", "str) -> void", "cudnnFind: result:")
 

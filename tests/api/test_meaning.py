@@ -14,7 +14,7 @@ release 2 libcuda.so.2
 cuInit() -> CUresult  in(1) starts probes(ERROR_BAD)
 cuInit(flags: u32) -> CUresult  in(2) probes(ERROR_BAD) starts
 cuMemAlloc(p: out devptr, n: usize) -> CUresult  creates(p, bytes=n*4) pooled
-cuMemFree(p: devptr) -> CUresult  releases(p)
+cuMemFree(p: devptr) -> CUresult  releases(p) may_drain
 cuMemset(p: devptr, n: usize) -> CUresult  copies fills writes(p, side=device, bytes=n)
 cuMemset_ptds(to: devptr, count: usize) -> CUresult  copies fills \
 writes(to, bytes=count, side=device) per_thread
@@ -136,6 +136,15 @@ class Completeness(MeaningTest):
             " blocks_to_host", "", "cuMemcpy: by its name, it lacks `blocks_to_host`"
         )
         self.assert_caught(" optional", " blocks_to_host", "is asynchronous")
+        self.assert_caught(" may_drain", "", "cuMemFree: by its name, it lacks `may_drain`")
+
+    def test_catches_an_operand_of_a_library_that_is_not_named(self) -> None:
+        self.assert_caught(" driver\n", " layered\n", "cuRun: launches, but has neither")
+        self.assert_caught(
+            " driver\n",
+            " layered\ncuGo(x: devptr) -> CUresult  launches writes\n",
+            "`writes` of `x`",
+        )
 
     def test_catches_per_thread_where_the_suffix_disagrees(self) -> None:
         self.assert_caught(" per_thread", "", "cuMemset_ptds: by its name, it lacks `per_thread`")
@@ -143,7 +152,7 @@ class Completeness(MeaningTest):
 
     def test_catches_an_object_that_is_not_followed(self) -> None:
         self.assert_caught("  creates(p, bytes=n*4) pooled", "", "lacks `creates`")
-        self.assert_caught("  releases(p)", "", "lacks `releases`")
+        self.assert_caught(" releases(p)", "", "lacks `releases`")
 
     def test_catches_a_parameter_that_orders_work_and_is_not_named(self) -> None:
         for annotation in ("after(list)", "signals(event)", "blocks(blocking)"):

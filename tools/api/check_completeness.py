@@ -24,6 +24,22 @@ _BY_NAME = {
     r"SetStream": ("binds",),
     r"^cu(GL|VDPAU)?CtxCreate": ("pushes",),
     r"_pt(sz|ds)$": ("per_thread",),
+    r"^cublas.{1,2}([Aa]sum|[Nn]rm2|am(ax|in)|[Dd]ot)|^cublas(Asum|Nrm2|Dot)": ("may_wait",),
+    r"^cublas.?[Rr]otm?g|^cublas.(gels|geqrf|getrs)Batched": ("may_wait",),
+    r"^(cuda|cuMem|cublas|cufftXt)Free(?!Async)|^cu\w*ArrayDestroy|BlockingFree": ("may_drain",),
+    r"^(cublas(Lt|Xt)?|cudnn|cufft)Destroy(_v2)?$|^cublasXt[SDCZ][a-z2]{3,5}$": ("may_drain",),
+    r"Ctx(Destroy|Detach|Release|Reset(_v2)?$|RecordEvent|WaitEvent)": ("may_drain",),
+    r"DeviceReset|SetLimit|HostUnregister|(Module|Library)Unload|IpcClose": ("may_drain",),
+    r"^cuMem(Unmap|SetAccess)|Graphics(Unm|M)apResources|GL(Unm|M)apBuffer": ("may_drain",),
+    r"Memcpy(3D)?Peer(?!Async)|^cudnnFind\w+Algorithm|^cufftXtExecDescriptor": ("may_drain",),
+    r"LaunchHostFunc|StreamAddCallback|NativeKernel|StreamBatchMemOp": ("notifies",),
+    r"Signal\w*Semaphores(Async|KHR)|WriteValue|^clEnqueueRelease|SetEventCallback": ("notifies",),
+    r"LaunchHostFunc|StreamAddCallback|NativeKernel|StreamBatchMemOp|WaitValue": ("held",),
+    r"Wait\w*Semaphores(Async|KHR)|^clEnqueueAcquire": ("held",),
+    r"Graph\w*NodeSet(?!Attribute)|Graph(Add|Remove)Dependencies|DestroyNode": ("alters_graph",),
+    r"GraphAdd(Event|External|Host|Batch|Node)|UpdateCaptureDep|aptureToGraph": ("alters_graph",),
+    r"IpcGetMemHandle|MemExport|ExportPointer|MulticastBind|SetKernelExecInfo": ("exports",),
+    r"^clEnqueue.*Unmap": ("unmaps",),
 }
 
 # Copies whose bytes no range can describe.
@@ -53,6 +69,8 @@ _NEEDS = {
     "source": ("creates",),
     "user_event": ("creates",),
     "drops": ("primary",),
+    "may_wait": ("launches",),
+    "unmaps": ("copies",),
 }
 
 _KINDS_OF_WORK = ("launches", "copies", "builds", "waits", "asks")
