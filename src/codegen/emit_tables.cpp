@@ -116,6 +116,42 @@ std::string recorded_line(const Function& function) {
   return line;
 }
 
+// Empty for a clause that gives no shape. A plan's is left out, since cuFFT cannot be asked for it.
+std::string operand_row(const api::Catalog& catalog, const Declaration& declaration,
+                        const api::Annotation& clause) {
+  const auto text_of = [&](std::string_view key) {
+    const auto found =
+        std::ranges::find_if(clause.keyed, [&](const auto& each) { return each.first == key; });
+    return found == clause.keyed.end() ? std::string_view() : std::string_view(found->second);
+  };
+  const auto named = [&](std::string_view key) { return declaration.index_of(text_of(key)); };
+  const auto type_at = [&](int position) {
+    return position < 0 ? std::string_view()
+                        : std::string_view(declaration.type_at(static_cast<size_t>(position)));
+  };
+  const bool is_written = clause.name == "writes";
+  const std::string_view shape = text_of("shape");
+  const api::Type* descriptor = catalog.type(type_at(named("shape")));
+  if ((!is_written && clause.name != "reads") ||
+      (descriptor == nullptr ? text_of("element").empty() : descriptor->name == "cufftHandle"))
+    return {};
+
+  const std::vector<api::Enumerator>& types = catalog.type("cudaDataType")->enumerators;
+  const auto type = std::ranges::find(types, text_of("element"), &api::Enumerator::name);
+  const int factor = named(is_written ? "keeps" : "when");
+  const size_t star = shape.find('*');
+  const bool is_vector = star == std::string_view::npos;
+  return fmt::format(
+      "{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}",
+      parameter_named(declaration, clause.arguments.at(0)), is_written,
+      !is_written || !text_of("keeps").empty() || !text_of("when").empty(),
+      type_at(factor) == "ptr" ? factor : -1, descriptor == nullptr ? -1 : named("shape"),
+      named("element"), type == types.end() ? 0 : type->value,
+      parameter_named(declaration, shape.substr(0, star)),
+      is_vector ? named("with") : parameter_named(declaration, shape.substr(star + 1)), is_vector,
+      named("pitch"), named("swap"), named("slices"), named("slice_pitch"));
+}
+
 std::string array_of(std::string_view type, std::string_view name, const Rows& rows) {
   std::string text = fmt::format("const {} {}[] = {{\n", type, name);
   for (const std::string& row : rows) text += "    {" + row + "},\n";
@@ -136,6 +172,10 @@ class TableBuilder {
       return parameter.direction == Direction::kOut || parameter.direction == Direction::kInOut;
     });
     add_procs(annotations);
+    for (const api::Annotation& clause : annotations.all) {
+      if (const std::string row = operand_row(catalog_, declaration, clause); !row.empty())
+        operands.push_back(fmt::format("{}, {}", functions.size(), row));
+    }
     const std::string line = recorded_line(function);
     functions.push_back(fmt::format(
         "{}, {}, {}, {}, {}, {}, {}, {}, {}, Element::{}, {}, {}, Hook::{}, {}, {}, {}, {}, {}, "
@@ -158,6 +198,7 @@ class TableBuilder {
   std::set<std::string> hooks;
   Rows functions;
   Rows parameters;
+  Rows operands;
   Rows procs;
 
  private:
@@ -229,7 +270,8 @@ namespace shapes {{
                               versions.size(), exports.size(), builder.procs.size(),
                               fmt::join(sticky, " || status == "), types.struct_definitions());
   tables.source =
-      "#include \"generated/tables.h\"\n\nnamespace gputrace::record {\nusing namespace shapes;\n"
+      "#include \"generated/tables.h\"\n#include \"record/operand_table.h\"\n\n"
+      "namespace gputrace::record {\nusing namespace shapes;\n"
       "const char kTableText[] =\n" +
       builder.text + ";\n" + array_of("ParameterInfo", "kParameters", builder.parameters) +
       array_of("FieldInfo", "kFields", types.field_rows()) +
@@ -237,6 +279,8 @@ namespace shapes {{
       array_of("LibraryInfo", "kLibraries", libraries) +
       array_of("FunctionInfo", "kFunctions", builder.functions) +
       array_of("VersionInfo", "kVersions", versions) + array_of("ExportInfo", "kExports", exports) +
+      array_of("OperandInfo", "kOperands", builder.operands) +
+      fmt::format("const size_t kOperandCount = {};\n", builder.operands.size()) +
       array_of("ProcInfo", "kProcs", builder.procs) + "}  // namespace gputrace::record\n";
   return tables;
 }

@@ -3,6 +3,7 @@
 
 #include "families/cuda/operand_layout.h"
 #include "families/cuda/state.h"
+#include "format/blas.h"
 #include "generated/constants.h"
 
 namespace gputrace::cuda {
@@ -13,11 +14,6 @@ using model::Object;
 using model::Range;
 using read::Call;
 using namespace vendor;
-
-// The older API has letters. `dgmm` has its side here, and the right one is 1.
-bool swaps_sides(uint64_t how) {
-  return how == CUBLAS_OP_T || how == CUBLAS_OP_C || (how | 0x20U) == 't' || (how | 0x20U) == 'c';
-}
 
 // What a descriptor or a plan holds: the call that gave it its shape, and what was set since.
 class Descriptor {
@@ -139,7 +135,7 @@ class Finder {
     const Numbers sides(launch_, clause[Word::kShape]);
     const api::Operand& element = clause[Word::kElement];
     OperandLayout layout(element ? element_of(number(element)).size_bytes : 0);
-    const bool is_swapped = swaps_sides(launch_.number_of(clause[Word::kSwap]));
+    const bool is_swapped = format::swaps_sides(launch_.number_of(clause[Word::kSwap]));
     const int64_t pitch = number(clause[Word::kPitch]);
     if (!element) {
       for (const int64_t side : sides.all()) layout.add_axis(side, 0);
