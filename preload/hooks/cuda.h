@@ -33,6 +33,11 @@ struct KernelArguments {
   bool has_sizes = false;  // If not, a word may hold more than its argument, or none at all.
   std::array<uint64_t, kMost> words;
   std::array<uint8_t, kMost> sizes;  // Zero for a struct.
+
+  // For each argument that may be an array of pointers: its index, then its later words.
+  size_t array_length = 1;
+  size_t array_count = 0;
+  std::array<uint64_t, 2 * kMost> arrays;
 };
 KernelArguments read_kernel_arguments(const record::Call& call);
 void note_kernel_arguments(const KernelArguments& read, format::Encoder& notes);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "read/input_error.h"
+#include "read/opened_traces.h"
 #include "read/process_indexer.h"
 
 namespace gputrace::read {
@@ -37,6 +38,7 @@ format::FileHeader read_header(const FileBytes& file) {
 
 Process::Process(std::unique_ptr<FileBytes> bytes)
     : bytes_(std::move(bytes)), header_(read_header(*bytes_)) {
+  ++opened_trace_count;
   ProcessIndexer(*this).index();
   const Value facts = fact("process");
   identity_ = {facts["host"].text(), facts["pid"].number(), facts["start_time"].number()};

@@ -20,5 +20,8 @@ void encode_kernel(format::Encoder& values, uintptr_t kernel, MemoryGuard& guard
 
 // By its name, once a launch of it has been recorded.
 bool is_nccl_kernel(uintptr_t kernel);
+// Likewise: of the longest array of pointers that it may take by value, or 1.
+inline constexpr size_t kLongestPointerArray = 8;
+size_t pointer_array_length(uintptr_t kernel);
 
 }  // namespace gputrace::record
