@@ -4,6 +4,7 @@
 #include "preload/hooks/cuda.h"
 #include "preload/hooks/vendor_text.h"
 #include "preload/settings.h"
+#include "record/calls/kernel_names.h"
 #include "record/id_table.h"
 #include "record/process/library_query.h"
 
@@ -26,6 +27,8 @@ struct KnownLayout {
 };
 
 constinit std::array<KnownLayout, 1024> layouts{};
+// Most programs never have one.
+constinit std::atomic<bool> has_layouts{false};
 
 KnownLayout& slot_of(uint64_t kernel) { return layouts[mix(0, kernel) % layouts.size()]; }
 
@@ -34,6 +37,7 @@ uint64_t check_for(uint64_t kernel, const Layout& layout) {
 }
 
 Layout layout_of(uint64_t kernel) {
+  if (!has_layouts.load(std::memory_order_relaxed)) return {};
   const KnownLayout& slot = slot_of(kernel);
   const Layout layout = {slot.sizes[0], slot.sizes[1]};
   return slot.check == check_for(kernel, layout) ? layout : Layout{};
@@ -47,6 +51,25 @@ size_t parameters_to_ask_about(uintptr_t kernel) {
   const bool has_log = library_function<void()>(0, "cuLogsDumpToMemory") != nullptr ||
                        !variable("CUDA_LOG_FILE").empty();
   return has_log && !sync_setting() ? 0 : kMostParameters;
+}
+
+// Only a demangler can tell which argument is the array, so the viewer does. Here it is any that
+// starts like one.
+void read_array(uintptr_t address, MemoryGuard& guard, KernelArguments& read) {
+  const size_t start = read.array_count * read.array_length;
+  if (start + read.array_length > read.arrays.size()) return;
+  bool has_address = false;
+  for (size_t index = 1; index < read.array_length; ++index) {
+    const uintptr_t place = address + index * sizeof(uint64_t);
+    // The array may be a shorter one, at the very end of the stack.
+    const bool may_read = read.has_sizes ? guard.readable(place, sizeof(uint64_t))
+                                         : guard.on_stack(place, sizeof(uint64_t));
+    const uint64_t word = may_read ? load<uint64_t>(place) : 0;
+    read.arrays[start + index] = format::may_be_address(word) ? word : 0;
+    has_address |= read.arrays[start + index] != 0;
+  }
+  read.arrays[start] = read.count;
+  if (has_address) ++read.array_count;
 }
 
 }  // namespace
@@ -76,6 +99,7 @@ void learn_parameter_layout(const Call& call) {
   slot.sizes[0] = layout[0];
   slot.sizes[1] = layout[1];
   slot.check = check_for(kernel, layout);
+  has_layouts = true;
 }
 
 KernelArguments read_kernel_arguments(const Call& call) {
@@ -85,6 +109,7 @@ KernelArguments read_kernel_arguments(const Call& call) {
   if (array < 0 || call.arguments[array] == 0) return read;
   const Layout layout = layout_of(kernel);
   read.has_sizes = layout[0] != 0;
+  read.array_length = pointer_array_length(kernel);
 
   KnownPages pages;
   MemoryGuard guard(live_stack(*call.log), pages);
@@ -102,6 +127,9 @@ KernelArguments read_kernel_arguments(const Call& call) {
     read.words[read.count] = 0;
     if (is_readable) std::memcpy(&read.words[read.count], as_pointer(address), wanted);
     read.sizes[read.count] = is_readable && size != kStruct ? size : 0;
+    if (read.array_length > 1 && is_readable && read.sizes[read.count] == 0 &&
+        format::may_be_address(read.words[read.count]))
+      read_array(address, guard, read);
   }
   return read;
 }
@@ -120,6 +148,13 @@ void note_kernel_arguments(const KernelArguments& read, format::Encoder& notes) 
       word != 0 && format::may_be_address(word) ? notes.marked(format::kAddress, word)
                                                 : notes.marker(format::kNull);
     }
+  }
+  if (read.array_count == 0) return;
+  notes.text("arrays");
+  notes.marked(format::kList, read.array_count);
+  for (size_t index = 0; index < read.array_count * read.array_length; ++index) {
+    if (index % read.array_length == 0) notes.marked(format::kList, read.array_length);
+    notes.number(read.arrays[index]);
   }
 }
 

@@ -93,6 +93,10 @@ void ValueCopier::copy_outputs(const Call& call, ValueReader reader) {
       copy_passed_values(call, returned);
       continue;
     }
+    if (key.text() == "arrays") {
+      copy_held_pointers(call, returned);
+      continue;
+    }
     copy_key(key);
     if (key.text() == format::kWholeStackNote && stacks_.insert(value.number()).second)
       store_stack(value.number());
@@ -127,6 +131,25 @@ void ValueCopier::copy_passed_values(Call launch, std::string_view returned) {
   }
 }
 
+// It also read on from whatever started like an array of pointers.
+void ValueCopier::copy_held_pointers(Call launch, std::string_view returned) {
+  launch.returned = returned;
+  const std::vector<model::PassedValue> passed =
+      model::passed_values(launch, launch.at(launch.signature->kernel_parameter).item(1).text());
+  const auto holds = [](const model::PassedValue& each) { return each.held_pointers[0] != 0; };
+  values_.text("arrays");
+  values_.marker(format::kList).number(static_cast<uint64_t>(std::ranges::count_if(passed, holds)));
+  for (size_t index = 0; index < passed.size(); ++index) {
+    if (!holds(passed[index])) continue;
+    const auto& held = passed[index].held_pointers;
+    // The first word is among the values.
+    const std::span later(held.begin() + (held[0] == passed[index].word ? 1 : 0),
+                          std::ranges::find(held, 0));
+    values_.marker(format::kList).number(1 + later.size()).number(index);
+    for (const uint64_t pointer : later) values_.number(pointer);
+  }
+}
+
 // Of bytes that are left out, the length remains.
 void ValueCopier::add_bytes(const Value& original, const std::optional<std::string>& kept) {
   if (original.full_length != 0 || !kept)
@@ -149,10 +172,12 @@ void ValueCopier::copy_pairs(const Value& group, std::string_view topic) {
   for (ValueReader reader(group.data, group.texts); !reader.at_end();) {
     const Value key = reader.next();
     const Value value = reader.next();
-    if (key.text() == "stack_words") {
+    if (key.text() == "stack_words" || key.text() == "arrays") {
       read::for_each_call(std::array{&process_}, read::Order::kEntry, [&](const Call& call) {
-        if (call.thread == group["thread"].number() && call.number == group["call"].number())
-          copy_passed_values(call, call.returned);
+        if (call.thread != group["thread"].number() || call.number != group["call"].number())
+          return;
+        key.text() == "arrays" ? copy_held_pointers(call, call.returned)
+                               : copy_passed_values(call, call.returned);
       });
       continue;
     }

@@ -32,6 +32,7 @@ class ValueCopier {
   void store_stack(uint64_t id);
   void copy_source(const read::Call& call, const read::Value& source, size_t position);
   void copy_passed_values(read::Call launch, std::string_view returned);
+  void copy_held_pointers(read::Call launch, std::string_view returned);
   void add_bytes(const read::Value& original, const std::optional<std::string>& kept);
   void copy_key(const read::Value& key);
   void copy_pairs(const read::Value& group, std::string_view topic);

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "model/activity.h"
+#include "model/launch.h"
+#include "read/call_stream.h"
 #include "support/trace_builder.h"
 
 namespace gputrace::testing {
@@ -59,6 +61,22 @@ TEST(PublicCopy, BlanksTheUuidThatAQueryReturned) {
   trace.call("clGetDeviceInfo",
              {{"param_name", kDeviceUuid}, {"param_value", raw(0x8182838485868788)}});
   EXPECT_FALSE(Copied(trace).holds("\x88\x87\x86\x85"));
+}
+
+TEST(PublicCopy, KeepsThePointersOfAnArrayAndNothingBesideThem) {
+  // each(Functor, std::array<char*, 2>)
+  Fields fields = launch("_Z4each7FunctorSt5arrayIPcLm2EE");
+  fields.emplace_back("stack_words", list({0, 0x7f1112131415}));
+  fields.emplace_back(
+      "arrays", list({list({0, 0x7f2122232425, 0}), list({1, 0x7f3132333435, 0x7f4142434445})}));
+  const Copied result(TraceBuilder().call("cudaLaunchKernel", fields));
+  EXPECT_FALSE(result.holds("\x25\x24\x23\x22"));
+  EXPECT_FALSE(result.holds("\x45\x44\x43\x42"));
+  std::vector<model::PassedValue> passed;
+  read::for_each_call(result.copy->run.processes, read::Order::kEntry, [&](const read::Call& call) {
+    passed = model::passed_values(call, call["func"].item(1).text());
+  });
+  EXPECT_EQ(passed.at(1).held_pointers, (std::array<uint64_t, 8>{0x7f1112131415, 0x7f3132333435}));
 }
 
 TEST(PublicCopy, AMangledNameStaysReadable) {

@@ -40,7 +40,9 @@ class Healthy(FrameworkTest):
     def test_a_job_that_is_still_running_is_not_placed_in_the_source_of_python(self):
         source = """
             import subprocess, sys
-            torch.ones(1, device="cuda").add_(1)
+            a, b = torch.empty(64, device="cuda"), torch.empty(64, device="cuda")
+            for tensors in (a + b, a, b), (a.mul_(b), a, b), (a.double(), a):
+                print("tensors", *(hex(each.data_ptr()) for each in tensors), flush=True)
             torch.cuda.synchronize()
             subprocess.run(sys.argv[1:], env={})
             """
@@ -48,6 +50,14 @@ class Healthy(FrameworkTest):
         report = self.play(source, VIEWER, "report", self.folder / "trace0").stdout
         self.assertRegex(report, "no GPU fault(?s:.*)still running")
         self.assertNotRegex(report, C_PLACE)
+        # An import takes seconds, so this job also shows that kernels give all their tensors.
+        self.assertEqual(
+            [
+                launch["notes"]["kernel_arguments"][2]
+                for launch in named(self.calls(), "cudaLaunchKernel")
+            ],
+            [line.split()[1:] for line in report.splitlines() if line.startswith("tensors")],
+        )
 
 
 class KernelFaults(FrameworkTest):
