@@ -54,6 +54,10 @@ std::string HazardWords::doer(Side side) const {
              : own;
 }
 
+std::string HazardWords::both() const {
+  return hazard.is_pair() ? doer(kLater) + " with " + doer(kEarlier) : "";
+}
+
 std::string HazardWords::queue(Side side) const {
   const std::optional<read::Call>& made = hazard.queues_made_by.at(side);
   const std::string noun = noun_(access(side).command->queue);
@@ -252,19 +256,19 @@ std::vector<Reason> HazardRules::find(std::string_view rule, const Outcome& outc
     const auto same = std::ranges::find_if(
         reasons, [&](const Reason& each) { return have_one_cause(*each.hazard, *hazard); });
     if (same != reasons.end()) {
-      others[static_cast<size_t>(same - reasons.begin())].push_back(
-          words.doer(HazardWords::kLater) + " with " + words.doer(HazardWords::kEarlier));
+      others[static_cast<size_t>(same - reasons.begin())].push_back(words.both());
       continue;
     }
     Reason& reason = reasons.emplace_back(words.reason());
     reason.hazard = hazard;
     advise(rule, words, reason);
-    others.emplace_back();
+    others.push_back({words.both()});
   }
   for (size_t index = 0; index < reasons.size(); ++index) {
     drop_repeats(others[index]);
-    if (!others[index].empty())
-      reasons[index].why += ". The same goes for " + listed(others[index], kMostOthers);
+    if (others[index].size() > 1)
+      reasons[index].why +=
+          ". The same goes for " + listed(std::span(others[index]).subspan(1), kMostOthers);
   }
   return reasons;
 }

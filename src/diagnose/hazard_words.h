@@ -21,6 +21,7 @@ class HazardWords {
   [[nodiscard]] const read::Call& call(Side side) const { return access(side).command->call; }
   // "kernel "scale" at main.c:20 in main"
   [[nodiscard]] std::string doer(Side side) const;
+  [[nodiscard]] std::string both() const;
   // "the queue made at main.c:10 in main"
   [[nodiscard]] std::string queue(Side side) const;
   // With no help yet.

@@ -8,6 +8,7 @@ namespace {
 using Use = Access::Use;
 
 constexpr uint64_t kMostArguments = 1024;
+
 constexpr uint16_t kUsualElementBytes = 4;
 
 Access access_by(const KernelParameter* parameter, size_t index) {
@@ -40,6 +41,9 @@ bool is_integer_for_float(const ValueType& type, uint64_t bits, size_t size_byte
 bool may_be_integer(const KernelParameter* parameter) {
   return parameter == nullptr || parameter->type.kind != ValueType::Kind::kFloat;
 }
+
+// With no types to go by, any word that lies in an allocation is taken for a pointer.
+bool is_untyped(std::string_view kernel) { return !kernel.empty() && !kernel.starts_with("_Z"); }
 
 }  // namespace
 
@@ -275,19 +279,38 @@ void AccessReader::read_set_arguments(const Operation& launch) {
   }
 }
 
+bool AccessReader::is_spurious(const Access& access) const {
+  return access.command && access.argument > 0 && access.is_kernels() &&
+         is_untyped(access.doer().kernel) &&
+         untyped_.lacks_argument(access.doer().call, static_cast<size_t>(access.argument));
+}
+
+void AccessReader::read_untyped_arguments(const Operation& launch) {
+  untyped_.read(launch, words_);
+  for (size_t index = 0; index < words_.size(); ++index) {
+    const size_t count = touches.size();
+    add_pointer(words_[index], access_by(nullptr, index));
+    // The upper half of a word may lie past a number of four bytes.
+    if (touches.size() == count) integers_.push_back(words_[index] & UINT32_MAX);
+  }
+}
+
 void AccessReader::read_passed_arguments(const Operation& launch) {
   using Kind = KernelArgument::Kind;
   integers_.clear();
   read_passed_values(launch, launch.kernel, values_);
   if (values_.empty()) hides = Hides::kNow;
+  const bool has_no_types = is_untyped(launch.kernel);
+  if (has_no_types && values_.empty()) read_untyped_arguments(launch);
   for (size_t index = 0; index < values_.size(); ++index) {
     const PassedValue& value = values_[index];
     const KernelParameter& parameter = *value.parameter;
     Access access = access_by(&parameter, index);
-    if (value.kind == Kind::kPointer) {
+    if (value.kind == Kind::kPointer || (has_no_types && value.kind == Kind::kHolder)) {
       add_pointer(value.word, access);
       // It may lead to more pointers.
-      if (!parameter.type && !parameter.text.empty()) hides = Hides::kNow;
+      if (value.kind == Kind::kHolder || (!parameter.type && !parameter.text.empty()))
+        hides = Hides::kNow;
     } else if (value.kind != Kind::kValue) {
       hides = Hides::kNow;
       integers_.push_back(0);

@@ -3,6 +3,7 @@
 #include "model/access.h"
 #include "model/model.h"
 #include "model/tensor_blocks.h"
+#include "model/untyped_launches.h"
 
 namespace gputrace::model {
 
@@ -28,6 +29,8 @@ class AccessReader {
   std::shared_ptr<const std::vector<KernelDeclaration>> declarations;
   Hides hides = Hides::kNothing;
 
+  // Whether an argument turned out to be none, but the start of another launch's array.
+  [[nodiscard]] bool is_spurious(const Access& access) const;
   // Arguments that were set by now may have been set again unseen.
   void forget_arguments() { kernels_.clear(); }
 
@@ -55,6 +58,7 @@ class AccessReader {
   void read_range(const Range& range);
   void read_set_arguments(const Operation& launch);
   void read_passed_arguments(const Operation& launch);
+  void read_untyped_arguments(const Operation& launch);
   void add_pointer(uint64_t address, Access access);
   void note_integers();
 
@@ -65,10 +69,12 @@ class AccessReader {
   std::unordered_map<uint64_t, Kernel> kernels_;
   // The host's own memory, and any other that the trace does not know.
   std::shared_ptr<MemoryUse> elsewhere_;
+  UntypedLaunches untyped_;
   uint64_t hidden_ns_ = 0;  // Of the latest launch whose writes are not all known.
                             // These only keep their room from one operation to the next.
   std::vector<Range> operands_;
   std::vector<PassedValue> values_;
+  std::vector<uint64_t> words_;
   std::vector<uint64_t> integers_;
 };
 

@@ -255,6 +255,9 @@ void Hazards::finish() {
   note_unwaited_results();
   if (upload_) report(Kind::kUpload, Conflict::kPossible, {}, *upload_);
   found_ = list_.take();
+  std::erase_if(found_, [&](const auto& each) {
+    return reader_.is_spurious(each->earlier) || reader_.is_spurious(each->later);
+  });
 }
 
 }  // namespace gputrace::model

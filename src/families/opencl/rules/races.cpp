@@ -39,10 +39,10 @@ std::string_view rule_of(const Hazard& hazard) {
 std::string help_with_race(const HazardWords& words, bool is_python) {
   const bool is_one_queue =
       words.hazard.earlier.command->queue.handle == words.hazard.later.command->queue.handle;
-  const std::string otherwise =
-      is_one_queue ? "put clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL) between them"
-                   : fmt::format("call clFinish on {} between them, or give both the same queue",
-                                 words.queue(kEarlier));
+  const char* otherwise =
+      is_one_queue
+          ? "put clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL) between them"
+          : "call clFinish on the first one's queue between them, or give both the same queue";
   return fmt::format("take the event of {} and put it in the wait list of {}{}; or {}",
                      words.doer(kEarlier), words.doer(kLater),
                      is_python ? " (wait_for=[event])" : "", otherwise);
