@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "format/addresses.h"
 #include "model/launch.h"
 #include "read/call_stream.h"
 
@@ -120,6 +121,13 @@ void ValueCopier::copy_passed_values(Call launch, std::string_view returned) {
   launch.returned = returned;
   const std::vector<model::PassedValue> passed =
       model::passed_values(launch, launch.at(launch.signature->kernel_parameter).item(1).text());
+  // With no types, only what may be an address is known to say nothing.
+  if (passed.empty()) {
+    const std::vector<uint64_t> words = launch.notes()["stack_words"].numbers();
+    values_.text("words").marker(format::kList).number(words.size());
+    for (const uint64_t word : words) values_.number(format::may_be_address(word) ? word : 1);
+    return;
+  }
   values_.text("values");
   values_.marker(format::kList).number(passed.size());
   for (const model::PassedValue& each : passed) {
