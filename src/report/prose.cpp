@@ -154,7 +154,7 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
                                                            ? ". Nothing ties that to the GPU"
                                                            : ", having done no work on the GPU"));
   } else if (ending.kind == Kind::kExit && !ending.is_bad() &&
-             !finding.reason.kernels_deed.empty()) {
+             (!finding.reason.kernels_deed.empty() || !finding.reason.headline.empty())) {
     lines.push_back(describe_ending(report, ending) + ", but its results may be wrong");
   } else if (ending.kind == Kind::kExit && !ending.is_bad() && finding.culprit &&
              finding.culprit->call.signature->role != read::Signature::Role::kAsks &&
