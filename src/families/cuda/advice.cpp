@@ -18,8 +18,11 @@ const std::initializer_list<Advice> kAdvice = {
     {{"cuda-kernel-not-found"}, ""},
     {{"cuda-kernel-freed-pointer", "cuda-use-after-free", "cuda-double-free", "cuda-data-freed",
       "cuda-context-destroyed", "cuda-object-outlived-context", "cuda-module-unloaded",
-      "handle-used-after-release"},
+      "handle-used-after-release", "host-memory-freed-"},
      "keep {0} alive until it has finished, and close, free or reset nothing that it still uses"},
+    {{"host-memory-changed-"},
+     "wait for the stream before changing {0}, or have the copy block (in PyTorch, drop "
+     "non_blocking=True)"},
     {{"kernel-made-nan"},
      "look in {0} for values that are too large for their type, or use a wider one"},
     {{"cuda-kernel-", "kernel-wrote-", "cuda-data-too-small"},
