@@ -3,6 +3,7 @@
 #include <unwind.h>
 
 #include "preload/deep/deep.h"
+#include "preload/deep/host_watch.h"
 #include "preload/facts/environment_facts.h"
 #include "preload/hooks/hooks.h"
 #include "preload/python/stacks.h"
@@ -38,7 +39,7 @@ using namespace record;
     count_unrecorded_call();
     return 0;
   }
-  if (deep::is_on) binding.begins_quickly = false;
+  if (deep::is_on) binding.begins_quickly = binding.ends_quickly = false;
   binding.has_run_first_hooks = false;
   binding.epoch_and_signature = uint64_t{epoch} << 32U | ++last_id;
   return last_id;
@@ -79,6 +80,8 @@ using namespace record;
   invocation.call.log = nullptr;
   if (binding.function->recorded && (!inside_tracer || recover_from_jump(caller))) {
     const InsideTracer inside;
+    if (deep::is_on.load(std::memory_order_relaxed))
+      deep::before_call(*binding.function, invocation.call.arguments);
     record_entry(invocation.call, binding, caller);
   }
   if (binding.function->hook != Hook::kNone && !inside_tracer) {
@@ -94,8 +97,12 @@ using namespace record;
   if (inside_tracer) return result;
   const KeepErrno keep_errno;
   const InsideTracer inside;
-  if (needs_hooks(invocation, result)) return leave_with_hooks(invocation, result);
-  if (invocation.call.log != nullptr) end_call(invocation.call, result, nullptr);
+  if (needs_hooks(invocation, result)) {
+    result = leave_with_hooks(invocation, result);
+  } else if (invocation.call.log != nullptr) {
+    end_call(invocation.call, result, nullptr);
+  }
+  if (deep::is_on.load(std::memory_order_relaxed)) deep::after_call(invocation, result);
   return result;
 }
 

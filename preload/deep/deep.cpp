@@ -1,5 +1,6 @@
 #include "preload/deep/deep.h"
 
+#include "preload/deep/host_watch.h"
 #include "preload/deep/inspection.h"
 #include "preload/deep/opencl.h"
 #include "preload/deep/replacement.h"
@@ -26,10 +27,12 @@ bool is_handed_on(const Call& call) {
 }  // namespace
 
 void record_gap(Gap gap) {
-  static constinit std::array<std::atomic<uint32_t>, 2> recorded_in_epoch{};
+  static constinit std::array<std::atomic<uint32_t>, 3> recorded_in_epoch{};
+  const std::string_view topic = gap == Gap::kUnguarded     ? "unguarded"
+                                 : gap == Gap::kUninspected ? "uninspected"
+                                                            : "unwatched";
   if (recorded_in_epoch[static_cast<size_t>(gap)].exchange(trace_epoch()) != trace_epoch())
-    add_fact(gap == Gap::kUnguarded ? "unguarded" : "uninspected",
-             [](format::Encoder& /*none*/) {});
+    add_fact(topic, [](format::Encoder& /*none*/) {});
 }
 
 uintptr_t intercept(const Invocation& invocation) {
@@ -38,6 +41,7 @@ uintptr_t intercept(const Invocation& invocation) {
   const bool is_outermost = call.log != nullptr && call.depth == 0;
   uintptr_t replacement = 0;
   if (is_handed_on(call)) return invocation.binding->real;
+  if (call.function->launches && is_outermost) ++launches_begun;
   if (library_of(*call.function) != "opencl") {
     if (call.function->launches && is_outermost) begin_cuda_launch(invocation);
     replacement = replace_cuda_call(call);
@@ -63,6 +67,7 @@ void finish_launch(const Invocation& invocation, bool succeeded, bool has_finish
   } else if (invocation.call.function->hook == Hook::kClLaunch) {
     finish_opencl_launch(invocation, succeeded, has_finished, notes);
   }
+  if (has_finished || !succeeded) ++launches_finished;
 }
 
 void forget_other_threads() {
@@ -71,6 +76,7 @@ void forget_other_threads() {
   kernel_buffers.forget_holder();
   kernel_types.forget_holder();
   Inspection::forget_all();
+  forget_host_copies();
 }
 
 }  // namespace gputrace::preload::deep

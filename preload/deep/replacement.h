@@ -35,7 +35,7 @@ class OnProgramsBehalf {
 };
 
 // Each is told once.
-enum class Gap { kUnguarded, kUninspected };
+enum class Gap { kUnguarded, kUninspected, kUnwatched };
 void record_gap(Gap gap);
 
 // These return zero for a call that goes on as it is.

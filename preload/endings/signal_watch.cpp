@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "preload/deep/host_range.h"
 #include "preload/endings/signal_death.h"
 #include "record/calls/thread_log.h"
 #include "record/process/next_function.h"
@@ -139,8 +140,10 @@ void adopt(int signal) {
       info->si_code <= 0)
     return false;
   const KeepErrno keep_errno;
-  return undo_failed_touch(*static_cast<ucontext_t*>(context)) ||
-         (signal == SIGBUS && replace_lost_page(reinterpret_cast<uintptr_t>(info->si_addr)));
+  ucontext_t& interrupted = *static_cast<ucontext_t*>(context);
+  const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
+  return undo_failed_touch(interrupted) || deep::abandon_digest(interrupted, address) ||
+         (signal == SIGBUS && replace_lost_page(address));
 }
 
 // For a SIGBUS that the program blocks, and that only came in because the tracer was writing.

@@ -5,6 +5,7 @@
 #include "cupti/client.h"
 #include "cupti/correlation.h"
 #include "preload/deep/deep.h"
+#include "preload/deep/host_watch.h"
 #include "preload/hooks/hooks.h"
 #include "preload/hooks/sync.h"
 #include "preload/hooks/thread_state.h"
@@ -105,6 +106,7 @@ void begin_runtime_call(Binding& binding, const CallbackData& data, const Regist
   name_launched_kernel(*binding.function, arguments, data.kernel_name, guard);
   state.cupti_call.call.arguments = arguments;
   state.cupti_binding = &binding;
+  if (deep::is_on) deep::before_call(*binding.function, arguments);
   enter_unwrapped(state.cupti_call, binding, caller);
   if (const Call& call = state.cupti_call.call; call.log != nullptr)
     log->open[call.depth].caller_sp = 0;

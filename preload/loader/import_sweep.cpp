@@ -3,12 +3,14 @@
 #include <dlfcn.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "cupti/client.h"
 #include "cupti/exit_handlers.h"
+#include "preload/deep/host_watch.h"
 #include "preload/facts/load_facts.h"
 #include "preload/hooks/tensors.h"
 #include "preload/loader/bindings.h"
@@ -29,7 +31,8 @@ constexpr std::string_view kProviderFunctions =
     "clGetPlatformIDs cuInit cuGetProcAddress_v2 cudaMalloc cudaGetLastError cudnnCreate "
     "cublasCreate_v2 cublasLtCreate";
 
-// Guarded by with_modules. Until there is a provider, a program has nothing worth sweeping.
+// Guarded by with_modules. Until there is a provider, a program has nothing worth sweeping. But
+// under --deep, `free` must have one address from the start.
 constinit bool provider_seen = false;
 
 bool provides_gpu_api(const Module& module) {
@@ -40,11 +43,19 @@ bool provides_gpu_api(const Module& module) {
   return is_gpu_module(module);
 }
 
+// Under with_modules. It may be asked before libc has an environment, and before an ordinary run's
+// settings are to be read.
+bool watches_frees() {
+  static constinit std::optional<bool> answer;
+  if (!answer && environ != nullptr) answer = !variable("GPUTRACE_DEEP").empty() && deep_setting();
+  return answer.value_or(false);
+}
+
 bool needs_sweep(const Module& module) {
   const bool worth_retrying =
       module.retry_sweep_after != 0 && module.retry_sweep_after != load_generation;
   return (!module.swept || worth_retrying) && !module.is_tracer() &&
-         (provider_seen || module.binds_deeply);
+         (provider_seen || module.binds_deeply || watches_frees());
 }
 
 // What a sweep leaves to be done once the list of modules is released.
@@ -114,6 +125,30 @@ void watch_tensors(Modules modules, Module& module, const Import& import) {
     redirect(module, import.slot, tensors::watch(import.name, real));
 }
 
+// Any other slot that points into its own module is a variable, which the program has set.
+bool is_in_call_table(const Module& module, const Import& import) {
+  constexpr size_t kReservedSlots = 3;
+  uintptr_t table = 0;
+  size_t count = 0;
+  for (const ElfW(Dyn)* entry = module.dynamic; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_PLTGOT) table = entry->d_un.d_ptr;
+    if (entry->d_tag == DT_PLTRELSZ)
+      count = entry->d_un.d_val / (sizeof(void*) == 8 ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel)));
+  }
+  if (!module.range.contains(table)) table += module.bias;
+  return reinterpret_cast<uintptr_t>(import.slot) - table <
+         (kReservedSlots + count) * sizeof(uintptr_t);
+}
+
+void watch_frees(Modules modules, Module& module, const Import& import) {
+  if (is_lazy(module, import) && !is_in_call_table(module, import)) return;
+  const uintptr_t real = target_of(modules, module, import);
+  const Module* provider = module_at(modules, real);
+  if (provider == nullptr || provider->is_tracer()) return;
+  if (const uintptr_t own = deep::watch_deallocator(import.name, *provider, real); own != real)
+    redirect(module, import.slot, own);
+}
+
 void sweep(Modules modules, Module& module, Findings& findings) {
   const ElfImage tracer = std::ranges::find_if(modules, &Module::is_tracer)->image();
   module.swept = true;
@@ -122,6 +157,8 @@ void sweep(Modules modules, Module& module, Findings& findings) {
     if (import.name == "__cxa_atexit" && module.image().soname().starts_with("libcupti"))
       return redirect(module, import.slot, cupti::own_at_exit());
     if (tensors::is_report(import.name)) return watch_tensors(modules, module, import);
+    if (deep::is_deallocator(import.name))
+      return watches_frees() ? watch_frees(modules, module, import) : void();
     const bool is_api = !functions_named(import.name).empty();
     if (!is_api && !(module.binds_deeply && tracer.find_function(import.name))) return;
     if (is_api && !import.version.empty() && tracer.find_function(import.name, import.version) &&

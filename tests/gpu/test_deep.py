@@ -1,4 +1,4 @@
-"""A kernel's arguments, and the guard bands and the search for NaN of --deep."""
+"""A kernel's arguments, and what --deep sees: guard bands, NaN and the host memory of copies."""
 
 from harness import BUNDLE, Case, needs_hardware, needs_package, script
 
@@ -18,6 +18,11 @@ class Shared(Case):
     def test_a_fill_that_is_too_long_is_still_refused(self):
         result = self.unharmed(self.program, "long_copy", GPUTRACE_DEEP=1)
         self.assertEqual(result.stdout, "status 1\n")
+
+    def test_pinned_memory_that_changes_under_a_copy(self):
+        self.assert_healthy(self.traced(self.program, "refill_in_time", GPUTRACE_DEEP=1))
+        self.traced(self.program, "refill", GPUTRACE_DEEP=1)
+        self.assert_blames("faults.cu", "refill", "host memory that was changed")
 
     @needs_hardware
     def test_past(self):

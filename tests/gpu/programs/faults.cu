@@ -74,6 +74,18 @@ static void call_host_from_two_streams() {
   for (cudaStream_t stream : streams) check(cudaStreamSynchronize(stream));
 }
 
+static void upload_and_refill(int* data, bool waits) {
+  int* pinned;
+  check(cudaMallocHost(&pinned, kCount * sizeof(int)));
+  for (int round = 0; round < 2; round++) {
+    pinned[0] = round;
+    check(cudaMemcpyAsync(data, pinned, kCount * sizeof(int), cudaMemcpyDefault));  // refill
+    twice<<<1, kCount>>>(data);
+    if (waits) check(cudaStreamSynchronize(nullptr));
+  }
+  check(cudaFreeHost(pinned));
+}
+
 static void fork_a_child(bool allocates) {
   if (fork() == 0) {
     void* memory;
@@ -120,6 +132,8 @@ int main(int argc, char** argv) {
     capture_and_replay(data, is("graph_address"));
   } else if (is("conditional")) {
     loop_in_graph(data);
+  } else if (is("refill") || is("refill_in_time")) {
+    upload_and_refill(data, is("refill_in_time"));
   } else if (is("fork") || is("fork_and_exit")) {
     fork_a_child(is("fork"));
   }
