@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "preload/deep/host_watch.h"
 #include "preload/deep/parameters.h"
 

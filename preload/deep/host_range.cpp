@@ -1,3 +1,4 @@
+// Without machine.h, which on 32-bit ARM reserves the frame pointer that a jump needs.
 #include "preload/deep/host_range.h"
 
 #include <algorithm>
@@ -5,7 +6,6 @@
 #include <ctime>
 
 #include "record/process/guarded_read.h"
-#include "record/process/machine.h"
 #include "record/process/system.h"
 
 namespace gputrace::preload::deep {
@@ -84,10 +84,10 @@ bool ends_are_readable(const HostRange& range) {
   return guard.readable(range.start, 1) && guard.readable(range.last(), 1);
 }
 
-bool abandon_digest(ucontext_t& context, uintptr_t address) {
-  if (own_reader == nullptr || !own_reader->piece.contains(address)) return false;
-  resume_at(context, code_address(reinterpret_cast<uintptr_t>(&give_up)));
-  return true;
+uintptr_t way_out_of_digest(uintptr_t faulting_address) {
+  return own_reader != nullptr && own_reader->piece.contains(faulting_address)
+             ? reinterpret_cast<uintptr_t>(&give_up)
+             : 0;
 }
 
 }  // namespace gputrace::preload::deep

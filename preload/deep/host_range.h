@@ -1,9 +1,7 @@
 #pragma once
 
-#include <ucontext.h>
-
+#include <cstddef>
 #include <cstdint>
-#include <optional>
 
 namespace gputrace::preload::deep {
 
@@ -32,7 +30,7 @@ struct Reading {
 // Safe if the memory is gone, or goes meanwhile. The deadline is on CLOCK_MONOTONIC.
 Reading read_digest(const HostRange& range, uint64_t deadline_ns);
 bool ends_are_readable(const HostRange& range);
-// If the fault came from read_digest, makes that give up and returns true.
-bool abandon_digest(ucontext_t& context, uintptr_t address);
+// Where the thread is to go on, if its fault came from read_digest; otherwise zero.
+uintptr_t way_out_of_digest(uintptr_t faulting_address);
 
 }  // namespace gputrace::preload::deep

@@ -15,7 +15,9 @@ using Outcome = Reading::Outcome;
 constexpr size_t kMostWatches = 512;
 // A legal change after a wait that only the viewer can follow costs a fact too.
 constexpr uint32_t kMostFacts = 1024;
-constexpr uint8_t kMostFactsOfASite = 32;
+// Of a call site's, twice this many are recorded, and then this many each time that their number
+// doubles. Only the latest may still have their calls in a full trace.
+constexpr uint32_t kFactsOfADoubling = 16;
 
 struct CallId {
   uint32_t thread = 0;
@@ -50,11 +52,11 @@ using Watches = SortedTable<Watch>;
 constinit Watches watches;
 constinit std::array<std::atomic<uintptr_t>, kMostWatches> starts{};
 constinit std::atomic<size_t> end_of_keys{0};
-// Guarded by `watches`, and in the order of Look.
+// The rest is guarded by `watches`. These are in the order of Look.
 constinit std::array<Allowance, 2> allowances = {{{250'000'000, 8}, {2'000'000'000, 2}}};
 constinit uint64_t first_reading_ns = 0;
-constinit std::atomic<uint32_t> fact_count{0};
-constinit std::array<std::atomic<uint8_t>, 1024> facts_by_site{};
+constinit uint32_t fact_count = 0;
+constinit std::array<uint32_t, 1024> facts_by_site{};
 
 Reading read(const HostRange& range, Look look) {
   Allowance& allowance = allowances[static_cast<size_t>(look)];
@@ -82,11 +84,9 @@ void end_where(Watches::Access& table, FunctionRef<bool(Watch&)> ends) {
 }
 
 bool takes_a_fact(const Watch& watch) {
-  std::atomic<uint8_t>& of_site =
-      facts_by_site[(mix(1, watch.site_hash) >> 32U) % facts_by_site.size()];
-  if (of_site >= kMostFactsOfASite || fact_count >= kMostFacts)
-    return record_gap(Gap::kUnwatched), false;
-  ++of_site;
+  const uint32_t earlier = facts_by_site[(mix(1, watch.site_hash) >> 32U) % facts_by_site.size()]++;
+  const uint32_t step = std::max(1U, std::bit_floor(earlier) / kFactsOfADoubling);
+  if (earlier % step != 0 || fact_count == kMostFacts) return record_gap(Gap::kUnwatched), false;
   ++fact_count;
   return true;
 }

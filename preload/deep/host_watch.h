@@ -4,8 +4,8 @@
 #include "preload/forward.h"
 
 // Watches the host memory of copies that do not block, and records when it changes or is freed.
-// Whether the copy still needed it then is for the viewer to say. A watch is only ended here to save
-// time and room.
+// Whether the copy still needed it then is for the viewer to say. A watch is only ended here to
+// save time and room.
 namespace gputrace::preload::deep {
 
 struct HostCopy {
@@ -40,8 +40,8 @@ constinit inline std::atomic<bool> kernels_have_pointers{false};
 
 void forget_watches();
 
-// From host_copies.cpp: around each call. The first comes before its entry is recorded, so that what
-// it sees is older than the call.
+// From host_copies.cpp: around each call. The first comes before its entry is recorded, so that
+// what it sees is older than the call.
 void before_call(const record::FunctionInfo& function, const record::Word* arguments);
 void after_call(const Invocation& invocation, record::Word result);
 void forget_host_copies();

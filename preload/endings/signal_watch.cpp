@@ -142,8 +142,9 @@ void adopt(int signal) {
   const KeepErrno keep_errno;
   ucontext_t& interrupted = *static_cast<ucontext_t*>(context);
   const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
-  return undo_failed_touch(interrupted) || deep::abandon_digest(interrupted, address) ||
-         (signal == SIGBUS && replace_lost_page(address));
+  if (const uintptr_t way_out = deep::way_out_of_digest(address))
+    return resume_at(interrupted, code_address(way_out)), true;
+  return undo_failed_touch(interrupted) || (signal == SIGBUS && replace_lost_page(address));
 }
 
 // For a SIGBUS that the program blocks, and that only came in because the tracer was writing.

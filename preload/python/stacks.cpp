@@ -20,6 +20,7 @@ constexpr uint64_t kIdMask = (uint64_t{1} << 20U) - 1;
 constinit std::array<std::atomic<uint64_t>, 8192> recent_stacks{};
 
 constinit bool takes_launches = false;
+constinit bool takes_copies = false;
 
 // It is left empty if the trace has no room for its names.
 void read_stack(const Objects& objects, PythonStack& stack) {
@@ -94,7 +95,7 @@ uint32_t cached_stack(const Objects& objects, uint32_t native) {
 bool needs_python_stack(const FunctionInfo& function) {
   return (function.effect == Effect::kCreates && !function.transient_subject) || function.builds ||
          function.waits || function.hook == Hook::kCudaAddNode ||
-         function.hook == Hook::kCudaGraphLaunch ||
+         function.hook == Hook::kCudaGraphLaunch || (function.copies && takes_copies) ||
          (function.launches && (takes_launches || captures != 0));
 }
 
@@ -129,6 +130,7 @@ uint32_t stack_at_entry(const Call& call) {
 void offer_stacks() {
   // A core dump singles one launch out, as a wait does.
   takes_launches = sync_setting() || variable("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") == "1";
+  takes_copies = deep_setting();
   add_python_frames = with_python_frames;
 }
 

@@ -121,10 +121,13 @@ class Judge {
       Sighting& each = *next->second;
       const auto end = std::ranges::find(copy.ranges, each.fact["is_destination"].number() != 0,
                                          &Range::is_written);
-      if (end == copy.ranges.end() || end->is_staged || is_on_device(end->base) || !order.place())
+      // A full trace may have lost the call that pinned the memory.
+      if (end == copy.ranges.end() || (end->is_staged && !copy.process->has_gaps()) ||
+          is_on_device(end->base) || copy.is_sample || !order.place())
         continue;
       each.copy = copy;
-      each.size_bytes = end->is_extent_known ? end->size_bytes() : each.fact["reach_bytes"].number();
+      each.size_bytes =
+          end->is_extent_known ? end->size_bytes() : each.fact["reach_bytes"].number();
       each.place = order.place();
       each.is_held = order.hold() == Order::Hold::kUserEvent;
       const auto may_write = [&](const auto& writer) {
@@ -187,7 +190,8 @@ class Judge {
     }
     if (operation.has(Word::kUnmaps)) {
       // The memory is the driver's again once the commands before this have run.
-      const uint64_t pointer = operation.value_of(operation.clause(Word::kUnmaps)[Word::kValue]).bits;
+      const uint64_t pointer =
+          operation.value_of(operation.clause(Word::kUnmaps)[Word::kValue]).bits;
       const auto known = mappings_.extract(pointer);
       const Span memory = known ? known.mapped() : Span{pointer};
       return excuse(operation, [&](const Sighting& each) { return each.memory.overlaps(memory); });
@@ -198,8 +202,9 @@ class Judge {
           is_on_device(range.base))
         continue;
       // A device's address that is not known may be a second one for the host's memory.
-      const bool is_anywhere = range.base == 0 || (range.side == Range::Side::kDevice &&
-                                                   model_.objects().memory_at(range.base) == nullptr);
+      const bool is_anywhere =
+          range.base == 0 ||
+          (range.side == Range::Side::kDevice && model_.objects().memory_at(range.base) == nullptr);
       add_writer(operation, is_anywhere             ? Span{}
                             : range.is_extent_known ? Span::at(range.base, range.reach_bytes())
                                                     : Span{range.base});

@@ -15,10 +15,10 @@ std::string wait_for(const read::Call& copy) {
     return fmt::format(
         "pass CL_TRUE as {}, or call clWaitForEvents on its event or clFinish on its queue",
         blocking.text);
-  return fmt::format("call {} on {}, or wait for an event recorded after the copy,",
-                     copy.name().starts_with("cuda") ? "cudaStreamSynchronize"
-                                                     : "cuStreamSynchronize",
-                     copy.value_of(queue).number() == 0 ? "the default stream" : "its stream");
+  return fmt::format(
+      "call {} on {}, or wait for an event recorded after the copy,",
+      copy.name().starts_with("cuda") ? "cudaStreamSynchronize" : "cuStreamSynchronize",
+      copy.value_of(queue).number() == 0 ? "the default stream" : "its stream");
 }
 
 // "between that call and NAME at main.c:40 in close"
@@ -81,20 +81,27 @@ std::vector<Reason> changed(const Outcome& outcome) {
         blame(spoilt, outcome, "changed", between_calls(spoilt, outcome.symbols)));
     // An earlier command that is missing may have been the one to write there.
     reason.confidence = confirmed_if(!outcome.process().has_gaps());
-    reason.help = fmt::format(
-        "{} before the memory is changed{}; or give each copy memory of its own",
-        wait_for(spoilt.copy),
-        spoilt.fact["on_stack"] ? " or, as it is on the stack, goes out of scope" : "");
+    reason.help =
+        fmt::format("{} before the memory is changed{}; or give each copy memory of its own",
+                    wait_for(spoilt.copy),
+                    spoilt.fact["on_stack"] ? " or, as it is on the stack, goes out of scope" : "");
     if (reasons.size() == kMostFindings) break;
   }
   return reasons;
 }
 
 std::vector<std::string> gaps_in_watching(const read::Process& process) {
-  if (!process.fact("unwatched")) return {};
-  return {
-      "--deep could not watch the host memory of every copy that does not block: there were too "
-      "many or they were too large, or a kernel that could write there was not waited for."};
+  std::vector<std::string> gaps;
+  if (process.fact("unwatched"))
+    gaps.emplace_back(
+        "--deep could not watch the host memory of every copy that does not block: there were too "
+        "many or they were too large, or a kernel that could write there was not waited for.");
+  if ((process.has_gaps() || process.fact("unwrapped")) &&
+      (process.fact("host_memory_changed") || process.fact("host_memory_freed")))
+    gaps.emplace_back(
+        "Where calls are missing, it is not known whether a copy's host memory was changed or "
+        "freed too soon.");
+  return gaps;
 }
 
 const RuleSet kRules(

@@ -173,8 +173,9 @@ void ElfImage::for_each_import(FunctionRef<void(const Import&)> visit) const {
       if (index == 0 || !holds_function_address(type) || symbols_[index].st_shndx != SHN_UNDEF)
         continue;
       const char* name = strings_ + symbols_[index].st_name;
-      // Of C++ functions, only PyTorch's reports of its tensors matter.
-      if (name[0] == '_' && name[1] == 'Z' && std::strncmp(name, "_ZN3c1027report", 15) != 0)
+      // Of C++ functions, only `delete` and PyTorch's reports of its tensors matter.
+      if (name[0] == '_' && name[1] == 'Z' && name[2] != 'd' &&
+          std::strncmp(name, "_ZN3c1027report", 15) != 0)
         continue;
       if (std::exchange(described, index) != index) {
         import.name = name;

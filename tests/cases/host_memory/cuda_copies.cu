@@ -22,6 +22,12 @@
 // culprit: cudaMemcpyAsync
 // message has: may write its 4,096 bytes
 //
+// [by-another-allocators-delete]
+// args: freed
+// env: LD_PRELOAD=libjemalloc.so.2
+// verdict: fault
+// rule: host-memory-freed-during-copy
+//
 // [rows-and-driver]
 // args: others
 // verdict: fault
@@ -99,6 +105,10 @@ static void do_what_is_legal() {
 
   upload(pinned);
   check(cudaFreeHost(pinned));
+
+  check(cudaMallocHost(&pinned, kBytes));
+  upload(pinned);
+  check(cudaDeviceReset());
 }
 
 int main(int, char** words) {
@@ -111,10 +121,10 @@ int main(int, char** words) {
       store_floats<<<1, 1, 0, stream>>>(device, 0, 1, 0.5f);
     }
   } else if (strcmp(words[1], "freed") == 0) {
-    void* result = malloc(kBytes);
-    check(cudaHostRegister(result, kBytes, 0));
-    check(cudaMemcpyAsync(result, device, kBytes, cudaMemcpyDeviceToHost, stream));
-    free(result);
+    char* results = new char[2 * kBytes];
+    check(cudaHostRegister(results, 2 * kBytes, 0));
+    check(cudaMemcpyAsync(results + kBytes, device, kBytes, cudaMemcpyDeviceToHost, stream));
+    delete[] results;
   } else if (strcmp(words[1], "others") == 0) {
     check(cudaMemcpy2DAsync(device, 16, pinned, 64, 16, 4, cudaMemcpyHostToDevice, stream));
     change_and_wait(&pinned[3 * 16]);

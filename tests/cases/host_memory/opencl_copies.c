@@ -66,8 +66,8 @@ static cl_event write_after(cl_event earlier) {
 // Four rows of 16 bytes, 64 apart, from the second row on.
 static void write_rows(void) {
   const size_t zero[3] = {0}, origin[3] = {0, 1, 0}, region[3] = {16, 4, 1};
-  check(clEnqueueWriteBufferRect(cl.queue, buffer, CL_FALSE, zero, origin, region, 0, 0, 64, 0, host,
-                                 0, NULL, NULL));
+  check(clEnqueueWriteBufferRect(cl.queue, buffer, CL_FALSE, zero, origin, region, 0, 0, 64, 0,
+                                 host, 0, NULL, NULL));
 }
 
 // Eight rows of 32 bytes.

@@ -44,4 +44,4 @@ class Bundle(TraceTest):
         moved = shutil.copytree(BUNDLE, self.folder / "moved")
         result = self.bare(moved / "run", env={"GPUTRACE_STAND_INS": STAND_INS, "OUT": None})
         self.assertEqual(result.returncode, 0, result.stderr)
-        self.assertEqual(len(list(self.folder.glob("gpu-traces/*/report.txt"))), 19)
+        self.assertEqual(len(list(self.folder.glob("gpu-traces/*/report.txt"))), 20)
