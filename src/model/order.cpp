@@ -60,6 +60,7 @@ void Order::fill_clock(const Operation& operation, Clock& clock) const {
   };
   const auto join_all_of = [&](const Timeline& timeline) {
     join(timeline.after);
+    join(timeline.awaited);
     advance(clock, timeline.lane, operation.start_ns);
     for (const uint64_t lane : timeline.side_lanes) advance(clock, lane, operation.start_ns);
     if (timeline.spill_lane != 0) advance(clock, timeline.spill_lane, operation.start_ns);
@@ -307,6 +308,11 @@ void Order::enqueue(const Operation& operation) {
     has_holds_ = true;
   }
   if (queue.kind != Kind::kOutOfOrder || operation.has(Word::kBarrier)) timeline.after = clock_;
+  if (queue.kind == Kind::kOutOfOrder) {
+    std::erase_if(timeline.awaited,
+                  [&](const auto& entry) { return !lanes_.contains(entry.first); });
+    for (const auto& [lane, time_ns] : clock_) advance(timeline.awaited, lane, time_ns);
+  }
   const bool is_work = operation.signature->is_work();
   // Memory can be allocated and freed in a queue's order.
   if (!is_work && !operation.has(Word::kReleases) && !operation.has(Word::kPooled)) return;
@@ -338,8 +344,9 @@ void Order::prune() {
   }
   std::erase_if(timelines_, [&](const auto& entry) {
     const Timeline& timeline = entry.second;
-    return is_idle(timeline.after) && !lanes_.contains(timeline.lane) &&
-           timeline.side_lanes.empty() && !lanes_.contains(timeline.spill_lane);
+    return is_idle(timeline.after) && is_idle(timeline.awaited) &&
+           !lanes_.contains(timeline.lane) && timeline.side_lanes.empty() &&
+           !lanes_.contains(timeline.spill_lane);
   });
   prune_at_ = 2 * (events_.size() + timelines_.size()) + kMostSites;
 }

@@ -104,6 +104,7 @@ class Order {
     uint64_t lane = 0;
     std::vector<uint64_t> side_lanes = {};  // Out of order, each command has its own.
     Clock after = {};                       // What its next command comes after.
+    Clock awaited = {};                     // Out of order, all that its commands have come after.
     uint64_t spill_lane = 0;                // Stands for the commands that found no side lane.
     uint64_t held_lane = 0;
   };

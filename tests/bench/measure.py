@@ -166,7 +166,8 @@ PARTS = {
     for part in (
         *(Bench.calls, Bench.threads, Bench.size, Bench.memory),
         *(Bench.workloads, Bench.python, Bench.start_up),
-        *(deep, tensors, listing, viewing.report, viewing.launches, viewing.processes),
+        *(deep, tensors, listing),
+        *(viewing.report, viewing.launches, viewing.races, viewing.processes),
     )
 }
 

@@ -59,6 +59,24 @@ def launches(bench):
             row(f"{name} on those from {sites:,}, against `report`", figure, "3x")
 
 
+def races(bench):
+    def with_and_without():
+        both = [cost(bench, "report", *flag) for flag in ([], ["--no-races"])]
+        return both[0][0], both[0][0] / both[1][0], both[0][1]
+
+    env = {**bench.traced, "GPUTRACE_CUPTI": "off", "GPUTRACE_MAX_SIZE": "2G"}
+    rounds = bench.count(500_000)
+    for streams in (1, 4, 64):
+        bench.run([bench.programs / "streams", streams, rounds], env)
+        seconds, ratio, kib = with_and_without()
+        row(f"`report` on {streams} CUDA streams, against `--no-races`", f"{ratio:.2f}x", "1.5x")
+    bench.run([bench.programs / "streams", 64, rounds // 10], env)
+    figure = f"{seconds / cost(bench, 'report')[0]:.1f}x, in {kib / 1024:.0f} MiB"
+    row("The same, against a tenth of the calls", figure, "12x, in 256 MiB")
+    bench.run([bench.programs / "gemm", 8, bench.count(30_000)], env)
+    row("`report` on CLBlast, against `--no-races`", f"{with_and_without()[1]:.2f}x", "1.5x")
+
+
 def processes(bench):
     commands = {"`report`": ["report"], **OUTPUTS, "`diff`": ["diff", bench.trace]}
     results = []
