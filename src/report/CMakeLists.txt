@@ -1,5 +1,5 @@
 # The page's template, style and scripts become constants. Scripts run in this order.
-set(page_scripts trace.js lanes.js timeline.js table.js main.js)
+set(page_scripts trace.js lanes.js pairs.js timeline.js table.js main.js)
 set(page_files page.html page.css ${page_scripts})
 list(TRANSFORM page_files PREPEND html/)
 add_custom_command(

@@ -14,6 +14,7 @@ namespace {
 using model::Activity;
 
 constexpr size_t kLongestName = 160;
+constexpr size_t kMostOfOnePairedCall = 100;  // A graph may hold any amount.
 
 // Each stretch of time keeps its highest, lowest and last level.
 std::vector<model::MemoryLevel> thinned(const std::vector<model::MemoryLevel>& levels,
@@ -92,7 +93,8 @@ Json pack_memory(const read::Process& process, const Clock& clock, size_t most_l
   return {{"time", std::move(times)}, {"bytes", std::move(sizes)}};
 }
 
-PackedWork pack_gpu_work(const read::Run& run, const RowsByCall& rows, Names& names, size_t most) {
+PackedWork pack_gpu_work(const read::Run& run, const RowsByCall& rows,
+                         const std::map<CallId, size_t>& paired, Names& names, size_t most) {
   PackedWork packed;
   Table<std::pair<Activity::Kind, std::string_view>> works;
   const auto name_of = [&](const Activity& activity) {
@@ -105,11 +107,19 @@ PackedWork pack_gpu_work(const read::Run& run, const RowsByCall& rows, Names& na
   for (size_t index = 0; index < run.processes.size(); ++index) {
     const read::Process& process = *run.processes[index];
     std::deque<Activity> kept;
+    std::vector<Activity> of_pairs;
+    std::map<uint64_t, size_t> counts;  // By row.
     model::for_each_activity(process, [&](const Activity& activity) {
       ++packed.left_out;
+      auto pair = paired.find({&process, activity.thread, activity.call_number});
+      if (pair == paired.end())
+        pair = paired.find({&process, activity.thread, activity.outermost_call});
+      if (pair != paired.end() && ++counts[pair->second] <= kMostOfOnePairedCall)
+        return of_pairs.push_back(activity);
       if (activity.call_number == 0 || row_of(process, activity, rows)) kept.push_back(activity);
       if (kept.size() > most / run.processes.size()) kept.pop_front();
     });
+    kept.insert(kept.begin(), of_pairs.begin(), of_pairs.end());
     packed.left_out -= kept.size();
     for (const GpuLane& lane : gpu_lanes({kept.begin(), kept.end()}))
       packed.lanes.emplace_back(pack_lane(process, lane, rows, clock, name_of))["process"] = index;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "report/html/packing.h"
+#include "report/html/selection.h"
 #include "report/steps.h"
 
 // The page's data about devices: the memory that was held, and the work that a GPU finished.
@@ -18,7 +19,8 @@ struct PackedWork {
   uint64_t left_out = 0;
 };
 
-// The latest `most`, without the work of calls that the page leaves out.
-PackedWork pack_gpu_work(const read::Run& run, const RowsByCall& rows, Names& names, size_t most);
+// The work of the `paired` calls, and the latest `most` of the others that the page shows.
+PackedWork pack_gpu_work(const read::Run& run, const RowsByCall& rows,
+                         const std::map<CallId, size_t>& paired, Names& names, size_t most);
 
 }  // namespace gputrace::report::html

@@ -42,12 +42,25 @@ function setUpCalls(trace) {
   byId("zoom-all").addEventListener("click", () => timeline.showAll());
   onToggle(byId("failures"), () => table.filter());
   byId("search").addEventListener("input", () => table.filter());
+  const offer = (kind, finding, action) => {
+    const button = document.querySelector(`[data-${kind}="${finding}"]`);
+    if (button) Object.assign(button, { hidden: false, onclick: action });
+  };
+  const goToRow = (row) => () => goTo(() => table.select(row));
   for (const { row, role, finding } of trace.marks.values()) {
-    const button = document.querySelector(`[data-finding="${finding}"]`);
-    if (!button || (role !== "culprit" && role !== "cause")) continue;
-    button.hidden = false;
-    button.addEventListener("click", () => goTo(() => table.select(row)));
+    if (role === "culprit" || role === "cause") offer("finding", finding, goToRow(row));
   }
+  for (const strip of timeline.strips) {
+    const { finding, culprit, other } = strip.pair;
+    offer("finding", finding, goToRow(culprit));
+    offer("other", finding, goToRow(other));
+    offer("pair", finding, () => {
+      table.select(culprit);
+      timeline.zoomBetween(...strip.times());
+      byId("timeline").focus();
+    });
+  }
+  byId("pair-key").hidden = trace.pairs.length === 0;
   document.addEventListener("keydown", (event) => {
     const toTable = () => byId("calls").focus();
     if (event.target === byId("search")) return runKey(event, { Enter: toTable, ArrowDown: toTable });
@@ -56,6 +69,7 @@ function setUpCalls(trace) {
       n: () => goTo(() => table.moveToFailure(1)),
       p: () => goTo(() => table.moveToFailure(-1)),
       c: () => goTo(() => table.select(blamed ?? table.selected)),
+      o: () => goTo(() => table.select(trace.partner(table.selected) ?? table.selected)),
     });
   });
   return timeline;

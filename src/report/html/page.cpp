@@ -9,6 +9,7 @@
 #include "report/environment.h"
 #include "report/html/assets.h"
 #include "report/html/page_data.h"
+#include "report/html/selection.h"
 #include "report/prose.h"
 #include "report/terminal.h"
 #include "symbols/kernel_names.h"
@@ -23,7 +24,6 @@ using List = kainjow::mustache::list;
 using Object = kainjow::mustache::object;
 using Verdict = diagnose::Diagnosis::Verdict;
 
-constexpr size_t kMostFindings = 20;
 constexpr size_t kMostListed = 50;
 constexpr size_t kMostFrames = 8;
 constexpr size_t kLongestText = 4'000;
@@ -77,6 +77,14 @@ Data arguments_data(const Report& report, const Finding& finding) {
   return section(std::move(rows));
 }
 
+Data other_call_data(const Report& report, const Finding& finding) {
+  if (!finding.reason.other) return Data(false);
+  const read::Call& call = *finding.reason.other;
+  return Object{{"name", text(call.name())},
+                {"place", text(locate_call(report, call))},
+                {"stack", stack_data(report, *call.process, call.stack())}};
+}
+
 Data finding_data(const Report& report, size_t index) {
   const Finding& finding = report.diagnosis.findings[index];
   const bool confirmed = finding.reason.confidence == diagnose::Confidence::kConfirmed;
@@ -102,6 +110,7 @@ Data finding_data(const Report& report, size_t index) {
                         : finding.suspects.empty() ? "No single call is to blame"
                                                    : "One of several launches is to blame")},
       {"place", text(call == nullptr ? "" : locate_call(report, *call))},
+      {"other", other_call_data(report, finding)},
       {"why", text(finding.reason.why)},
       {"help", text(finding.reason.help)},
       {"chain", section(std::move(chain), 2 * kMostListed)},

@@ -81,6 +81,11 @@ class Packer {
       for (const diagnose::Consequence& consequence : finding.consequences)
         mark(consequence.call, "consequence", index);
     }
+    for (const size_t index : paired_findings()) {
+      const diagnose::Finding& finding = report.diagnosis.findings[index];
+      mark(*finding.reason.other, "other call", index);
+      paired_rows_[id_of(finding.culprit->call)] = paired_rows_[id_of(*finding.reason.other)] = 0;
+    }
     for (const diagnose::SetAside& failure : report.diagnosis.harmless)
       excuses_.try_emplace(failure_of(failure.first.call), failure.why);
   }
@@ -90,7 +95,7 @@ class Packer {
     for_each_step(report_.run, [&](const Step& step) {
       selection.keeps(position++, most_calls) ? add(step) : leave_out(step.call);
     });
-    PackedWork work = pack_gpu_work(report_.run, rows_, names_, most_calls);
+    PackedWork work = pack_gpu_work(report_.run, rows_, paired_rows_, names_, most_calls);
     // The largest come last, as the object copies its members each time it grows.
     const Json json = {{"tickNs", Clock::kTickNs},
                        {"activities", std::move(work.lanes)},
@@ -101,6 +106,7 @@ class Packer {
                        {"threads", std::move(threads_.items)},
                        {"streams", std::move(streams_.items)},
                        {"marks", std::move(marks_)},
+                       {"pairs", pairs()},
                        {"notes", std::move(notes_)},
                        {"gaps", gaps_},
                        {"shape", shape_},
@@ -139,8 +145,31 @@ class Packer {
   }
 
   void mark(const Call& call, const char* role, size_t finding) {
-    wanted_marks_.try_emplace({{call.process, call.thread}, call.number}, role, finding);
+    wanted_marks_.try_emplace(id_of(call), role, finding);
     excuses_.try_emplace(failure_of(call));
+  }
+
+  [[nodiscard]] std::vector<size_t> paired_findings() const {
+    const auto& findings = report_.diagnosis.findings;
+    std::vector<size_t> indices;
+    for (size_t index = 0; index < std::min(findings.size(), kMostFindings); ++index) {
+      if (findings[index].culprit && findings[index].reason.other) indices.push_back(index);
+    }
+    return indices;
+  }
+
+  // Apart from the marks, since one call may be in several.
+  [[nodiscard]] Json pairs() const {
+    Json list = Json::array();
+    for (const size_t index : paired_findings()) {
+      const diagnose::Finding& finding = report_.diagnosis.findings[index];
+      list.push_back({{"finding", index},
+                      {"culprit", paired_rows_.at(id_of(finding.culprit->call))},
+                      {"other", paired_rows_.at(id_of(*finding.reason.other))},
+                      {"rule", finding.rule},
+                      {"headline", printable(finding.headline().substr(0, kLongestNotes))}});
+    }
+    return list;
   }
 
   void add(const Step& step) {
@@ -163,7 +192,9 @@ class Packer {
     if (!call.succeeded()) {
       if (const std::string text = notes_text(call); !text.empty()) notes_.push_back({row, text});
     }
-    if (const auto found = wanted_marks_.find({thread, call.number}); found != wanted_marks_.end())
+    if (const auto found = paired_rows_.find(id_of(call)); found != paired_rows_.end())
+      found->second = row;
+    if (const auto found = wanted_marks_.find(id_of(call)); found != wanted_marks_.end())
       marks_.push_back(
           {{"row", row}, {"role", found->second.first}, {"finding", found->second.second}});
   }
@@ -285,7 +316,8 @@ class Packer {
   Clock clock_;
   std::map<const read::Process*, size_t> positions_;
   std::map<const read::Process*, uint64_t> last_moments_;
-  std::map<std::pair<ThreadId, uint64_t>, std::pair<const char*, size_t>> wanted_marks_;
+  std::map<CallId, std::pair<const char*, size_t>> wanted_marks_;
+  std::map<CallId, size_t> paired_rows_;
   std::map<Failure, std::string> excuses_;  // Empty for one that is part of a finding.
 
   Table<const read::Signature*> functions_;

@@ -5,14 +5,10 @@
 namespace gputrace::report::html {
 namespace {
 
-constexpr size_t kMostNamed = 40;
+constexpr size_t kMostNamed = 2 * kMostFindings;  // Enough for each to be a pair.
 constexpr uint64_t kNeighbours = 100;
 constexpr uint64_t kMostOfOneFailure = 20;
 constexpr uint64_t kMostFailures = 1000;
-
-using CallId = std::tuple<const read::Process*, uint32_t, uint64_t>;
-
-CallId id_of(const read::Call& call) { return {call.process, call.thread, call.number}; }
 
 std::set<CallId> named_calls(const diagnose::Diagnosis& diagnosis) {
   std::set<CallId> named;
@@ -21,6 +17,7 @@ std::set<CallId> named_calls(const diagnose::Diagnosis& diagnosis) {
   };
   for (const diagnose::Finding& finding : diagnosis.findings) {
     if (finding.culprit) add(finding.culprit->call);
+    if (finding.reason.other) add(*finding.reason.other);
   }
   for (const diagnose::Finding& finding : diagnosis.findings) {
     for (const model::CallInContext& suspect : finding.suspects) add(suspect.call);

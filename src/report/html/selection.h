@@ -6,6 +6,12 @@
 
 namespace gputrace::report::html {
 
+constexpr size_t kMostFindings = 20;
+
+using CallId = std::tuple<const read::Process*, uint32_t, uint64_t>;  // With its thread and number.
+
+inline CallId id_of(const read::Call& call) { return {call.process, call.thread, call.number}; }
+
 // Chooses the calls that a page of limited size holds: those around each finding, the first
 // failures, the start of the run, and with what is left its end.
 class Selection {

@@ -18,6 +18,7 @@ class Timeline {
       lane.height = lane.levels * LEVEL_HEIGHT + 2 * LANE_PADDING;
       this.height += lane.height;
     }
+    this.strips = trace.pairs.map((pair) => new PairStrip(this, pair, (this.height += STRIP_HEIGHT) - STRIP_HEIGHT));
     this.plots = trace.processes
       .map(({ memory, end }, index) => ({ ...memory, end, index, peak: Math.max(0, ...memory.bytes) }))
       .filter((plot) => plot.peak > 0)
@@ -71,9 +72,12 @@ class Timeline {
   }
 
   zoomTo(row) {
-    const from = this.scale.place(this.trace.start[Math.max(row - 6, 0)]);
     const last = Math.min(row + 6, this.trace.count - 1);
-    const to = this.scale.place(Math.max(this.trace.end[row], this.trace.end[last]));
+    this.zoomBetween(this.trace.start[Math.max(row - 6, 0)], Math.max(this.trace.end[row], this.trace.end[last]));
+  }
+
+  zoomBetween(...times) {
+    const [from, to] = times.map((time) => this.scale.place(time));
     const span = Math.max(to - from, 1e-12);
     this.show(from - span / 10, span * 1.2);
     this.canvas.scrollIntoView({ block: "nearest" });
@@ -115,6 +119,8 @@ class Timeline {
     for (const lane of this.lanes) this.drawBars(lane);
     for (const plot of this.plots) this.drawMemory(plot);
     this.drawMarks();
+    for (const strip of this.strips) strip.drawLines();
+    for (const strip of this.strips) strip.drawWords();
     this.drawSelection();
   }
 
@@ -133,6 +139,7 @@ class Timeline {
 
   drawNames() {
     const names = this.lanes.map((lane) => [lane.name, lane.top, "ink"]);
+    for (const strip of this.strips) names.push([strip.pair.rule, strip.top, "failed"]);
     for (const plot of this.plots) names.push([this.trace.inProcess(plot.index, "device memory"), plot.top, "ink"]);
     const widest = Math.max(...names.map(([name]) => this.pen.measureText(name).width));
     this.left = Math.round(Math.min(widest + 14, this.width / 3));
@@ -166,7 +173,7 @@ class Timeline {
     const from = Math.max(this.x(this.scale.place(gap.from)), this.left);
     const to = Math.min(this.x(this.scale.place(gap.to)), this.width);
     if (to < from) return;
-    const bottom = this.plots[0]?.top ?? this.height;
+    const bottom = (this.strips[0] ?? this.plots[0])?.top ?? this.height;
     this.pen.globalAlpha = 0.6;
     this.fill("line", from, AXIS_HEIGHT, Math.max(to - from, 1), bottom - AXIS_HEIGHT);
     this.pen.globalAlpha = 1;
@@ -230,7 +237,7 @@ class Timeline {
 
   drawMarks() {
     const flags = [...this.trace.marks.values()]
-      .filter((mark) => mark.role !== "consequence")
+      .filter((mark) => mark.role !== "consequence" && !this.strips.some((strip) => strip.has(mark.row)))
       .sort((one, other) => one.finding - other.finding)
       .map((mark) => [this.trace.start[mark.row], mark.role, "failed"]);
     const badEnd = this.trace.processes.find((process) => process.endedBadly);
@@ -250,16 +257,20 @@ class Timeline {
     }
   }
 
+  outline(colour, lane, bar, margin) {
+    const x = Math.floor(Math.max(this.x(bar.from), -9));
+    const width = bar.isEnqueue ? 2 : Math.round(Math.max(Math.min(this.x(bar.to), this.width + 9) - x, 2));
+    this.pen.strokeStyle = this.colour(colour);
+    this.pen.strokeRect(x - margin, this.barTop(lane, bar) - margin, width + 2 * margin, LEVEL_HEIGHT - 1 + 2 * margin);
+  }
+
   // Outlines the selected call, and joins it to its work on a stream.
   drawSelection() {
     let launch;
     for (const lane of this.lanes) {
       const bar = lane.bars.find((each) => each.row === this.selected);
       if (!bar) continue;
-      const x = Math.floor(Math.max(this.x(bar.from), -9));
-      const width = bar.isEnqueue ? 2 : Math.max(Math.min(this.x(bar.to), this.width + 9) - x, 2);
-      this.pen.strokeStyle = this.colour("ink");
-      this.pen.strokeRect(x - 1.5, this.barTop(lane, bar) - 1.5, Math.round(width) + 3, LEVEL_HEIGHT + 2);
+      this.outline("ink", lane, bar, 1.5);
       if (bar.isOnGpu && launch) {
         this.pen.beginPath();
         this.pen.moveTo(...launch);
@@ -270,7 +281,12 @@ class Timeline {
     }
   }
 
+  stripAt(y) {
+    return this.strips.find(({ top }) => y >= top && y < top + STRIP_HEIGHT);
+  }
+
   barAt(x, y) {
+    if (this.stripAt(y)) return this.stripAt(y).labelAt(x, y);
     const lane = this.lanes.find(({ top, height }) => y >= top && y < top + height);
     if (!lane || x < this.left) return undefined;
     const level = Math.min(Math.max(Math.floor((y - lane.top - LANE_PADDING) / LEVEL_HEIGHT), 0), lane.levels - 1);
@@ -292,7 +308,7 @@ class Timeline {
       return `${bytesText(bytes)} held (${grouped(bytes)} bytes)`;
     }
     const bar = this.barAt(x, y);
-    if (!bar) return "";
+    if (!bar) return this.stripAt(y)?.pair.headline ?? "";
     if (bar.isOnGpu) return `${bar.text}\n${durationText(bar.end - bar.start)} on the GPU`;
     if (bar.isEnqueue) return `${bar.text}\nenqueued here; when it ran was not recorded`;
     const { name, kernel, status, frames, own } = this.trace.shape[bar.row];

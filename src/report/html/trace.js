@@ -76,6 +76,7 @@ class Trace {
     this.notes = new Map(data.notes);
     this.marks = new Map(data.marks.map((mark) => [mark.row, mark]));
     this.culprit = data.marks.find((mark) => mark.role === "culprit")?.row;
+    this.pairs = data.pairs;
     this.gaps = new Map(
       data.gaps.map(([row, count, from, to]) => [row, { count, from: from * tick, to: to * tick }]),
     );
@@ -112,6 +113,24 @@ class Trace {
       }
       return work;
     });
+  }
+
+  // The last of the calls made inside this one, or else itself.
+  lastInside(row) {
+    const { thread, depth } = this.shape[row];
+    let last = row;
+    for (let next = row + 1; next < this.count && !this.gaps.has(next); next++) {
+      if (this.shape[next].thread !== thread) continue;
+      if (this.shape[next].depth <= depth) break;
+      last = next;
+    }
+    return last;
+  }
+
+  // The call that a finding pairs with this one. For a call in no pair, that of the first.
+  partner(row) {
+    const pair = this.pairs.find(({ culprit, other }) => row === culprit || row === other) ?? this.pairs[0];
+    return pair && (row === pair.other ? pair.culprit : pair.other);
   }
 
   tookText(row) {
