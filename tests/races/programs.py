@@ -53,12 +53,13 @@ def pyopencl(module: str, test: str) -> Program:
     return Program(f"pyopencl {test}", command, {"PYTHONPATH": str(folder)}, needs)
 
 
-def starpu(example: str, *arguments: str) -> Program:
+def starpu(example: str, *arguments: str, cpus: int = 0, devices: int = 1) -> Program:
     """It has queues for kernels, uploads and downloads, and orders them from the host."""
     folder = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "starpu/examples")
     env = {
-        "STARPU_NCPU": "0",
-        "STARPU_NOPENCL": "1",
+        "POCL_DEVICES": " ".join(["pthread"] * devices),
+        "STARPU_NCPU": str(cpus),
+        "STARPU_NOPENCL": str(devices),
         "STARPU_OPENCL_ON_CPUS": "1",
         "STARPU_WORKERS_NOBIND": "1",
     }
@@ -68,6 +69,9 @@ def starpu(example: str, *arguments: str) -> Program:
 PROGRAMS = [
     *(pyopencl("test_array", test) for test in ("get", "copy", "indexing", "reductions")),
     pyopencl("test_clmath", "clmath"),
-    *map(starpu, ("block", "fblock", "matvecmult", "vector_scal")),
+    *map(starpu, ("block", "matvecmult", "vector_scal")),
+    starpu("complex", cpus=1),
+    starpu("fblock", devices=2),
+    starpu("incrementer", "-i", "3"),
     openmm(),
 ]

@@ -3,7 +3,7 @@
 import html
 
 from support.browser import CHROMIUM, Browser
-from support.harness import EXAMPLES, TraceTest, marked_line
+from support.harness import EXAMPLES, FAKES, PROGRAMS, TraceTest, marked_line
 from support.made_up import HOSTILE, INVISIBLE, write_made_up
 from support.scenarios import FOLDER
 
@@ -27,6 +27,22 @@ RECTANGLES_IN_ONE_DRAWING = """{
   shownTimeline.draw();
   delete shownTimeline.pen.fillRect;
   count;
+}"""
+
+WORDS_IN_ONE_DRAWING = """{
+  const words = [];
+  shownTimeline.pen.fillText = (text) => words.push(text);
+  shownTimeline.draw();
+  delete shownTimeline.pen.fillText;
+  words;
+}"""
+
+ENDS_OF_THE_PAIR = """{
+  const [strip] = shownTimeline.strips;
+  const box = byId("timeline").getBoundingClientRect();
+  strip.ends.map(({ x, left, bars }) => ({
+    x, label: [box.left + left + 9, box.top + strip.labelTop + 9], lanes: bars.map(({ lane }) => lane.name),
+  }));
 }"""
 
 
@@ -187,6 +203,42 @@ class Page(TraceTest):
         self.assertIn("CL_INVALID_BUFFER_SIZE", self.browser.text("#details"))
         self.browser.press("n")  # Past 25,000 harmless failures.
         self.assertEqual(self.selected(), "clEnqueueCopyBuffer")
+
+    def test_a_race_in_the_middle_of_a_long_run_is_drawn_as_two_linked_calls(self):
+        program = PROGRAMS / "activity" / "shared_work"
+        self.need(program, "the CUDA 13 toolkit with CUPTI is not installed")
+        stand_ins = {"LD_LIBRARY_PATH": f"{FAKES}/driver:{FAKES}/cupti/13"}
+        self.traced(program, "allocate", "race", env=stand_ins)
+        self.write_page()
+        browser = self.browser
+        browser.open(self.page)
+        names = ["cudaMemcpyAsync", "cudaMemsetAsync"]
+        self.assertIn("left out", browser.text("#count"))
+        self.assertRegex(browser.text(".verdict"), r"The other call: cudaMemcpyAsync.*work.cpp:\d+")
+        for words in (*names, browser.text("h1")):
+            self.assertIn(words, browser.evaluate(WORDS_IN_ONE_DRAWING))
+
+        # Each call is marked on its own stream, and can be picked.
+        first, second = browser.evaluate(ENDS_OF_THE_PAIR)
+        self.assertEqual(first["lanes"][0], second["lanes"][0])
+        self.assertNotEqual(first["lanes"][1], second["lanes"][1])
+        for name, end in zip(names, (first, second), strict=True):
+            self.assertRegex(end["lanes"][1], "^GPU 0 stream")
+            browser.click(*end["label"])
+            self.assertEqual(self.selected(), name)
+        for name in names:
+            browser.press("o")
+            self.assertEqual(self.selected(), name)
+
+        browser.evaluate("byId('theme').focus()")
+        browser.press("Tab", "Tab", "Enter")
+        self.assertEqual((self.focused(), self.selected()), ("calls", names[0]))
+        browser.evaluate("document.querySelector('[data-other]').focus()")
+        browser.press("Tab", "Enter")
+        self.assertEqual(self.focused(), "timeline")
+        first, second = browser.evaluate(ENDS_OF_THE_PAIR)
+        self.assertTrue(0 < first["x"] < second["x"] < 1280, (first, second))
+        self.assertLess(browser.evaluate("shownTimeline.span"), 1)
 
     def test_a_run_with_no_calls_says_so(self):
         self.viewer("run", "-o", self.trace, "--", "true")

@@ -152,9 +152,11 @@ std::map<cl_uint, std::string> contents(Word queue, Word kernel, const std::vect
 // `flag` that of the blocking flag. Zero means that the function has none.
 Word enqueue(std::string function, Arguments arguments, size_t list, size_t flag = 0) {
   std::vector<Word> events;
-  for (cl_uint index = 0; list != 0 && index < static_cast<cl_uint>(arguments[list]); ++index) {
-    if (!drops(function, "event" + std::to_string(index)))
-      events.push_back(as<const Word*>(arguments[list + 1])[index]);
+  std::set<Word> listed;  // pyopencl lists many events twice.
+  for (cl_uint index = 0; list != 0 && index < cl_uint(arguments[list]); ++index) {
+    const Word event = as<const Word*>(arguments[list + 1])[index];
+    if (listed.insert(event).second && !drops(function, "event" + std::to_string(listed.size())))
+      events.push_back(event);
   }
   if (flag != 0 && cl_bool(arguments[flag]) && drops(function, "blocking")) arguments[flag] = 0;
   const bool is_barrier = function.starts_with("clEnqueueBarrier");

@@ -69,6 +69,19 @@ void replay_much_later() {
   show("replay", cudaStreamSynchronize(stream));
 }
 
+// A fill races with a copy, in the part of a run that a page leaves out.
+void race_in_a_long_run() {
+  cudaStream_t streams[2] = {};
+  void* copy = nullptr;
+  for (cudaStream_t& stream : streams) cudaStreamCreate(&stream);
+  cudaMalloc(&copy, kBytes);
+  for (int call = 0; call < 30'000; ++call) cudaPeekAtLastError();
+  cudaMemcpyAsync(copy, buffer, kBytes, cudaMemcpyDeviceToDevice, streams[0]);
+  cudaMemsetAsync(buffer, 0, kBytes, streams[1]);
+  cudaDeviceSynchronize();
+  for (int call = 0; call < 110'000; ++call) cudaPeekAtLastError();
+}
+
 void add_condition() {
   cudaGraph_t graph = nullptr;
   cudaGraphConditionalHandle condition = 0;
@@ -168,6 +181,7 @@ int main(int argc, char** argv) {
       {"faulty-thread", [] { std::thread(launch_faulty).join(); }},
       {"capture", capture},
       {"replay-much-later", replay_much_later},
+      {"race", race_in_a_long_run},
       {"condition", add_condition},
       {"update", [] { cudaGraphExecUpdate(nullptr, nullptr, nullptr); }},
       {"await-host", launch_while_host_is_awaited},
