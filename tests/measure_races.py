@@ -68,7 +68,9 @@ class Subject:
         self.program, self.build, self.folder = program, build, folder
         self.trace = folder / "trace"
         self.written: Written = set()
-        self.written = self.play({"WATCH_KERNELS": "1"}, 600)[1].written  # It also fills the caches.
+        self.written = self.play({"WATCH_KERNELS": "1"}, 600)[
+            1
+        ].written  # It also fills the caches.
         self.whole = self.run("", 600)
 
     def play(self, settings: dict[str, str], seconds: int) -> tuple[int, Oracle]:
@@ -80,7 +82,9 @@ class Subject:
             "STARPU_HOME": self.folder,
             "WAIT_LOG": log,
         }
-        words = [f"{name}={value}" for name, value in (variables | self.program.env | settings).items()]
+        words = [
+            f"{name}={value}" for name, value in (variables | self.program.env | settings).items()
+        ]
         command = ["timeout", "--signal=KILL", str(seconds), "env", *words, *self.program.command]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, check=False)
         return done.returncode, Oracle(log.read_text(), self.written)
@@ -110,7 +114,9 @@ class Subject:
             "suspicion": sorted(run.suspicions - whole.suspicions),
         }
         answer = next((kind for kind in said if said[kind]), "nothing")
-        return Trial(self.program.name, wait, need, answer, sorted(races | results), said.get(answer, []))
+        return Trial(
+            self.program.name, wait, need, answer, sorted(races | results), said.get(answer, [])
+        )
 
 
 def measure(program: Program, build: Path, keep: Path | None) -> tuple[list[Trial], list[str]]:
@@ -161,7 +167,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--only", default="", help="the programs whose names have this")
-    parser.add_argument("--keep", type=Path, help="a folder for the traces of misses and false alarms")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for the traces of misses and false alarms"
+    )
     options = parser.parse_args()
     build = options.build.resolve()
     trials, problems = [], []

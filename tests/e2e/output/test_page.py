@@ -41,7 +41,8 @@ ENDS_OF_THE_PAIR = """{
   const [strip] = shownTimeline.strips;
   const box = byId("timeline").getBoundingClientRect();
   strip.ends.map(({ x, left, bars }) => ({
-    x, label: [box.left + left + 9, box.top + strip.labelTop + 9], lanes: bars.map(({ lane }) => lane.name),
+    x, label: [box.left + left + 9, box.top + strip.labelTop + 9],
+    lanes: bars.map(({ lane }) => lane.name),
   }));
 }"""
 

@@ -2,8 +2,8 @@
 // gputrace, which would still see the wait, so this is preloaded ahead of it:
 // LD_PRELOAD=libwait_dropper.so:libgputrace.so. It reaches only programs that link OpenCL.
 //
-//   WAIT_LOG=path   appends a line for each thing that bears on order; tests/races/oracle.py reads it
-//   DROP_WAIT=name  drops that wait every time. The log's "wait" lines give the names, which are
+//   WAIT_LOG=path   appends a line for each thing that bears on order; tests/races/oracle.py reads
+//   it DROP_WAIT=name  drops that wait every time. The log's "wait" lines give the names, which are
 //                   "function:part:call site"
 //   WATCH_KERNELS=1 runs each kernel alone, and logs which of its buffers changed
 //   LATE_VENDOR=s   the device's vendor, once a queue exists. OpenMM makes a second queue only for
@@ -25,20 +25,19 @@
 #include <mutex>
 #include <set>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <vector>
 
 namespace {
 
-// Every parameter of these functions is an integer or a pointer, so one signature forwards them all.
-// Words past a function's last parameter, and the upper half of a cl_uint, are junk.
+// Every parameter of these functions is an integer or a pointer, so one signature forwards them
+// all. Words past a function's last parameter, and the upper half of a cl_uint, are junk.
 using Word = uintptr_t;
 using Arguments = std::array<Word, 14>;
 using Function = Word (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word,
                           Word, Word);
 
-std::string_view setting(const char* name) {
+std::string setting(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
 }
@@ -67,7 +66,7 @@ Word forward(const char* name, const Arguments& arguments) {
 
 void log(const std::string& line) {
   static const int file =
-      open(setting("WAIT_LOG").data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+      open(setting("WAIT_LOG").c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
   if (file >= 0 && write(file, (line + '\n').data(), line.size() + 1) < 0) std::abort();
 }
 
@@ -178,14 +177,15 @@ Word enqueue(std::string function, Arguments arguments, size_t list, size_t flag
   if (function.starts_with("clEnqueueMap") ? result == 0 : cl_int(result) != 0) return result;
   if (watches) {
     for (const auto& [index, bytes] : contents(arguments[0], arguments[1], {})) {
-      if (bytes != before[index]) log("changed " + name_of(arguments[1]) + joined(std::array{index}));
+      if (bytes != before[index])
+        log("changed " + name_of(arguments[1]) + joined(std::array{index}));
     }
   }
 
-  const Word* event = as<const Word*>(function == "clEnqueueMarker" ? arguments[1]
-                                      : list == 0 || function == "clEnqueueWaitForEvents"
-                                          ? 0
-                                          : arguments[list + 2]);
+  const Word* event =
+      as<const Word*>(function == "clEnqueueMarker"                       ? arguments[1]
+                      : list == 0 || function == "clEnqueueWaitForEvents" ? 0
+                                                                          : arguments[list + 2]);
   const Word blocks = flag != 0 && cl_bool(arguments[flag]) != 0;
   std::string line = "command " + function + ' ' + (is_launch ? name_of(arguments[1]) : "-") +
                      joined(std::array{event ? *event : 0, blocks, result}) + " |" +
@@ -300,7 +300,7 @@ Word set_argument(const char* function, const Arguments& arguments) {
 }
 
 Word device_info(const char* function, const Arguments& arguments) {
-  const std::string_view vendor = setting("LATE_VENDOR");
+  const std::string vendor = setting("LATE_VENDOR");
   if (cl_uint(arguments[1]) != CL_DEVICE_VENDOR || vendor.empty() || !state.has_queue)
     return forward(function, arguments);
   if (arguments[2] > vendor.size())
