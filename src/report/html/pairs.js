@@ -30,13 +30,13 @@ class PairStrip {
     return [Math.min(...bars.map((bar) => bar.start)), Math.max(...bars.map((bar) => bar.end))];
   }
 
-  // As near to their calls as they can be, while in view and apart.
+  // As near to their lowest bars as they can be, while in view and apart.
   placeLabels() {
     const { timeline } = this;
     const { left, width, pen } = timeline;
     const link = Math.min(SHORTEST_LINK, (width - left) / 5);
     for (const end of this.ends) {
-      end.x = timeline.x(end.bars[0].bar.from);
+      end.x = timeline.x(end.bars.find(({ lane }) => lane === end.bars.at(-1).lane).bar.from);
       end.width = Math.min(pen.measureText(end.text).width + 12, (width - left - link) / 2);
     }
     const [first, second] = this.ends;

@@ -44,7 +44,9 @@ const Function kFunctions[] = {
     DRIVER(cuLaunchKernel),
     DRIVER(cuMemcpyHtoD_v2),
     DRIVER(cuMemcpyDtoH_v2),
+    DRIVER(cuMemcpyDtoDAsync_v2),
     DRIVER(cuMemsetD8_v2),
+    DRIVER(cuMemsetD8Async),
 };
 
 struct Record {
