@@ -52,7 +52,7 @@ class Trial:
 
     @property
     def is_missed(self) -> bool:
-        return self.need in ("race", "result") and self.answer != "finding"
+        return self.need != "none" and self.answer != "finding"
 
     @property
     def is_unfounded(self) -> bool:
@@ -155,12 +155,12 @@ def print_results(trials: list[Trial]) -> None:
     for need, label in NEEDS.items():
         print_row(label, [trial for trial in trials if trial.need == need])
     print_row("All", trials)
-    needed = [trial for trial in trials if trial.need in ("race", "result")]
+    needed = [trial for trial in trials if trial.need != "none"]
     for name in dict.fromkeys(trial.program.split()[0] for trial in trials):
-        print_row(f"{name}, first two rows", [t for t in needed if t.program.startswith(name)])
+        print_row(f"{name}, needed", [t for t in needed if t.program.startswith(name)])
     for trial in needed:
         if trial.is_missed:
-            print(f"{trial.answer}: {trial.program} {trial.wait}: {trial.faults[0]}")
+            print(f"{trial.answer}: {trial.program} {trial.wait}: {[*trial.faults, trial.need][0]}")
 
 
 def main() -> None:

@@ -218,7 +218,11 @@ Word event_info(const char* function, const Arguments& arguments) {
   auto* status = as<cl_int*>(arguments[3]);
   if (cl_uint(arguments[1]) != CL_EVENT_COMMAND_EXECUTION_STATUS || status == nullptr)
     return forward(function, arguments);
-  if (drops(function, "poll")) return *status = CL_COMPLETE;
+  if (drops(function, "poll")) {
+    *status = CL_COMPLETE;
+    if (arguments[4] != 0) *as<size_t*>(arguments[4]) = sizeof *status;
+    return CL_SUCCESS;
+  }
   const Word result = forward(function, arguments);
   if (*status == CL_COMPLETE) log("completed" + joined(std::array{arguments[0]}));
   return result;
