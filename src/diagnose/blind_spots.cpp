@@ -109,11 +109,20 @@ void note_missing_python_line(symbols::Symbolizer& symbols, Diagnosis& diagnosis
   if (diagnosis.findings.empty()) return;
   const Finding& finding = diagnosis.findings.front();
   if (!finding.culprit && finding.suspects.empty()) return;
+  const auto lacks_line = [&](const read::Call& call) {
+    return !call.failed() && call.process->fact("python")["readable"].number() != 0 &&
+           std::ranges::none_of(symbols.frames(call), &symbols::Frame::is_python);
+  };
   const read::Call& call = finding.culprit ? finding.culprit->call : finding.suspects.front().call;
-  if (call.signature->role == read::Signature::Role::kLaunches && !call.failed() &&
-      call.process->fact("python")["readable"].number() != 0 &&
-      call.process->fact("settings")["sync"].number() == 0 &&
-      std::ranges::none_of(symbols.frames(call), &symbols::Frame::is_python)) {
+  const read::Value settings = call.process->fact("settings");
+  if (finding.reason.hazard) {
+    if (settings["deep"].number() == 0 &&
+        (lacks_line(call) || (finding.other && lacks_line(finding.other->call))))
+      diagnosis.not_seen.emplace_back(
+          "The Python lines of launches and copies that succeed are recorded under gputrace run "
+          "--deep, which finds the same races.");
+  } else if (call.signature->role == read::Signature::Role::kLaunches &&
+             settings["sync"].number() == 0 && lacks_line(call)) {
     diagnosis.not_seen.emplace_back(
         "The Python line of a launch that was not refused is recorded only under gputrace run "
         "--sync or --deep.");

@@ -30,7 +30,7 @@ Replay::Replay(const read::Process& process, const read::Ending& ending,
                symbols::Symbolizer& symbols, Races races)
     : model(process), ending_(ending), symbols_(symbols) {
   if (races == Races::kLookedFor && !may_wait_unseen(process))
-    hazards = std::make_unique<model::Hazards>(model, ending.time_ns);
+    hazards = std::make_unique<model::Hazards>(model, ending);
   std::map<std::string, size_t> indices;
   for (const read::Signature& signature : process.signatures()) {
     purposes_.push_back({indices.try_emplace(purpose_of(signature), indices.size()).first->second,

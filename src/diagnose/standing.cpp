@@ -13,7 +13,7 @@ bool may_follow_wrong_result(const Outcome& outcome) {
   const std::optional<Exception>& exception = outcome.ties.exception();
   return !exception ||
          !contains_any(exception->type, {"NameError", "AttributeError", "TypeError", "ImportError",
-                                         "NotFound", "SyntaxError", "KeyError", "Interrupt"});
+                                         "ModuleNot", "SyntaxError", "KeyError", "Interrupt"});
 }
 
 }  // namespace

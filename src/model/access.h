@@ -14,6 +14,8 @@ struct Command {
   Queue queue;
   Order::Hold hold = Order::Hold::kNone;
   bool is_made_to_block = false;
+  // How many work-items it has, and how many its offset skips, once that has been asked.
+  mutable std::optional<std::pair<uint64_t, uint64_t>> items = {};
   // Its accesses' parameters lie in these.
   std::shared_ptr<const std::vector<KernelDeclaration>> declarations = {};
 };
@@ -35,6 +37,8 @@ struct Access {
   bool is_certain = false;
   bool has_integer = false;  // Its kernel is given one, which may be an offset.
   bool has_count = false;    // And one of those is the number of elements in its box.
+  bool is_pinned = false;    // A shared copy names it, so no later one takes its place.
+  bool is_first = false;     // To touch its memory.
   uint16_t element_bytes = 0;
   int argument = -1;  // A kernel's argument, or the position of a function's parameter.
   const KernelParameter* parameter = nullptr;  // Only from a kernel's source.
@@ -44,34 +48,13 @@ struct Access {
   [[nodiscard]] bool is_kernels() const { return doer().call.signature->kernel_parameter >= 0; }
 };
 
-// One allocation, buffer or tensor, and the accesses to it that later ones may yet race with.
-struct MemoryUse {
-  struct Mapping {
-    uint64_t pointer = 0;
-    Access access;
-  };
-
-  std::optional<Buffer> buffer;  // Absent for memory that no traced call made.
-  Box box;                       // In addresses, or from zero for a buffer.
-  std::vector<Access> accesses = {};
-  size_t sweep_at = 0;
-  std::vector<Mapping> mappings = {};  // Those for writing.
-  // Of a tensor: the release of the one that had this memory before.
-  std::optional<read::Call> former_release = {};
-
-  // A program that uses it in parts may well give each queue its own.
-  Box first_part = {};
-  bool is_in_parts = false;
-  bool is_blank = false;  // Nothing has written it.
-  bool is_fresh = true;   // Nothing has touched it.
-  bool is_on_host = false;
-
-  [[nodiscard]] bool is_image() const { return box.end == UINT64_MAX && buffer; }
-};
-
-struct Touch {
-  std::shared_ptr<MemoryUse> memory;
-  Access access;
-};
+// Whether anything that conflicts with `earlier` does so as surely with `later`.
+inline bool stands_for(const Access& later, const Access& earlier) {
+  if (later.use < earlier.use && later.use != Access::Use::kWrites) return false;
+  if (later.is_certain) return later.box.covers(earlier.box);
+  return !earlier.is_certain && later.box.start == earlier.box.start &&
+         later.box.end == earlier.box.end &&
+         later.doer().kernel.data() == earlier.doer().kernel.data();
+}
 
 }  // namespace gputrace::model

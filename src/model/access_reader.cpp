@@ -11,21 +11,13 @@ constexpr uint64_t kMostArguments = 1024;
 
 constexpr uint16_t kUsualElementBytes = 4;
 
-Access access_by(const KernelParameter* parameter, size_t index) {
-  const bool only_reads = parameter != nullptr && parameter->only_reads();
-  const uint64_t element_bytes = parameter == nullptr ? 0 : parameter->type.size_bytes();
-  return {.command = {},
-          .place = {},
-          .box = {},
-          .use = only_reads ? Use::kReads : Use::kMayWrite,
-          .element_bytes =
-              element_bytes == 0 ? kUsualElementBytes : static_cast<uint16_t>(element_bytes),
-          .argument = static_cast<int>(index)};
+Use use_by(const KernelParameter* parameter) {
+  return parameter != nullptr && parameter->only_reads() ? Use::kReads : Use::kMayWrite;
 }
 
-Access certain(const Box& box, Use use, int argument = -1) {
-  return {
-      .command = {}, .place = {}, .box = box, .use = use, .is_certain = true, .argument = argument};
+uint16_t element_bytes_of(const KernelParameter* parameter) {
+  const uint64_t size_bytes = parameter == nullptr ? 0 : parameter->type.size_bytes();
+  return size_bytes == 0 ? kUsualElementBytes : static_cast<uint16_t>(size_bytes);
 }
 
 // Every integer below 2^23 is a denormal float, and a small negative one is a NaN.
@@ -136,8 +128,7 @@ void AccessReader::read_creation(const Operation& operation) {
   if (made == nullptr) return;
   if (type == nullptr) {
     tensors_.forget(Box::span(made->handle, made->size_bytes));
-    if (operation.queue)
-      touches.push_back({use_of(*made), certain(use_of(*made)->box, Use::kAllocates)});
+    if (operation.queue) add_certain(use_of(*made), Use::kAllocates, use_of(*made)->box);
     return;
   }
   buffer_type_ = type;
@@ -160,7 +151,7 @@ void AccessReader::read_release(const Operation& operation) {
   for (const uint64_t address : operation.value_of(operand).handles()) {
     const Object* freed = objects_.find(operand.type, address);
     if (freed != nullptr && (freed->use || operation.queue))
-      touches.push_back({use_of(*freed), certain(use_of(*freed)->box, Use::kFrees)});
+      add_certain(use_of(*freed), Use::kFrees, use_of(*freed)->box);
   }
 }
 
@@ -199,7 +190,9 @@ void AccessReader::read_setting(const Operation& setter) {
     if (buffer == nullptr) hides = Hides::kFromNowOn;
     if (memory == nullptr) return;
     argument.memory = *memory;
-    argument.access = access_by(parameter, index);
+    argument.access.use = use_by(parameter);
+    argument.access.element_bytes = element_bytes_of(parameter);
+    argument.access.argument = static_cast<int>(index);
     argument.access.parameter = parameter;
     argument.access.box =
         buffer == nullptr ? Box::span(bits, (*memory)->box.end - bits) : box_of(*buffer);
@@ -236,34 +229,29 @@ void AccessReader::read_unmap(const Operation& unmap) {
   std::vector<MemoryUse::Mapping>& mappings = (*memory)->mappings;
   const auto mapping = std::ranges::find(mappings, pointer, &MemoryUse::Mapping::pointer);
   if (mapping == mappings.end()) return;
-  touches.push_back({*memory, certain(mapping->access.box, Use::kWrites)});
+  add_certain(*memory, Use::kWrites, mapping->access.box);
   mappings.erase(mapping);
 }
 
 void AccessReader::read_range(const Range& range) {
   if (range.base == 0 && range.is_written) hides = Hides::kNow;
   if (range.base == 0 || range.is_staged) return;
-  Access access =
-      certain({}, range.is_written ? Use::kWrites : Use::kReads, range.memory->position());
-  const std::shared_ptr<MemoryUse>* memory = nullptr;
+  const Use use = range.is_written ? Use::kWrites : Use::kReads;
+  const int position = range.memory->position();
   if (range.is_at_pointer()) {
-    memory = memory_at(range.base);
-    if (!range.is_extent_known) {
-      access.is_certain = false;
-      return add_pointer(range.base, access);
-    }
-    if (memory == nullptr) memory = &elsewhere_;
-    access.box = Box::of(range, range.base);
-  } else {
-    // Where a copy starts in a CUDA array is not followed.
-    const Object* buffer = range.memory->type == buffer_type_ ? objects_.holder_of(range) : nullptr;
-    if (buffer == nullptr) return;
-    memory = &use_of(*buffer);
-    access.box =
-        (*memory)->is_image() ? Box::in_image(range) : Box::of(range, box_of(*buffer).start);
-    if (!range.is_extent_known) (*memory)->is_blank = false;
+    if (!range.is_extent_known) return add_pointer(range.base, use, static_cast<size_t>(position));
+    const std::shared_ptr<MemoryUse>* memory = memory_at(range.base);
+    return add_certain(memory == nullptr ? elsewhere_ : *memory, use, Box::of(range, range.base),
+                       position);
   }
-  if (access.box.width != 0) touches.push_back({*memory, std::move(access)});
+  // Where a copy starts in a CUDA array is not followed.
+  const Object* buffer = range.memory->type == buffer_type_ ? objects_.holder_of(range) : nullptr;
+  if (buffer == nullptr) return;
+  const std::shared_ptr<MemoryUse>& memory = use_of(*buffer);
+  if (!range.is_extent_known) memory->is_blank = false;
+  add_certain(memory, use,
+              memory->is_image() ? Box::in_image(range) : Box::of(range, box_of(*buffer).start),
+              position);
 }
 
 void AccessReader::read_set_arguments(const Operation& launch) {
@@ -274,7 +262,7 @@ void AccessReader::read_set_arguments(const Operation& launch) {
   if (kernel == kernels_.end()) return;
   declarations = kernel->second.declarations;
   for (const Argument& argument : kernel->second.arguments) {
-    if (argument.memory) touches.push_back({argument.memory, argument.access});
+    if (argument.memory) touches.emplace_back(argument.memory, argument.access);
     if (argument.integer != 0 || !argument.is_known) integers_.push_back(argument.integer);
   }
 }
@@ -289,7 +277,7 @@ void AccessReader::read_untyped_arguments(const Operation& launch) {
   untyped_.read(launch, words_);
   for (size_t index = 0; index < words_.size(); ++index) {
     const size_t count = touches.size();
-    add_pointer(words_[index], access_by(nullptr, index));
+    add_pointer(words_[index], Use::kMayWrite, index);
     // The upper half of a word may lie past a number of four bytes.
     if (touches.size() == count) integers_.push_back(words_[index] & UINT32_MAX);
   }
@@ -305,17 +293,17 @@ void AccessReader::read_passed_arguments(const Operation& launch) {
   for (size_t index = 0; index < values_.size(); ++index) {
     const PassedValue& value = values_[index];
     const KernelParameter& parameter = *value.parameter;
-    Access access = access_by(&parameter, index);
+
     if (value.kind == Kind::kPointer || (has_no_types && value.kind == Kind::kHolder)) {
-      add_pointer(value.word, access);
+      add_pointer(value.word, use_by(&parameter), index, &parameter);
       // It may lead to more pointers.
       if (value.kind == Kind::kHolder || (!parameter.type && !parameter.text.empty()))
         hides = Hides::kNow;
     } else if (value.kind != Kind::kValue) {
       hides = Hides::kNow;
       integers_.push_back(0);
-      access.use = Use::kUnknown;
-      for (const uint64_t address : value.held_pointers) add_pointer(address, access);
+
+      for (const uint64_t address : value.held_pointers) add_pointer(address, Use::kUnknown, index);
     } else if (may_be_integer(&parameter)) {
       if (value.word != 0) integers_.push_back(value.word);
     } else if (is_integer_for_float(parameter.type, value.word, value.size_bytes)) {
@@ -324,15 +312,35 @@ void AccessReader::read_passed_arguments(const Operation& launch) {
   }
 }
 
-void AccessReader::add_pointer(uint64_t address, Access access) {
-  const std::shared_ptr<MemoryUse>* memory = address == 0 ? nullptr : memory_at(address);
-  if (memory == nullptr) return;
-  access.box = Box::span(address, (*memory)->box.end - address);
+Access& AccessReader::add(const std::shared_ptr<MemoryUse>& memory, Use use, int argument) {
+  // To copy one is faster than the compiler's way of clearing it.
+  static const Access kBlank;
+  Access& access = touches.emplace_back(memory, kBlank).access;
+  access.use = use;
+  access.argument = argument;
+  return access;
+}
+
+void AccessReader::add_certain(const std::shared_ptr<MemoryUse>& memory, Use use, const Box& box,
+                               int argument) {
+  if (box.width == 0) return;
+  Access& access = add(memory, use, argument);
+  access.box = box;
+  access.is_certain = true;
+}
+
+void AccessReader::add_pointer(uint64_t address, Use use, size_t argument,
+                               const KernelParameter* parameter) {
+  const std::shared_ptr<MemoryUse>* found = address == 0 ? nullptr : memory_at(address);
+  if (found == nullptr) return;
+  const MemoryUse& memory = **found;
   // New memory has nothing to read.
-  if (access.use == Use::kUnknown && (*memory)->is_fresh && !(*memory)->is_on_host &&
-      (*memory)->buffer->made_by.start_ns > hidden_ns_)
-    access.use = Use::kMayWrite;
-  touches.push_back({*memory, std::move(access)});
+  if (use == Use::kUnknown && memory.is_fresh && !memory.is_on_host &&
+      memory.buffer->made_by.start_ns > hidden_ns_)
+    use = Use::kMayWrite;
+  Access& access = add(*found, use, static_cast<int>(argument));
+  access.box = Box::span(address, memory.box.end - address);
+  access.element_bytes = element_bytes_of(parameter);
 }
 
 void AccessReader::note_integers() {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/access.h"
+#include "model/memory_use.h"
 #include "model/model.h"
 #include "model/tensor_blocks.h"
 #include "model/untyped_launches.h"
@@ -59,7 +59,11 @@ class AccessReader {
   void read_set_arguments(const Operation& launch);
   void read_passed_arguments(const Operation& launch);
   void read_untyped_arguments(const Operation& launch);
-  void add_pointer(uint64_t address, Access access);
+  Access& add(const std::shared_ptr<MemoryUse>& memory, Access::Use use, int argument);
+  void add_certain(const std::shared_ptr<MemoryUse>& memory, Access::Use use, const Box& box,
+                   int argument = -1);
+  void add_pointer(uint64_t address, Access::Use use, size_t argument,
+                   const KernelParameter* parameter = nullptr);
   void note_integers();
 
   const Model& model_;

@@ -32,6 +32,8 @@ Box box_from(uint64_t start, const Range& range, uint64_t pitch, uint64_t slice_
 }  // namespace
 
 Box Box::of(const Range& range, uint64_t base) {
+  if (range.rows == 1 && range.slices == 1)
+    return span(sum(base, range.offset_bytes), range.width_bytes);
   return box_from(sum(base, range.offset_bytes), range, range.pitch_bytes, range.slice_pitch_bytes);
 }
 

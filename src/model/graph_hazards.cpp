@@ -36,9 +36,7 @@ void Hazards::follow_graphs(const Operation& operation) {
     if (ended == captures_.end()) return;
     auto graph = std::make_shared<Graph>(std::vector<Touch>(), std::move(ended->second.hazards));
     for (const auto& [memory, accesses] : ended->second.accesses) {
-      for (const Access& access : accesses) {
-        if (access.box.width != 0) graph->touches.push_back({memory, access});
-      }
+      for (Access& access : accesses.all()) graph->touches.push_back({memory, std::move(access)});
     }
     std::ranges::sort(graph->touches, {}, [](const Touch& each) {
       return std::pair(each.access.place.time_ns, each.access.argument);
@@ -93,16 +91,20 @@ void Hazards::replay(const Operation& launch, Place place) {
     replays_.push_back({command, place, found->second});
     return;
   }
-  for (const Touch& touch : found->second->touches)
-    meet(in_launch(touch, command, place), touch.memory->accesses);
+  for (const Touch& captured : found->second->touches) {
+    Touch touch = in_launch(captured, command, place);
+    meet(touch, touch.memory->accesses);
+  }
 }
 
 void Hazards::enter_replays_beside(Place place) {
   std::erase_if(replays_, [&](const Replay& each) {
     if (order_.is_revealed(each.place)) return true;
     if (place && order_.may_come_after(each.place)) return false;
-    for (const Touch& touch : each.graph->touches)
-      touch.memory->accesses.push_back(in_launch(touch, each.command, each.place).access);
+    for (const Touch& touch : each.graph->touches) {
+      const AccessTable::Span span = span_of(touch.access, *touch.memory);
+      touch.memory->accesses.add(span, in_launch(touch, each.command, each.place).access, order_);
+    }
     return true;
   });
 }

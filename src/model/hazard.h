@@ -38,6 +38,7 @@ struct Hazard {
       {};  // The wait that missed, or the release of the former tensor.
   Miss miss = Miss::kNone;
   bool is_within_graph = false;
+  bool has_allocation_between = false;
   bool is_usually_waited_for = false;  // A wait has followed the earlier calls from its site.
   std::array<bool, 2> is_on_unbound_handle = {};  // A library's, which was never given a queue.
   uint64_t bits = 0;                              // Of the integer.

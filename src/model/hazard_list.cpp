@@ -54,8 +54,10 @@ bool HazardList::is_new(Hazard::Kind kind, Conflict conflict, const Access& earl
   if (const auto known = hazards_.find(key_of(kind, conflict, earlier, later));
       known != hazards_.end()) {
     // One command may meet the same call sites in several buffers.
-    if (!known->second.later.command->call.is(later.command->call)) ++known->second.count;
-    return false;
+    Hazard& hazard = known->second;
+    if (!hazard.later.command->call.is(later.command->call)) ++hazard.count;
+    // Of those, the one that nothing had touched before is the likeliest to be an output.
+    return hazard.count == 1 && earlier.is_first && !hazard.earlier.is_first;
   }
   const size_t room = room_for(kind, conflict);
   was_full_ = was_full_ ||
@@ -64,9 +66,9 @@ bool HazardList::is_new(Hazard::Kind kind, Conflict conflict, const Access& earl
 }
 
 void HazardList::add(Hazard hazard) {
-  ++counts_.at(room_for(hazard.kind, hazard.conflict));
+  size_t& count = counts_.at(room_for(hazard.kind, hazard.conflict));
   const Key key = key_of(hazard.kind, hazard.conflict, hazard.earlier, hazard.later);
-  hazards_.try_emplace(key, std::move(hazard));
+  if (hazards_.insert_or_assign(key, std::move(hazard)).second) ++count;
 }
 
 void HazardList::clear() {

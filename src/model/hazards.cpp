@@ -51,12 +51,13 @@ void note_part(MemoryUse& memory, const Access& access, bool is_waited_for) {
 
 }  // namespace
 
-Hazards::Hazards(const Model& model, uint64_t ending_ns)
+Hazards::Hazards(const Model& model, const read::Ending& ending)
     : model_(model),
       order_(model.order()),
       reader_(model),
       list_(model.process()),
-      ending_ns_(ending_ns == 0 ? UINT64_MAX : ending_ns),
+      ending_ns_(ending.time_ns == 0 ? UINT64_MAX : ending.time_ns),
+      has_bad_ending_(ending.is_bad()),
       since_ns_(list_.is_fixed() ? 0 : whole_since(model.process())),
       hidden_until_ns_(since_ns_) {}
 
@@ -93,6 +94,15 @@ void Hazards::apply(const Operation& operation) {
     hidden_until_ns_ = reader_.hides == AccessReader::Hides::kNow
                            ? std::max(hidden_until_ns_, operation.start_ns)
                            : UINT64_MAX;
+  if (!has_concurrency_ && operation.queue && operation.signature->is_work()) {
+    if (!first_queue_) first_queue_ = operation.queue;
+    has_concurrency_ =
+        operation.queue->key() != first_queue_->key() ||
+        (operation.queue->kind == Queue::Kind::kOutOfOrder && operation.queue->is_known);
+  }
+  if (operation.effect() == Effect::kCreates && operation.size_bytes != 0 &&
+      !operation.has(Word::kPooled))
+    last_allocation_ns_ = operation.start_ns;
   if (operation.start_ns < since_ns_) {
     if (operation.effect() == Effect::kSets) reader_.forget_arguments();
     return;
@@ -159,7 +169,7 @@ std::shared_ptr<const Command> Hazards::command_of(const Operation& operation) c
       operation.effect() == Effect::kSets ? model_.objects().kernel_symbol(operation)
                                           : operation.kernel,
       operation.queue.value_or(Queue{operation.family()}),
-      order_.place() ? order_.hold() : Order::Hold::kNone, operation.is_made_to_block,
+      order_.place() ? order_.hold() : Order::Hold::kNone, operation.is_made_to_block, std::nullopt,
       operation.signature->kernel_parameter < 0 ? nullptr : reader_.declarations);
 }
 
@@ -168,18 +178,17 @@ void Hazards::take_touches(const Operation& operation) {
   // A free that is no command waits for nothing, unless it waits for everything.
   const bool is_checked = (place || (!operation.queue && operation.reveals == Reveals::kNothing)) &&
                           list_.may_name(operation);
-  for (const Touch& touch : reader_.touches) {
+  for (Touch& touch : reader_.touches) {
+    touch.access.is_first = touch.memory->is_fresh;
+    if (!touch.access.is_certain && touch.access.use != Use::kReads)
+      ++touch.memory->writing_launches;
     if (touch.access.use != Use::kReads && touch.access.use != Use::kAllocates && !list_.is_fixed())
       touch.memory->is_blank = false;
     touch.memory->is_fresh = touch.access.use == Use::kAllocates;
     note_part(*touch.memory, touch.access, operation.reveals == Reveals::kItself);
   }
   if (!is_checked) return;
-  if (!has_concurrency_ && operation.queue) {
-    if (!first_queue_) first_queue_ = operation.queue;
-    has_concurrency_ = operation.queue->key() != first_queue_->key() ||
-                       operation.queue->kind == Queue::Kind::kOutOfOrder;
-  }
+
   if (!replays_.empty()) enter_replays_beside(place);
   const std::shared_ptr<const Command> command = command_of(operation);
   for (Touch& touch : reader_.touches) {
@@ -215,16 +224,20 @@ void Hazards::look_at(const Operation& operation, const Touch& touch) {
   if (operation.reveals >= Reveals::kItself ||
       operation.completes != Operation::Completes::kNothing)
     return;
-  const auto range = std::ranges::find(operation.ranges, access.argument,
-                                       [](const Range& each) { return each.memory->position(); });
-  const bool is_hosts = range != operation.ranges.end() && range->side == Range::Side::kHost;
+  const bool is_hosts =
+      memory.is_on_host ||
+      (!memory.buffer && std::ranges::any_of(operation.ranges, [&](const Range& each) {
+        return each.side != Range::Side::kDevice && each.memory->position() == access.argument;
+      }));
   const bool is_result = operation.mapping != Operation::Mapping::kNone
                              ? operation.mapping != Operation::Mapping::kToOverwrite
-                             : (is_hosts || memory.is_on_host) && !operation.has(Word::kUnmaps) &&
+                             : is_hosts && !operation.has(Word::kUnmaps) &&
                                    !operation.has(Word::kFills) &&
                                    (access.use == Use::kWrites || access.use == Use::kMayWrite);
   if (is_result) note_result(touch);
-  if (is_hosts && access.use == Use::kReads && operation.start_ns < ending_ns_) upload_ = touch;
+  if (has_bad_ending_ && is_hosts && operation.role() == Role::kCopies &&
+      access.use == Use::kReads && operation.start_ns < ending_ns_)
+    upload_ = touch;
 }
 
 void Hazards::note_result(const Touch& touch) {

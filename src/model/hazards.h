@@ -2,6 +2,7 @@
 
 #include "model/access_reader.h"
 #include "model/hazard_list.h"
+#include "read/ending.h"
 
 namespace gputrace::model {
 
@@ -10,8 +11,7 @@ namespace gputrace::model {
 // those.
 class Hazards {
  public:
-  // What the program does after `ending_ns`, as it cleans up, is no wait for a result.
-  Hazards(const Model& model, uint64_t ending_ns);
+  Hazards(const Model& model, const read::Ending& ending);
 
   // Before the model has seen a call that was made at this time.
   void advance_to(uint64_t time_ns) {
@@ -36,7 +36,7 @@ class Hazards {
   struct Capture {
     Order::Captures::key_type origin;
     Order order{Order::Captured::kRuns};
-    std::map<std::shared_ptr<MemoryUse>, std::vector<Access>> accesses = {};
+    std::map<std::shared_ptr<MemoryUse>, AccessTable> accesses = {};
     std::vector<Hazard> hazards = {};
   };
   // A graph's launch, whose accesses are entered only once something runs beside it.
@@ -64,8 +64,9 @@ class Hazards {
   void note_unwaited_results();
   void release_held();
 
-  // `order` has just seen the command. With a `capture`, it is that one's.
-  void meet(const Touch& touch, std::vector<Access>& accesses, Capture* capture = nullptr);
+  // Holds the access against those in the table, and then moves it there. With a `capture`, the
+  // order is that one's.
+  void meet(Touch& touch, AccessTable& accesses, Capture* capture = nullptr);
   Conflict judge(const Access& earlier, const Touch& later, Conflict to_beat, Capture* capture);
   void report(Hazard::Kind kind, Conflict conflict, const Access& earlier, const Touch& later);
   [[nodiscard]] Hazard describe(Hazard::Kind kind, Conflict conflict, const Access& earlier,
@@ -79,10 +80,13 @@ class Hazards {
   const Order& order_;
   AccessReader reader_;
   HazardList list_;
-  uint64_t ending_ns_;
+  uint64_t
+      ending_ns_;  // What the program does after that, as it cleans up, is no wait for a result.
+  bool has_bad_ending_;
   uint64_t since_ns_;
   uint64_t hidden_until_ns_ = 0;  // Memory that was made before then may have been written unseen.
   uint64_t last_wait_ns_ = 0;
+  uint64_t last_allocation_ns_ = 0;
   std::optional<Queue> first_queue_;
   bool has_concurrency_ = false;
   bool has_forgotten_ = false;

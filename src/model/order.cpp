@@ -360,7 +360,7 @@ void Order::apply(const Operation& operation, const Objects& objects) {
       !operation.status_has({Word::kPending}) && operation.role() != Role::kAsks)
     reveal(operation, Reveals::kEverything, operation.start_ns);
   if (operation.depth != 0) {
-    if (operation.reveals == Reveals::kNothing || !operation.succeeded()) return;
+    if (operation.reveals < Reveals::kItself || !operation.succeeded()) return;
     fill_clock(operation, clock_);
     return reveal(operation, operation.reveals, operation.end_ns);
   }

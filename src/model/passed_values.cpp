@@ -94,7 +94,9 @@ read::ValueReader items_of(const Value& list) {
 }
 
 void set_word(PassedValue& value, Kind kind, uint64_t word, size_t size_bytes = sizeof(uint64_t)) {
-  value = {kind, value.parameter, word & ~uint64_t{0} >> (64 - 8 * size_bytes), size_bytes};
+  value.kind = kind;
+  value.word = word & ~uint64_t{0} >> (64 - 8 * size_bytes);
+  value.size_bytes = size_bytes;
 }
 
 bool is_pointer(const KernelParameter& parameter) {
@@ -144,6 +146,8 @@ void take_array(size_t index, size_t count, const Value& arrays, PassedValue& va
 void read_passed_values(const read::Call& launch, std::string_view symbol,
                         std::vector<PassedValue>& values) {
   static const KernelParameter kBlank;
+  // To copy one is faster than the compiler's way of clearing it.
+  static const PassedValue kNone;
   const Kernel& kernel = kernel_of(symbol);
   const Notes notes(notes_of_launch(launch));
   const bool has_only_addresses = !notes.stack_words;
@@ -153,7 +157,7 @@ void read_passed_values(const read::Call& launch, std::string_view symbol,
   values.clear();
   while (values.size() < kernel.parameters.size() || !sized.at_end() || !addresses.at_end()) {
     const size_t index = values.size();
-    PassedValue& value = values.emplace_back();
+    PassedValue& value = values.emplace_back(kNone);
     value.parameter = index < kernel.parameters.size() ? &kernel.parameters[index] : &kBlank;
 
     if (!sized.at_end()) take_sized(sized.next(), value);

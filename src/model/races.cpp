@@ -10,9 +10,8 @@ namespace {
 using Kind = Hazard::Kind;
 using Use = Access::Use;
 
-// These bound the viewer's time and memory.
-constexpr size_t kMostAccesses = 256;
-constexpr size_t kFewestSwept = 8;
+// This bounds the viewer's memory.
+
 constexpr size_t kMostHeld = 256;
 
 bool is_of_former_tensor(const Access& access, const MemoryUse& memory) {
@@ -34,47 +33,27 @@ bool may_be_ordered_by_default(const Command& one, const Command& other) {
 
 }  // namespace
 
-void Hazards::meet(const Touch& touch, std::vector<Access>& accesses, Capture* capture) {
+void Hazards::meet(Touch& touch, AccessTable& accesses, Capture* capture) {
   const Order& order = capture == nullptr ? order_ : capture->order;
-  const Access& later = touch.access;
-  MemoryUse& memory = *touch.memory;
+  Access& later = touch.access;
+  const MemoryUse& memory = *touch.memory;
+  later.is_pinned = list_.is_fixed();
+  const AccessTable::Span span = span_of(later, memory);
   Conflict worst = Conflict::kNone;
-  Access* slot = nullptr;
-  for (Access& earlier : accesses) {
-    if (!earlier.box.is_near(later.box)) continue;
+  accesses.visit_near(span, later.use != Use::kReads, [&](const Access& earlier) {
     if (earlier.place.lane != later.place.lane) {
-      if (earlier.use == Use::kReads && later.use == Use::kReads) continue;
-      if (!earlier.is_certain && !later.is_certain && worst != Conflict::kNone && !list_.is_fixed())
-        continue;
-      const bool is_over =
-          earlier.place.time_ns < since_ns_ ||
-          (later.place ? order.may_come_after(earlier.place) : order.is_revealed(earlier.place));
-      if (!is_over) {
-        if (worst != Conflict::kCertain || list_.is_fixed())
-          worst = std::max(worst, judge(earlier, touch, worst, capture));
-        continue;
+      const Conflict most =
+          earlier.is_certain || later.is_certain ? Conflict::kCertain : Conflict::kPossible;
+      if (worst >= most && !later.is_pinned && !memory.former_release) return false;
+      if (earlier.place.time_ns < since_ns_ || order.is_revealed(earlier.place)) return true;
+      if (!later.place || !order.may_come_after(earlier.place)) {
+        worst = std::max(worst, judge(earlier, touch, worst, capture));
+        return false;
       }
     }
-    if (list_.is_fixed() || (!stands_for(later, earlier) && !is_of_former_tensor(earlier, memory)))
-      continue;
-    earlier.box = {};
-    slot = &earlier;
-  }
-  if (!later.place) return;
-  if (slot != nullptr) return void(*slot = later);
-  if (accesses.size() >= memory.sweep_at) {
-    std::erase_if(accesses, [&](const Access& each) {
-      return each.box.width == 0 || order.is_revealed(each.place);
-    });
-    if (accesses.size() >= kMostAccesses) {
-      std::ranges::nth_element(accesses, accesses.begin() + kMostAccesses / 2, std::greater(),
-                               [](const Access& each) { return each.place.time_ns; });
-      accesses.resize(kMostAccesses / 2);
-      has_forgotten_ = true;
-    }
-    memory.sweep_at = std::min(2 * accesses.size() + kFewestSwept, kMostAccesses + kFewestSwept);
-  }
-  accesses.push_back(later);
+    return !later.is_pinned && (stands_for(later, earlier) || is_of_former_tensor(earlier, memory));
+  });
+  if (later.place && !accesses.add(span, std::move(later), order)) has_forgotten_ = true;
 }
 
 Conflict Hazards::judge(const Access& earlier, const Touch& later, Conflict to_beat,
@@ -162,6 +141,7 @@ Hazard Hazards::describe(Kind kind, Conflict conflict, const Access& earlier,
     const Object* handle = handle_of(access.command->call);
     hazard.is_on_unbound_handle.at(side) = handle != nullptr && handle->bound_ns == 0;
   }
+  hazard.has_allocation_between = hazard.is_pair() && earlier.place.time_ns < last_allocation_ns_;
   if (kind == Kind::kReuse) hazard.related = memory.former_release;
   if (kind == Kind::kRace) find_missed_wait(hazard);
   return hazard;

@@ -27,12 +27,13 @@ void TensorBlocks::allocate(const Operation& operation, const Order& order) {
     while (next != blocks_.end() && next->first < box.end) {
       const std::shared_ptr<MemoryUse> former = next->second;
       next = blocks_.erase(next);
-      std::erase_if(former->accesses,
-                    [&](const Access& each) { return order.is_revealed(each.place); });
-      if (former->accesses.empty()) continue;
+      std::vector<Access> unfinished = former->accesses.all();
+      std::erase_if(unfinished, [&](const Access& each) { return order.is_revealed(each.place); });
+      if (unfinished.empty()) continue;
+      for (Access& access : unfinished)
+        tensor->accesses.add({access.box.start, access.box.end}, std::move(access), order);
       tensor->former_release = former->buffer->released_by;
-      tensor->accesses.insert(tensor->accesses.end(), former->accesses.begin(),
-                              former->accesses.end());
+
       // A pool splits a block by handing out its start.
       if (former->box.end <= box.end) continue;
       former->box = Box::span(box.end, former->box.end - box.end);
@@ -43,6 +44,7 @@ void TensorBlocks::allocate(const Operation& operation, const Order& order) {
   tensor->buffer = {operation, std::nullopt, "tensor", box.start, box.width, 0, box.start};
   tensor->first_part = {};
   tensor->is_in_parts = false;
+  tensor->writing_launches = 0;
   tensor->is_fresh = true;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/access.h"
+#include "model/memory_use.h"
 
 namespace gputrace::model {
 

@@ -29,7 +29,7 @@ int main(int /*argc*/, char** argv) {
   for (CUstream& stream : streams) cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
   for (CUdeviceptr* memory : {&inputs, &outputs, &weights})
     cuMemAlloc(memory, kPartBytes * streams.size());
-  cuMemAllocHost(&pinned, kPartBytes * streams.size());
+  cuMemHostAlloc(&pinned, kPartBytes * streams.size(), 0);
   cuMemsetD8(weights, 0, kPartBytes * streams.size());
   cuCtxSynchronize();
   for (size_t round = 0, count = std::stoul(argv[2]); round < count; ++round) {

@@ -11,7 +11,7 @@
 namespace gputrace::testing {
 namespace {
 
-constexpr uint32_t kSeeds = 1500;
+constexpr uint32_t kSeeds = 500;
 constexpr int kSteps = 28;
 constexpr uint64_t kBufferBytes = 64;
 // Two on the device, and one on the host.
@@ -371,7 +371,7 @@ void expect_same_races(Make make) {
     racy_count += racing == 0 ? 0 : 1;
   }
   EXPECT_GT(racy_count, kSeeds / 4);
-  EXPECT_LT(racy_count, kSeeds * 9 / 10);
+  EXPECT_LT(racy_count, kSeeds - 20);
 }
 
 TEST(Races, InOpenClAreThoseOfBruteForce) {

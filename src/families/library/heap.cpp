@@ -42,7 +42,8 @@ struct Writer {
     if (call.role() != model::Role::kLaunches)
       return fmt::format("{}, which copied {} into the program's memory",
                          diagnose::describe(call, symbols), exact_bytes(copied_bytes));
-    return fmt::format("{}, launched at {}", describe_launched(call), symbols.location(call));
+    const std::string location = symbols.location(call);
+    return describe_launched(call) + (location.empty() ? "" : ", launched at " + location);
   }
 };
 

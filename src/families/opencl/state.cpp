@@ -33,8 +33,13 @@ void lower_poll(Operation& call) {
   call.late_status = std::min(status, 0);
 }
 
-Operation::Mapping mapping_by(uint64_t flags) {
+Operation::Mapping mapping_by(const Operation& map, const model::Objects& objects) {
   using enum Operation::Mapping;
+  // A kernel may use fine-grained memory while it is mapped.
+  const model::Object* shared = objects.memory_at(map["svm_ptr"].bits);
+  if (shared != nullptr && (shared->created["flags"].number() & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0)
+    return kToRead;
+  const uint64_t flags = map["map_flags"].number() | map["flags"].number();
   if ((flags & CL_MAP_WRITE_INVALIDATE_REGION) != 0) return kToOverwrite;
   return (flags & CL_MAP_WRITE) != 0 ? kToUpdate : kToRead;
 }
@@ -67,7 +72,7 @@ Value device_facts(const read::Process& process, uint64_t handle) {
   return {};
 }
 
-void State::lower(Operation& call, const model::Objects& /*objects*/) const {
+void State::lower(Operation& call, const model::Objects& objects) const {
   if (call.queue) {
     const auto made = queue_kinds_.find(call.queue->handle);
     call.queue->is_known = made != queue_kinds_.end();
@@ -75,8 +80,7 @@ void State::lower(Operation& call, const model::Objects& /*objects*/) const {
   }
   // The order of what a callback queues from inside another call is not followed.
   if (call.depth != 0 && call.signature->is_ordered) call.reveals = Operation::Reveals::kEverything;
-  if (call.has(Word::kMaps))
-    call.mapping = mapping_by(call["map_flags"].number() | call["flags"].number());
+  if (call.has(Word::kMaps)) call.mapping = mapping_by(call, objects);
   if (const std::optional<Image> image = Image::of(call)) {
     call.size_bytes = image->size_bytes();
     call.element_bytes = image->pixel_bytes();

@@ -238,7 +238,8 @@ static void play() {
     return produce<<<kSide, kSide>>>(x, 0);
   } else if (is("unwritten") || is("integer")) {
     int integer = is("integer") ? 2 : 0;
-    void* arguments[] = {&x, &integer};
+    float* input = x;
+    void* arguments[] = {&input, &integer};
     cudaLaunchKernel((void*)consume, kSide, kSide, arguments);
   } else {
     produce_and_read();

@@ -146,7 +146,9 @@ void advise(std::string_view rule, const HazardWords& words, Reason& reason) {
     case Kind::kReuse:
       reason.help = fmt::format(
           "call tensor.record_stream(stream) for each tensor that {} is given, with the stream "
-          "that it runs on; or keep the tensor alive until that stream has been waited for",
+          "that it runs on; or keep the tensor alive until that stream has been waited for. If it "
+          "is the new tensor that was made under another stream than it is used on, call "
+          "wait_stream before using it",
           words.doer(kEarlier));
       break;
     case Kind::kFree: {
@@ -170,6 +172,13 @@ void advise(std::string_view rule, const HazardWords& words, Reason& reason) {
       break;
     default:
       break;
+  }
+  // NVIDIA's guide has said that an allocation waits for all streams, though its reference does
+  // not.
+  if (hazard.has_allocation_between && reason.confidence == diagnose::Confidence::kConfirmed &&
+      !hazard.is_within_graph) {
+    reason.confidence = diagnose::Confidence::kLikely;
+    reason.why += ". Memory was allocated between them, for which some drivers wait";
   }
   if (hazard.is_pair() && hazard.earlier.command->is_made_to_block && !hazard.is_within_graph)
     reason.why += ". In this run CUDA_LAUNCH_BLOCKING kept them apart, and without it nothing does";

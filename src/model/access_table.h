@@ -1,0 +1,81 @@
+#pragma once
+
+#include "model/access.h"
+
+namespace gputrace::model {
+
+// The accesses to one piece of memory, by the span of bytes in which each can conflict. Finding
+// those near a span takes no longer for there being many streams at work on other parts.
+class AccessTable {
+ public:
+  struct Span {
+    uint64_t start = 0;
+    uint64_t end = 0;
+  };
+
+  // `visit` returns whether to drop the access. Those that only read are left out unless
+  // `with_reads`.
+  template <class Visit>
+  void visit_near(Span span, bool with_reads, const Visit& visit) {
+    for (Shelf& shelf : shelves_) {
+      if (!with_reads && !shelf.has_writes) continue;
+      for (auto cell = shelf.first_from(span.start - std::min(span.start, shelf.longest - 1));
+           cell != shelf.cells.end() && cell->span.start < span.end; ++cell) {
+        if (cell->span.end <= span.start) continue;
+        drop_from(cell->writes, visit);
+        if (with_reads) drop_from(cell->reads, visit);
+      }
+    }
+  }
+
+  // Returns false if older ones that are not yet revealed were dropped to make room.
+  bool add(const Span& span, Access&& access, const Order& order);
+  // The oldest first.
+  [[nodiscard]] std::vector<Access> all() const;
+
+ private:
+  struct Cell {
+    Span span;
+    std::vector<Access> reads = {};
+    std::vector<Access> writes = {};
+  };
+  // Spans of about one length, by their start. Programs go through them in turn, so each search
+  // begins where the last ended.
+  struct Shelf {
+    uint64_t longest = 0;
+    std::vector<Cell> cells = {};
+    size_t last = 0;
+    size_t next_read = 0;
+    bool has_writes = false;
+
+    std::vector<Cell>::iterator first_from(uint64_t start) {
+      for (const size_t guess : {last, last + 1, size_t{0}}) {
+        if (guess <= cells.size() && (guess == cells.size() || cells[guess].span.start >= start) &&
+            (guess == 0 || cells[guess - 1].span.start < start))
+          return cells.begin() + static_cast<ptrdiff_t>(last = guess);
+      }
+      const auto found = std::ranges::lower_bound(cells, start, {},
+                                                  [](const Cell& cell) { return cell.span.start; });
+      last = static_cast<size_t>(found - cells.begin());
+      return found;
+    }
+  };
+
+  template <class IsDropped>
+  void drop_from(std::vector<Access>& accesses, const IsDropped& is_dropped) {
+    for (size_t index = accesses.size(); index-- > 0;) {
+      if (!is_dropped(accesses[index])) continue;
+      if (index + 1 != accesses.size()) accesses[index] = std::move(accesses.back());
+      accesses.pop_back();
+      --count_;
+    }
+  }
+  bool sweep(const Order& order);
+
+  std::vector<Shelf> shelves_;
+  size_t count_ = 0;
+  size_t cell_count_ = 0;
+  size_t sweep_at_ = 0;
+};
+
+}  // namespace gputrace::model
