@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "diagnose/launch_words.h"
-#include "model/hazards.h"
+#include "model/hazards/hazards.h"
 
 namespace gputrace::diagnose {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "diagnose/rule.h"
-#include "model/hazard.h"
+#include "model/hazards/hazard.h"
 
 // Hazards in words, for any API. A family says what caused each, and what would mend it.
 namespace gputrace::diagnose {

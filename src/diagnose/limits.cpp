@@ -3,7 +3,7 @@
 #include <set>
 
 #include "diagnose/blind_spots.h"
-#include "model/hazards.h"
+#include "model/hazards/hazards.h"
 
 namespace gputrace::diagnose {
 namespace {

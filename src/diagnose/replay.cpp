@@ -9,7 +9,7 @@
 #include "diagnose/failure_kinds.h"
 #include "diagnose/thresholds.h"
 #include "installation/cpu_devices.h"
-#include "model/hazards.h"
+#include "model/hazards/hazards.h"
 #include "read/call_stream.h"
 
 namespace gputrace::diagnose {

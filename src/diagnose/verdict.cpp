@@ -11,7 +11,7 @@
 #include "diagnose/limits.h"
 #include "diagnose/standing.h"
 #include "diagnose/thresholds.h"
-#include "model/hazards.h"
+#include "model/hazards/hazards.h"
 
 namespace gputrace::diagnose {
 namespace {

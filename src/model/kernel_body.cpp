@@ -29,7 +29,7 @@ bool assigns(Tokens tokens, size_t at) {
   const std::string_view second = token_at(tokens, at + 1);
   if (first == "=") return second != "=";
   if (first == "<" || first == ">") return second == first && token_at(tokens, at + 2) == "=";
-  return is_step(first, second) || (second == "=" && first != "!");
+  return is_step(first, second) || (second == "=" && contains("+-*/%&|^", first));
 }
 
 }  // namespace

@@ -165,13 +165,17 @@ void Order::reveal(const Operation& operation, Reveals reveals, uint64_t at_ns) 
     }
     return;
   }
+  bool has_other_context = false;
   for (const auto& [id, lane] : lanes_) {
-    // Only the program sets a user event. A context's work may have waited for another's.
-    if (lane.hold != Hold::kUserEvent && lane.family == operation.family() &&
-        (reveals == Reveals::kEverything || may_be_same(lane.context, operation.owner.context)))
-      revelations_.push_back({at_ns, {id, operation.start_ns}});
+    // Only the program sets a user event.
+    if (lane.hold == Hold::kUserEvent || lane.family != operation.family()) continue;
+    const bool is_covered =
+        reveals == Reveals::kEverything || may_be_same(lane.context, operation.owner.context);
+    if (is_covered) revelations_.push_back({at_ns, {id, operation.start_ns}});
+    has_other_context = has_other_context || !is_covered;
   }
-  if (reveals == Reveals::kEverything) return;
+  if (!has_other_context) return;
+  // This context's work may have waited for another's.
   for (const auto& [key, timeline] : timelines_) {
     if (std::get<0>(key) != operation.family() ||
         !may_be_same(std::get<1>(key), operation.owner.context))

@@ -6,7 +6,7 @@
 #include "installation/libraries.h"
 #include "installation/wheels.h"
 #include "model/activity.h"
-#include "model/hazard.h"
+#include "model/hazards/hazard.h"
 #include "model/launch.h"
 #include "report/environment.h"
 #include "report/json.h"

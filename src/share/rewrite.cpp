@@ -8,7 +8,7 @@
 #include "dump/fault.h"
 #include "installation/wheels.h"
 #include "model/activity.h"
-#include "model/hazard_list.h"
+#include "model/hazards/hazard_list.h"
 #include "read/ending.h"
 #include "read/progress.h"
 #include "report/environment.h"

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "diagnose/recovery.h"
-#include "model/hazard.h"
+#include "model/hazards/hazard.h"
 #include "model/launch.h"
 #include "read/call_stream.h"
 

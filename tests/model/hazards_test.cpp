@@ -19,13 +19,15 @@ const std::string kRace = "cuda-race-between-streams";
 
 TraceBuilder two_streams() {
   TraceBuilder trace;
-  for (const uint64_t stream : {kFirst, kSecond}) trace.call("cudaStreamCreateWithFlags", {{"pStream", stream}, {"flags", 1}});
+  for (const uint64_t stream : {kFirst, kSecond})
+    trace.call("cudaStreamCreateWithFlags", {{"pStream", stream}, {"flags", 1}});
   trace.call("cudaMalloc", {{"devPtr", kMemory}, {"size", kMiB}});
   return trace;
 }
 
 TraceBuilder& fill(TraceBuilder& trace, uint64_t stream, uint64_t offset = 0) {
-  return trace.call("cudaMemsetAsync", {{"devPtr", kMemory + offset}, {"count", 64}, {"stream", stream}});
+  return trace.call("cudaMemsetAsync",
+                    {{"devPtr", kMemory + offset}, {"count", 64}, {"stream", stream}});
 }
 
 std::string rule_with(const Steps& between) {
@@ -39,16 +41,26 @@ TEST(Hazards, WhateverMayHaveOrderedTwoMeansNoFinding) {
   EXPECT_EQ(rule_with({{"cudaFree", {{"devPtr", 0}}}}), kRace);
   EXPECT_EQ(rule_with({fact("unwrapped", {{"symbol", "cuLogsDumpAgain"}})}), kRace);
   EXPECT_EQ(rule_with({fact("unwrapped", {{"symbol", "cuStreamWaitForAll"}})}), "");
-  EXPECT_EQ(rule_with({fact("module", {{"id", 9}, {"path", "/lib/libcudart.so.99"}, {"soname", "libcudart.so.99"}})}), "");
+  EXPECT_EQ(
+      rule_with({fact(
+          "module", {{"id", 9}, {"path", "/lib/libcudart.so.99"}, {"soname", "libcudart.so.99"}})}),
+      "");
   EXPECT_EQ(rule_with({{"cuStreamWaitValue32_v2", {{"stream", kSecond}}}}), "");
   EXPECT_EQ(rule_with({{"cudaSignalExternalSemaphoresAsync", {{"stream", kFirst}}}}), "");
-  EXPECT_EQ(rule_with({{"cudaLaunchKernel", {{"func", list({1, "ncclDevKernel_AllReduce"})}, {"stream", kFirst}}}}), "");
+  EXPECT_EQ(rule_with({{"cudaLaunchKernel",
+                        {{"func", list({1, "ncclDevKernel_AllReduce"})}, {"stream", kFirst}}}}),
+            "");
   EXPECT_EQ(rule_with({{"cudaStreamSynchronize", {{"stream", kFirst}}, 0, 2}}), "");
+  EXPECT_EQ(rule_with({{"cudaIpcOpenEventHandle", {{"event", 5}}},
+                       {"cudaStreamWaitEvent", {{"event", 5}, {"stream", kSecond}}}}),
+            "");
   // It is a stream whose making was not seen.
   EXPECT_EQ(rule_with({{"cudaEventRecord", {{"event", 5}, {"stream", 0x900}}}}), "");
   for (const int flags : {0, 4}) {
-    EXPECT_EQ(rule_with({{"cudaEventCreateWithFlags", {{"event", 5}, {"flags", flags}}}, {"cudaIpcGetEventHandle", {{"event", 5}}},
-                         {"cudaEventRecord", {{"event", 5}, {"stream", kFirst}}}}), flags == 0 ? kRace : "");
+    EXPECT_EQ(rule_with({{"cudaEventCreateWithFlags", {{"event", 5}, {"flags", flags}}},
+                         {"cudaIpcGetEventHandle", {{"event", 5}}},
+                         {"cudaEventRecord", {{"event", 5}, {"stream", kFirst}}}}),
+              flags == 0 ? kRace : "");
   }
 }
 
@@ -57,6 +69,19 @@ TEST(Hazards, AWaitOnAnotherThreadOrdersNothingUntilItReturns) {
   fill(trace, kFirst).on_thread(2).enter("cudaStreamSynchronize", {{"stream", kFirst}});
   fill(trace.on_thread(1), kSecond).on_thread(2).leave().exits(0);
   EXPECT_TRUE(Diagnosed(trace).is_confirmed());
+}
+
+TEST(Hazards, TheLaunchesOfOneGraphRunInTurn) {
+  for (const uint64_t second_instance : {8U, 9U}) {
+    TraceBuilder trace = two_streams();
+    fill(trace.call("cudaStreamBeginCapture", {{"stream", kFirst}}), kFirst)
+        .call("cudaStreamEndCapture", {{"stream", kFirst}, {"pGraph", 7}});
+    for (const int instance : {8, 9})
+      trace.call("cudaGraphInstantiate", {{"pGraphExec", instance}, {"graph", 7}});
+    trace.call("cudaGraphLaunch", {{"graphExec", 8}, {"stream", kFirst}})
+        .call("cudaGraphLaunch", {{"graphExec", second_instance}, {"stream", kSecond}});
+    EXPECT_EQ(Diagnosed(trace.exits(0)).rule(), second_instance == 8 ? "" : kRace);
+  }
 }
 
 TEST(Hazards, OneAcrossAnAllocationIsOnlyLikely) {
@@ -75,7 +100,8 @@ TEST(Hazards, AreLookedForOnlyAfterTheLastGapOfAnyThread) {
     if (races_again) fill(fill(trace, kFirst, 64), kSecond, 64);
     const Diagnosed result(trace.exits(0));
     EXPECT_EQ(result.rule(), races_again ? kRace : "");
-    EXPECT_THAT(result.diagnosis.not_seen, Contains(HasSubstr("only after the last of the missing calls")));
+    EXPECT_THAT(result.diagnosis.not_seen,
+                Contains(HasSubstr("only after the last of the missing calls")));
   }
 }
 
@@ -86,7 +112,8 @@ TEST(Hazards, ATrimmedCopyHasThoseOfItsOriginalAndNoOthers) {
     TraceBuilder trace = two_streams();
     for (uint64_t round = 0; round < kRounds; ++round) {
       fill(trace.from_site(1), kFirst);
-      if (!has_race || round != kRounds / 2) trace.from_site(2).call("cudaStreamSynchronize", {{"stream", kFirst}});
+      if (!has_race || round != kRounds / 2)
+        trace.from_site(2).call("cudaStreamSynchronize", {{"stream", kFirst}});
       fill(trace.from_site(3), kSecond).call("cudaDeviceSynchronize");
     }
     const read::Run run = open_bytes({trace.exits(0).bytes()});
@@ -105,10 +132,38 @@ std::string rule_of(const Steps& steps) {
 
 TEST(Hazards, InAnImageGoByItsPixels) {
   const auto filled = [](int queue, int x, int y) {
-    return enqueue("FillImage", {{"command_queue", queue}, {"image", kImage}, {"origin", list({x, y, 0})}, {"region", list({2, 2, 1})}}, 0);
+    return enqueue("FillImage",
+                   {{"command_queue", queue},
+                    {"image", kImage},
+                    {"origin", list({x, y, 0})},
+                    {"region", list({2, 2, 1})}},
+                   0);
   };
-  EXPECT_EQ(rule_of({image(), filled(kQueue, 0, 0), filled(kOtherQueue, 1, 1)}), "cl-race-between-queues");
+  EXPECT_EQ(rule_of({image(), filled(kQueue, 0, 0), filled(kOtherQueue, 1, 1)}),
+            "cl-race-between-queues");
   EXPECT_EQ(rule_of({image(), filled(kQueue, 0, 1), filled(kOtherQueue, 2, 0)}), "");
+}
+
+TEST(Hazards, AKernelThatIsGivenAnOffsetMayBeAtWorkElsewhere) {
+  for (const std::string name : {"rounds", "offset"}) {
+    const Steps launch = {
+        source("kernel void k(global float* x, int " + name + ") { x[0] = 0; }"),
+        build(),
+        make_kernel("k", 2),
+        buffer(),
+        {"clSetKernelArg", {{"kernel", kKernel}, {"arg_size", 8}, {"arg_value", raw(kBuffer)}}},
+        {"clSetKernelArg",
+         {{"kernel", kKernel}, {"arg_index", 1}, {"arg_size", 4}, {"arg_value", raw(128, 4)}}},
+        run_kernel(list({128}), nullptr, 0)};
+    const Step read = enqueue("ReadBuffer",
+                              {{"command_queue", kOtherQueue},
+                               {"buffer", kBuffer},
+                               {"size", 512},
+                               {"ptr", kHost},
+                               {"blocking_read", 1}},
+                              0);
+    EXPECT_EQ(rule_of(launch + Steps{read}), name == "offset" ? "" : "cl-race-between-queues");
+  }
 }
 
 TEST(Hazards, SharedVirtualMemoryIsFreedAtOnceAndABufferIsNot) {
@@ -117,16 +172,21 @@ TEST(Hazards, SharedVirtualMemoryIsFreedAtOnceAndABufferIsNot) {
   const Step free = {"clSVMFree", {{"svm_pointer", kMemory}}};
   EXPECT_EQ(rule_of({allocate, use, free}), "cl-svm-freed-in-use");
   EXPECT_EQ(rule_of({allocate, use, {"clFinish", {{"command_queue", kQueue}}}, free}), "");
-  EXPECT_EQ(rule_of({allocate, use, enqueue("SVMFree", {{"svm_pointers", list({kMemory})}}, 0)}), "");
-  EXPECT_EQ(rule_of({buffer(), enqueue("FillBuffer", {{"buffer", kBuffer}, {"size", 64}}, 0), {"clReleaseMemObject", {{"memobj", kBuffer}}}}), "");
+  EXPECT_EQ(rule_of({allocate, use, enqueue("SVMFree", {{"svm_pointers", list({kMemory})}}, 0)}),
+            "");
+  EXPECT_EQ(rule_of({buffer(),
+                     enqueue("FillBuffer", {{"buffer", kBuffer}, {"size", 64}}, 0),
+                     {"clReleaseMemObject", {{"memobj", kBuffer}}}}),
+            "");
 }
 
-TEST(Hazards, LostWorkExplainsAnEndingBeforeAnUnwrittenBufferDoes) {
-  const Step read = enqueue("ReadBuffer", {{"buffer", kBuffer}, {"size", 64}, {"ptr", kHost}, {"blocking_read", 1}}, 0);
+TEST(Hazards, ABufferWhoseWriteWasRefusedIsNotCalledUnwritten) {
+  const Step read = enqueue(
+      "ReadBuffer", {{"buffer", kBuffer}, {"size", 64}, {"ptr", kHost}, {"blocking_read", 1}}, 0);
   EXPECT_EQ(diagnose_steps(device() + Steps{buffer(), read}).rule(), "cl-buffer-never-written");
-  const Diagnosed result = diagnose_steps(device() + Steps{buffer(), enqueue("FillBuffer", {{"buffer", kBuffer}, {"size", 64}}, kNoResources), read});
-  EXPECT_EQ(result.diagnosis.findings.size(), 1U);
-  EXPECT_EQ(result.culprit(), "clEnqueueFillBuffer");
+  const Step refused = enqueue("FillBuffer", {{"buffer", kBuffer}, {"size", 64}}, kNoResources);
+  EXPECT_NE(diagnose_steps(device() + Steps{buffer(), refused, read}).rule(),
+            "cl-buffer-never-written");
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <bitset>
 #include <random>
 
-#include "model/hazard.h"
+#include "model/hazards/hazard.h"
 #include "support/trace_builder.h"
 
 namespace gputrace::testing {

@@ -83,7 +83,10 @@ State::State(const read::Process& process)
       devices(process),
       history(process),
       launches_block(process.variable("CUDA_LAUNCH_BLOCKING") == "1"),
-      waits_after_launches(launches_block || process.fact("settings")["sync"].number() != 0) {}
+      waits_after_launches(launches_block || process.fact("settings")["sync"].number() != 0),
+      shares_events_(std::ranges::any_of(process.signatures(), [](const read::Signature& each) {
+        return each.name.ends_with("EventHandle");
+      })) {}
 
 void State::lower_queue(Operation& call, const model::Objects& objects) const {
   Queue& queue = *call.queue;

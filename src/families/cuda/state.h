@@ -62,6 +62,7 @@ class State : public model::FamilyState {
   void follow_last_error(const model::Operation& call);
   void learn_kernel(const model::Operation& call);
 
+  const bool shares_events_;  // With another process.
   bool has_forgotten_ = false;
   std::unordered_map<uint64_t, Kernel> kernels_;
   std::map<uint32_t, read::Call> configurations_;

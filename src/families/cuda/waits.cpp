@@ -17,6 +17,16 @@ const Object* live_memory_at(uint64_t address, const model::Objects& objects) {
   return holder == nullptr || holder->released ? nullptr : holder;
 }
 
+uint64_t flags_of(const read::Call& call) {
+  return call["flags"].number() | call["Flags"].number();
+}
+
+bool is_interprocess(uint64_t handle, const model::Objects& objects) {
+  const Object* event = objects.find("CUevent", handle);
+  return event != nullptr && (event->created["handle"] ||
+                              (flags_of(event->created) & vendor::CU_EVENT_INTERPROCESS) != 0);
+}
+
 // Their kernels wait for each other, across streams, devices and processes.
 bool is_collective(std::string_view kernel) {
   constexpr size_t kLongestPrefix = 16;
@@ -68,6 +78,10 @@ void State::lower_revelation(Operation& call, const model::Objects& objects) con
         live_memory_at(call.value_of(call.clause(Word::kMayWait).first()).bits, objects);
     if (result != nullptr && result->held_bytes() != 0 && !result->created.has(Word::kManaged))
       call.reveals = Reveals::kNothing;
+    // A graph's launch comes after its last, on whichever stream that was.
+    if (call.has(Word::kReplays))
+      call.awaited_events = {call.signalled_event =
+                                 call.number_of(call.clause(Word::kReplays).first())};
     call.is_held = is_collective(call.kernel);
     if (call.is_held) call.reveals = Reveals::kItself;
   } else if (call.has(Word::kMayDrain) && call.effect() == model::Effect::kReleases &&
@@ -77,16 +91,21 @@ void State::lower_revelation(Operation& call, const model::Objects& objects) con
     const Object* freed = live_memory_at(address, objects);
     if (address == 0 || (freed != nullptr && freed->created.has(Word::kEnqueues)))
       call.reveals = Reveals::kNothing;
-  } else if (call.queue && (call.signalled_event != 0 || !call.awaited_events.empty())) {
+  } else if (call.signalled_event != 0 || !call.awaited_events.empty()) {
     // A flag makes it a graph's link to the outside.
-    call.is_held = (call["flags"].number() | call["Flags"].number()) != 0;
-    static const api::Type* const kEvent = api::built_in_catalog().type("CUevent");
-    const Object* event = history.find(History::Topic::kExport) == nullptr
-                              ? nullptr
-                              : objects.find(kEvent, call.signalled_event);
-    if (event != nullptr && ((event->created["flags"].number() | event->created["Flags"].number()) &
-                             vendor::CU_EVENT_INTERPROCESS) != 0)
-      call.reveals = Reveals::kItself;
+    call.is_held = call.queue && flags_of(call) != 0;
+    const bool records = call.signalled_event != 0;
+    if (!shares_events_ ||
+        !is_interprocess(records ? call.signalled_event : call.awaited_events.front(), objects))
+      return;
+    // The other process may wait for this one's work, and record the event after that.
+    if (records) {
+      call.reveals = std::max(call.reveals, Reveals::kItself);
+    } else if (call.queue) {
+      call.is_held = true;
+    } else {
+      call.reveals = Reveals::kEverything;
+    }
   }
 }
 

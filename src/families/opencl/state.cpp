@@ -80,6 +80,8 @@ void State::lower(Operation& call, const model::Objects& objects) const {
   }
   // The order of what a callback queues from inside another call is not followed.
   if (call.depth != 0 && call.signature->is_ordered) call.reveals = Operation::Reveals::kEverything;
+  if (call.has(Word::kNotifies) && call["command_exec_callback_type"].number() == CL_SUBMITTED)
+    call.reveals = Operation::Reveals::kNothing;
   if (call.has(Word::kMaps)) call.mapping = mapping_by(call, objects);
   if (const std::optional<Image> image = Image::of(call)) {
     call.size_bytes = image->size_bytes();

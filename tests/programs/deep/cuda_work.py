@@ -16,7 +16,7 @@ PTX = b".entry store_floats(.param .u64 a, .param .u64 b, .param .u64 c, .param 
 def allocate(values):
     address = c_void_p()
     cuda.cuMemAlloc_v2(byref(address), c_size_t(4 * len(values)))
-    (c_float * len(values)).from_address(address.value)[:] = values
+    cuda.cuMemcpyHtoD_v2(address, (c_float * len(values))(*values), c_size_t(4 * len(values)))
     return address
 
 

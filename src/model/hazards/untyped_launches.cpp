@@ -1,4 +1,4 @@
-#include "model/untyped_launches.h"
+#include "model/hazards/untyped_launches.h"
 
 #include <algorithm>
 

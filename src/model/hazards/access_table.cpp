@@ -1,4 +1,4 @@
-#include "model/access_table.h"
+#include "model/hazards/access_table.h"
 
 #include <algorithm>
 

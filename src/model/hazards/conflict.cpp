@@ -1,4 +1,4 @@
-#include "model/conflict.h"
+#include "model/hazards/conflict.h"
 
 #include <algorithm>
 
@@ -49,6 +49,7 @@ Conflict conflict_with_certain(const Access& pointer, const Access& certain,
       (memory.is_image() && box.size_bytes() >= memory.buffer->size_bytes))
     return Conflict::kLikely;
   if (!box.first_shared_byte(pointer.box)) return Conflict::kNone;
+  if (pointer.has_offset) return Conflict::kPossible;
   const Box part = probable_part(pointer, memory);
   const bool has_start = box.first_shared_byte(Box::span(part.start, 1)).has_value();
   // What lies further on in an allocation may be another of a pool's blocks.

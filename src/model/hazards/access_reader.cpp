@@ -1,4 +1,4 @@
-#include "model/access_reader.h"
+#include "model/hazards/access_reader.h"
 
 #include <algorithm>
 
@@ -9,6 +9,7 @@ using Use = Access::Use;
 
 constexpr uint64_t kMostArguments = 1024;
 
+constexpr size_t kMostUsed = 50'000;  // This bounds the viewer's memory.
 constexpr uint16_t kUsualElementBytes = 4;
 
 Use use_by(const KernelParameter* parameter) {
@@ -34,6 +35,11 @@ bool may_be_integer(const KernelParameter* parameter) {
   return parameter == nullptr || parameter->type.kind != ValueType::Kind::kFloat;
 }
 
+bool names_an_offset(const KernelParameter& parameter) {
+  return !parameter.is_pointer &&
+         contains_any(lower_case(parameter.name), {"off", "first", "start", "begin", "base"});
+}
+
 // With no types to go by, any word that lies in an allocation is taken for a pointer.
 bool is_untyped(std::string_view kernel) { return !kernel.empty() && !kernel.starts_with("_Z"); }
 
@@ -48,6 +54,17 @@ AccessReader::AccessReader(const Model& model)
 
 const std::shared_ptr<MemoryUse>& AccessReader::use_of(const Object& object) {
   if (object.use) return object.use;
+  if (used_.size() == kMostUsed) {
+    const Object* oldest = objects_.find(used_.front().first, used_.front().second);
+    used_.pop_front();
+    if (oldest != nullptr && oldest->use && oldest->part_of == 0) {
+      // A kernel's argument may still lead to it.
+      *oldest->use = {.buffer = oldest->use->buffer, .box = oldest->use->box};
+      oldest->use.reset();
+      forgot_ns_ = std::max(forgot_ns_, oldest->created.start_ns);
+    }
+  }
+  used_.emplace_back(object.type, object.handle);
   const read::Call& made = object.created;
   const uint64_t start = object.type == nullptr ? object.handle : 0;
   const uint64_t size_bytes = object.size_bytes == 0 ? INT64_MAX : object.size_bytes;
@@ -58,8 +75,23 @@ const std::shared_ptr<MemoryUse>& AccessReader::use_of(const Object& object) {
   use.is_on_host = object.is_host_memory() || made.has(Word::kManaged);
   use.is_in_parts = object.is_mapping();
   use.is_blank = object.size_bytes != 0 && object.part_of == 0 && !use.is_on_host &&
-                 !object.is_mapping() && made["host_ptr"].bits == 0;
+                 !object.is_mapping() && made["host_ptr"].bits == 0 && made.start_ns > forgot_ns_;
+  use.is_fresh = made.start_ns > forgot_ns_;
   return object.use;
+}
+
+size_t AccessReader::sweep(const Order* order) {
+  size_t count = 0;
+  const auto sweep_one = [&](MemoryUse& memory) {
+    order == nullptr ? void(memory.accesses = {}) : void(memory.accesses.sweep(*order));
+    count += memory.accesses.size();
+  };
+  for (const auto& [type, handle] : used_) {
+    if (const Object* object = objects_.find(type, handle); object != nullptr && object->use)
+      sweep_one(*object->use);
+  }
+  for (const auto& [address, block] : tensors_.all()) sweep_one(*block);
+  return count;
 }
 
 const std::shared_ptr<MemoryUse>* AccessReader::memory_at(uint64_t address) {
@@ -90,7 +122,6 @@ void AccessReader::read(const Operation& operation) {
     } else {
       operation.family() == api::Family::kOpencl ? read_set_arguments(operation)
                                                  : read_passed_arguments(operation);
-      note_integers();
     }
     if (hides != Hides::kNothing) hidden_ns_ = operation.start_ns;
   } else if (operation.role() == Role::kCopies) {
@@ -165,6 +196,8 @@ void AccessReader::read_setting(const Operation& setter) {
     kernel.parameters = parameters_of(setter, objects_);
     if (!kernel.parameters.empty()) kernel.declarations = objects_.program_of(setter)->kernels;
     kernel.arguments.resize(kernel.parameters.size());
+    for (size_t each = 0; each < kernel.parameters.size(); ++each)
+      kernel.arguments[each].is_offset = names_an_offset(kernel.parameters[each]);
   }
   if (index >= kernel.arguments.size()) kernel.arguments.resize(index + 1);
   const KernelParameter* parameter =
@@ -261,10 +294,13 @@ void AccessReader::read_set_arguments(const Operation& launch) {
   if (kernel == kernels_.end() || launch.process->has_gaps()) hides = Hides::kNow;
   if (kernel == kernels_.end()) return;
   declarations = kernel->second.declarations;
+  bool has_offset = false;
   for (const Argument& argument : kernel->second.arguments) {
     if (argument.memory) touches.emplace_back(argument.memory, argument.access);
     if (argument.integer != 0 || !argument.is_known) integers_.push_back(argument.integer);
+    has_offset = has_offset || (argument.is_offset && argument.integer != 0);
   }
+  note_integers(has_offset);
 }
 
 bool AccessReader::is_spurious(const Access& access) const {
@@ -310,6 +346,7 @@ void AccessReader::read_passed_arguments(const Operation& launch) {
       misread = {static_cast<int>(index), nullptr, value.word, parameter.type.lane_bytes};
     }
   }
+  note_integers(false);
 }
 
 Access& AccessReader::add(const std::shared_ptr<MemoryUse>& memory, Use use, int argument) {
@@ -343,11 +380,12 @@ void AccessReader::add_pointer(uint64_t address, Use use, size_t argument,
   access.element_bytes = element_bytes_of(parameter);
 }
 
-void AccessReader::note_integers() {
+void AccessReader::note_integers(bool has_offset) {
   if (integers_.empty()) return;
   for (Touch& touch : touches) {
     Access& access = touch.access;
     access.has_integer = true;
+    access.has_offset = has_offset;
     access.has_count = std::ranges::any_of(integers_, [&](uint64_t integer) {
       return integer * access.element_bytes == access.box.width;
     });

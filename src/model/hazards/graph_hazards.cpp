@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "model/hazards.h"
+#include "model/hazards/hazards.h"
 
 namespace gputrace::model {
 namespace {

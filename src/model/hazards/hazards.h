@@ -1,7 +1,7 @@
 #pragma once
 
-#include "model/access_reader.h"
-#include "model/hazard_list.h"
+#include "model/hazards/access_reader.h"
+#include "model/hazards/hazard_list.h"
 #include "read/ending.h"
 
 namespace gputrace::model {
@@ -86,6 +86,7 @@ class Hazards {
   uint64_t since_ns_;
   uint64_t hidden_until_ns_ = 0;  // Memory that was made before then may have been written unseen.
   uint64_t last_wait_ns_ = 0;
+  int64_t stored_count_ = 0;  // Of accesses, or more.
   uint64_t last_allocation_ns_ = 0;
   std::optional<Queue> first_queue_;
   bool has_concurrency_ = false;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/access.h"
+#include "model/hazards/access.h"
 
 namespace gputrace::model {
 
@@ -30,6 +30,9 @@ class AccessTable {
 
   // Returns false if older ones that are not yet revealed were dropped to make room.
   bool add(const Span& span, Access&& access, const Order& order);
+  // Drops those that are revealed. It returns what `add` does.
+  bool sweep(const Order& order);
+  [[nodiscard]] size_t size() const { return count_; }
   // The oldest first.
   [[nodiscard]] std::vector<Access> all() const;
 
@@ -70,7 +73,6 @@ class AccessTable {
       --count_;
     }
   }
-  bool sweep(const Order& order);
 
   std::vector<Shelf> shelves_;
   size_t count_ = 0;

@@ -1,10 +1,10 @@
-#include "model/tensor_blocks.h"
+#include "model/hazards/tensor_blocks.h"
 
 namespace gputrace::model {
 namespace {
 
 // This bounds the viewer's memory.
-constexpr size_t kMostBlocks = 200'000;
+constexpr size_t kMostBlocks = 50'000;
 
 }  // namespace
 

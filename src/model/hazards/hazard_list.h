@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/hazard.h"
+#include "model/hazards/hazard.h"
 #include "model/model.h"
 
 namespace gputrace::model {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/box.h"
+#include "model/hazards/box.h"
 #include "model/launch.h"
 #include "model/order.h"
 
@@ -36,6 +36,7 @@ struct Access {
   Use use = Use::kReads;
   bool is_certain = false;
   bool has_integer = false;  // Its kernel is given one, which may be an offset.
+  bool has_offset = false;   // One is, by its name.
   bool has_count = false;    // And one of those is the number of elements in its box.
   bool is_pinned = false;    // A shared copy names it, so no later one takes its place.
   bool is_first = false;     // To touch its memory.

@@ -1,4 +1,4 @@
-#include "model/hazard_list.h"
+#include "model/hazards/hazard_list.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/memory_use.h"
+#include "model/hazards/memory_use.h"
 
 namespace gputrace::model {
 
@@ -8,6 +8,8 @@ namespace gputrace::model {
 // for them, and the next tensor in its place takes them over.
 class TensorBlocks {
  public:
+  using Blocks = std::map<uint64_t, std::shared_ptr<MemoryUse>>;
+
   void allocate(const Operation& operation, const Order& order);
   void release(const Operation& operation);
   // That memory is no longer the pool's.
@@ -16,9 +18,9 @@ class TensorBlocks {
   // The block, live or freed, that an address lies in; or null.
   [[nodiscard]] const std::shared_ptr<MemoryUse>* at(uint64_t address) const;
 
- private:
-  using Blocks = std::map<uint64_t, std::shared_ptr<MemoryUse>>;
+  [[nodiscard]] const Blocks& all() const { return blocks_; }
 
+ private:
   Blocks::iterator first_near(const Box& box);
 
   Blocks blocks_;

@@ -1,4 +1,4 @@
-#include "model/hazards.h"
+#include "model/hazards/hazards.h"
 
 #include <algorithm>
 
@@ -10,6 +10,7 @@ using Use = Access::Use;
 using Reveals = Operation::Reveals;
 
 // These bound the viewer's time and memory.
+constexpr int64_t kMostStored = 250'000;
 constexpr size_t kMostResults = 1024;
 constexpr size_t kMostWaits = 65'536;
 constexpr size_t kMostMappings = 64;
@@ -81,7 +82,7 @@ void Hazards::apply(const Operation& operation) {
     return;
   if (operation.depth != 0 || !operation.succeeded()) {
     if (operation.reveals == Reveals::kEverything ||
-        operation.state == read::Call::State::kReturnLost)
+        (operation.signature->is_work() && !operation.succeeded()))
       hidden_until_ns_ = std::max(hidden_until_ns_, operation.start_ns);
     // A callback may make or set anything.
     if (operation.depth != 0 && operation.succeeded() && operation.family() == api::Family::kOpencl)
@@ -197,6 +198,11 @@ void Hazards::take_touches(const Operation& operation) {
     look_at(operation, touch);
     meet(touch, touch.memory->accesses);
   }
+  if (stored_count_ < kMostStored) return;
+  stored_count_ = static_cast<int64_t>(reader_.sweep(&order_));
+  if (stored_count_ < kMostStored / 2) return;
+  stored_count_ = static_cast<int64_t>(reader_.sweep(nullptr));
+  has_forgotten_ = true;
 }
 
 // For all that is no race.

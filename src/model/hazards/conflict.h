@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/memory_use.h"
+#include "model/hazards/memory_use.h"
 
 // How sure it is that two accesses touch the same bytes, and that one of them writes.
 namespace gputrace::model {

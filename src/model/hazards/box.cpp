@@ -1,4 +1,4 @@
-#include "model/box.h"
+#include "model/hazards/box.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/conflict.h"
+#include "model/hazards/conflict.h"
 
 namespace gputrace::model {
 

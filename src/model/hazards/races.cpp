@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/hazards.h"
+#include "model/hazards/hazards.h"
 
 namespace gputrace::model {
 namespace {
@@ -39,6 +39,7 @@ void Hazards::meet(Touch& touch, AccessTable& accesses, Capture* capture) {
   const MemoryUse& memory = *touch.memory;
   later.is_pinned = list_.is_fixed();
   const AccessTable::Span span = span_of(later, memory);
+  stored_count_ -= std::ssize(accesses);
   Conflict worst = Conflict::kNone;
   accesses.visit_near(span, later.use != Use::kReads, [&](const Access& earlier) {
     if (earlier.place.lane != later.place.lane) {
@@ -54,6 +55,7 @@ void Hazards::meet(Touch& touch, AccessTable& accesses, Capture* capture) {
     return !later.is_pinned && (stands_for(later, earlier) || is_of_former_tensor(earlier, memory));
   });
   if (later.place && !accesses.add(span, std::move(later), order)) has_forgotten_ = true;
+  stored_count_ += std::ssize(accesses);
 }
 
 Conflict Hazards::judge(const Access& earlier, const Touch& later, Conflict to_beat,

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "model/memory_use.h"
+#include "model/hazards/memory_use.h"
+#include "model/hazards/tensor_blocks.h"
+#include "model/hazards/untyped_launches.h"
 #include "model/model.h"
-#include "model/tensor_blocks.h"
-#include "model/untyped_launches.h"
 
 namespace gputrace::model {
 
@@ -31,6 +31,9 @@ class AccessReader {
 
   // Whether an argument turned out to be none, but the start of another launch's array.
   [[nodiscard]] bool is_spurious(const Access& access) const;
+  // Drops the accesses that are revealed from all memory, and returns how many are left. With no
+  // order, it drops all.
+  size_t sweep(const Order* order);
   // Arguments that were set by now may have been set again unseen.
   void forget_arguments() { kernels_.clear(); }
 
@@ -40,6 +43,7 @@ class AccessReader {
     Access access;
     uint64_t integer = 0;
     bool is_known = false;
+    bool is_offset = false;
   };
   struct Kernel {
     std::shared_ptr<const std::vector<KernelDeclaration>> declarations;
@@ -64,12 +68,15 @@ class AccessReader {
                    int argument = -1);
   void add_pointer(uint64_t address, Access::Use use, size_t argument,
                    const KernelParameter* parameter = nullptr);
-  void note_integers();
+  void note_integers(bool has_offset);
 
   const Model& model_;
   const Objects& objects_;
   const api::Type* buffer_type_ = nullptr;
   TensorBlocks tensors_;
+  std::deque<std::pair<const api::Type*, uint64_t>>
+      used_;                // The objects that have a use, oldest first.
+  uint64_t forgot_ns_ = 0;  // One that was made by then may have had a use before.
   std::unordered_map<uint64_t, Kernel> kernels_;
   // The host's own memory, and any other that the trace does not know.
   std::shared_ptr<MemoryUse> elsewhere_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/access_table.h"
+#include "model/hazards/access_table.h"
 
 namespace gputrace::model {
 
