@@ -23,6 +23,7 @@ Standing standing_of(const Reason& reason, const Outcome& outcome, bool has_caus
     return outcome.ending.is_bad() && reason.if_ended_well == Standing::kLead && !reason.other
                ? Standing::kListed
                : reason.if_ended_well;
+  if (has_cause && reason.if_ended_badly == Standing::kNote) return Standing::kNone;
   const bool needs_ending =
       reason.if_ended_well != Standing::kFinding && reason.if_ended_badly != Standing::kLead;
   return has_cause && needs_ending ? std::max(reason.if_ended_badly, Standing::kListed)
@@ -36,8 +37,10 @@ void mention(const Reason& reason, Standing standing, Diagnosis& diagnosis) {
   if (text.starts_with("kernel ") || text.starts_with("argument "))
     text.front() = static_cast<char>(std::toupper(text.front()));
   std::vector<std::string>& list = standing == Standing::kNote ? diagnosis.notes : diagnosis.leads;
-  (standing == Standing::kListed || list.size() >= kMostSuspicionsTold ? diagnosis.suspicions
-                                                                       : list)
+  (standing == Standing::kListed ||
+           (standing == Standing::kLead && list.size() >= kMostSuspicionsTold)
+       ? diagnosis.suspicions
+       : list)
       .push_back(std::move(text));
 }
 

@@ -131,7 +131,7 @@ class TextWriter {
     if (const std::optional<read::Call>& other = finding.reason.other;
         other && (is_first || report_.shows_all)) {
       out_.paragraph("with:", Style::kBold,
-                     fmt::format("{} at {}", other->name(), locate_call(report_, *other)));
+                     fmt::format("{}, {}", other->name(), locate_call(report_, *other)));
       write_stack(*other->process, other->stack());
     }
 

@@ -123,7 +123,7 @@ void AccessReader::read(const Operation& operation) {
       operation.family() == api::Family::kOpencl ? read_set_arguments(operation)
                                                  : read_passed_arguments(operation);
     }
-    if (hides != Hides::kNothing) hidden_ns_ = operation.start_ns;
+
   } else if (operation.role() == Role::kCopies) {
     operation.has(Word::kUnmaps) ? read_unmap(operation) : read_copy(operation);
   } else if (operation.effect() == Effect::kSets) {
@@ -339,7 +339,10 @@ void AccessReader::read_passed_arguments(const Operation& launch) {
       hides = Hides::kNow;
       integers_.push_back(0);
 
-      for (const uint64_t address : value.held_pointers) add_pointer(address, Use::kUnknown, index);
+      // PyTorch puts a kernel's output first.
+      Use use = launch.kernel.starts_with("_ZN2at6native") ? Use::kMayWrite : Use::kUnknown;
+      for (const uint64_t address : value.held_pointers)
+        add_pointer(address, std::exchange(use, Use::kUnknown), index);
     } else if (may_be_integer(&parameter)) {
       if (value.word != 0) integers_.push_back(value.word);
     } else if (is_integer_for_float(parameter.type, value.word, value.size_bytes)) {
@@ -371,10 +374,7 @@ void AccessReader::add_pointer(uint64_t address, Use use, size_t argument,
   const std::shared_ptr<MemoryUse>* found = address == 0 ? nullptr : memory_at(address);
   if (found == nullptr) return;
   const MemoryUse& memory = **found;
-  // New memory has nothing to read.
-  if (use == Use::kUnknown && memory.is_fresh && !memory.is_on_host &&
-      memory.buffer->made_by.start_ns > hidden_ns_)
-    use = Use::kMayWrite;
+
   Access& access = add(*found, use, static_cast<int>(argument));
   access.box = Box::span(address, memory.box.end - address);
   access.element_bytes = element_bytes_of(parameter);

@@ -81,8 +81,7 @@ class AccessReader {
   // The host's own memory, and any other that the trace does not know.
   std::shared_ptr<MemoryUse> elsewhere_;
   UntypedLaunches untyped_;
-  uint64_t hidden_ns_ = 0;  // Of the latest launch whose writes are not all known.
-                            // These only keep their room from one operation to the next.
+  // These only keep their room from one operation to the next.
   std::vector<Range> operands_;
   std::vector<PassedValue> values_;
   std::vector<uint64_t> words_;
