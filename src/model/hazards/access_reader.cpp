@@ -10,6 +10,8 @@ using Use = Access::Use;
 constexpr uint64_t kMostArguments = 1024;
 
 constexpr size_t kMostUsed = 50'000;  // This bounds the viewer's memory.
+constexpr size_t kMostRepeats = 2048;
+constexpr uint64_t kFewestRepeats = 8;
 constexpr uint16_t kUsualElementBytes = 4;
 
 Use use_by(const KernelParameter* parameter) {
@@ -61,6 +63,7 @@ const std::shared_ptr<MemoryUse>& AccessReader::use_of(const Object& object) {
       // A kernel's argument may still lead to it.
       *oldest->use = {.buffer = oldest->use->buffer, .box = oldest->use->box};
       oldest->use.reset();
+      ++epoch_;
       forgot_ns_ = std::max(forgot_ns_, oldest->created.start_ns);
     }
   }
@@ -113,17 +116,12 @@ void AccessReader::read(const Operation& operation) {
   touches.clear();
   misread.reset();
   hides = Hides::kNothing;
+  if (operation.effect() != Effect::kNone) {
+    ++epoch_;
+    launches_in_epoch_ = 0;
+  }
   if (operation.role() == Role::kLaunches) {
-    declarations.reset();
-    if (operation.signature->kernel_parameter < 0) {
-      model_.find_operands(operation, operands_);
-      if (operands_.empty()) hides = Hides::kNow;
-      for (const Range& range : operands_) read_range(range);
-    } else {
-      operation.family() == api::Family::kOpencl ? read_set_arguments(operation)
-                                                 : read_passed_arguments(operation);
-    }
-
+    read_launch(operation);
   } else if (operation.role() == Role::kCopies) {
     operation.has(Word::kUnmaps) ? read_unmap(operation) : read_copy(operation);
   } else if (operation.effect() == Effect::kSets) {
@@ -138,6 +136,39 @@ void AccessReader::read(const Operation& operation) {
   } else if (operation.effect() == Effect::kCreates) {
     read_creation(operation);
   }
+}
+
+void AccessReader::read_launch(const Operation& launch) {
+  declarations.reset();
+  const bool is_kernel = launch.signature->kernel_parameter >= 0;
+  if (is_kernel && launch.family() == api::Family::kOpencl) return read_set_arguments(launch);
+  const auto read_anew = [&] { is_kernel ? read_passed_arguments(launch) : read_operands(launch); };
+  // Where objects change all the time, as a pool's do, nothing is worth keeping.
+  if (++launches_in_epoch_ < kFewestRepeats) return read_anew();
+  repeats_.resize(kMostRepeats);
+  const std::hash<std::string_view> hash;
+  Repeat& repeat = repeats_[(hash(launch.entry) + hash(launch.returned)) % kMostRepeats];
+  if (repeat.epoch == epoch_ && repeat.signature == launch.signature &&
+      repeat.entry == launch.entry && repeat.returned == launch.returned) {
+    touches = repeat.touches;
+    misread = repeat.misread;
+    hides = repeat.hides;
+    return;
+  }
+  read_anew();
+  repeat.entry = launch.entry;
+  repeat.returned = launch.returned;
+  repeat.signature = launch.signature;
+  repeat.epoch = epoch_;
+  repeat.touches = touches;
+  repeat.misread = misread;
+  repeat.hides = hides;
+}
+
+void AccessReader::read_operands(const Operation& launch) {
+  model_.find_operands(launch, operands_);
+  if (operands_.empty()) hides = Hides::kNow;
+  for (const Range& range : operands_) read_range(range);
 }
 
 void AccessReader::read_creation(const Operation& operation) {

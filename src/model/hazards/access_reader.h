@@ -51,9 +51,22 @@ class AccessReader {
     std::vector<Argument> arguments;
   };
 
+  // A launch that is given the same bytes touches the same memory, until an object changes.
+  struct Repeat {
+    std::string_view entry;
+    std::string_view returned;
+    const read::Signature* signature = nullptr;
+    uint64_t epoch = 0;
+    std::vector<Touch> touches;
+    std::optional<Misread> misread;
+    Hides hides = Hides::kNothing;
+  };
+
   const std::shared_ptr<MemoryUse>& use_of(const Object& object);
   const std::shared_ptr<MemoryUse>* memory_at(uint64_t address);
   [[nodiscard]] Box box_of(const Object& buffer) const;
+  void read_launch(const Operation& launch);
+  void read_operands(const Operation& launch);
   void read_creation(const Operation& operation);
   void read_release(const Operation& operation);
   void read_setting(const Operation& setter);
@@ -81,6 +94,9 @@ class AccessReader {
   // The host's own memory, and any other that the trace does not know.
   std::shared_ptr<MemoryUse> elsewhere_;
   UntypedLaunches untyped_;
+  std::vector<Repeat> repeats_;
+  uint64_t epoch_ = 0;
+  uint64_t launches_in_epoch_ = 0;
   // These only keep their room from one operation to the next.
   std::vector<Range> operands_;
   std::vector<PassedValue> values_;

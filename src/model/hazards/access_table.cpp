@@ -27,15 +27,15 @@ bool AccessTable::add(const Span& span, Access&& access, const Order& order) {
     ++cell_count_;
   }
   const bool is_read = access.use == Access::Use::kReads;
-  // A write has been held against the others already.
-  for (size_t tried = 0; is_read && !access.is_pinned && tried < cell->reads.size(); ++tried) {
-    if (shelf->next_read >= cell->reads.size()) shelf->next_read = 0;
-    Access& older = cell->reads[shelf->next_read++];
+  std::vector<Access>& alike = cell->kinds.at((is_read ? 2U : 0U) + (access.is_certain ? 0U : 1U));
+  for (size_t tried = 0; !access.is_pinned && tried < alike.size(); ++tried, ++cell->last_slot) {
+    if (cell->last_slot >= alike.size()) cell->last_slot = 0;
+    Access& older = alike[cell->last_slot];
     if (older.place.lane != access.place.lane || !stands_for(access, older)) continue;
     older = std::move(access);
     return kept_all;
   }
-  (is_read ? cell->reads : cell->writes).push_back(std::move(access));
+  alike.push_back(std::move(access));
   shelf->has_writes = shelf->has_writes || !is_read;
   ++count_;
   return kept_all;
@@ -47,11 +47,14 @@ bool AccessTable::sweep(const Order& order) {
     cell_count_ = 0;
     for (Shelf& shelf : shelves_) {
       for (Cell& cell : shelf.cells) {
-        drop_from(cell.reads, is_dropped);
-        drop_from(cell.writes, is_dropped);
+        for (std::vector<Access>& alike : cell.kinds)
+          visit_all(alike, [&](const Access& each) {
+            return is_dropped(each) ? Fate::kDropped : Fate::kKept;
+          });
       }
-      std::erase_if(shelf.cells,
-                    [](const Cell& cell) { return cell.reads.empty() && cell.writes.empty(); });
+      std::erase_if(shelf.cells, [](const Cell& cell) {
+        return std::ranges::all_of(cell.kinds, &std::vector<Access>::empty);
+      });
       cell_count_ += shelf.cells.size();
     }
     std::erase_if(shelves_, [](const Shelf& shelf) { return shelf.cells.empty(); });
@@ -74,8 +77,8 @@ std::vector<Access> AccessTable::all() const {
   std::vector<Access> accesses;
   for (const Shelf& shelf : shelves_) {
     for (const Cell& cell : shelf.cells) {
-      accesses.insert(accesses.end(), cell.reads.begin(), cell.reads.end());
-      accesses.insert(accesses.end(), cell.writes.begin(), cell.writes.end());
+      for (const std::vector<Access>& alike : cell.kinds)
+        accesses.insert(accesses.end(), alike.begin(), alike.end());
     }
   }
   std::ranges::stable_sort(accesses, {}, [](const Access& each) {

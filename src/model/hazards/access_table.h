@@ -13,8 +13,11 @@ class AccessTable {
     uint64_t end = 0;
   };
 
-  // `visit` returns whether to drop the access. Those that only read are left out unless
-  // `with_reads`.
+  // What becomes of an access that is visited. With the last, the others of its cell that are as
+  // certain, and that write or read as it does, are passed over.
+  enum class Fate { kKept, kDropped, kLastOfItsKind };
+
+  // Those that only read are left out unless `with_reads`.
   template <class Visit>
   void visit_near(Span span, bool with_reads, const Visit& visit) {
     for (Shelf& shelf : shelves_) {
@@ -22,8 +25,8 @@ class AccessTable {
       for (auto cell = shelf.first_from(span.start - std::min(span.start, shelf.longest - 1));
            cell != shelf.cells.end() && cell->span.start < span.end; ++cell) {
         if (cell->span.end <= span.start) continue;
-        drop_from(cell->writes, visit);
-        if (with_reads) drop_from(cell->reads, visit);
+        for (size_t kind = 0; kind < (with_reads ? kKinds : kKinds / 2); ++kind)
+          visit_all(cell->kinds[kind], visit);
       }
     }
   }
@@ -37,10 +40,12 @@ class AccessTable {
   [[nodiscard]] std::vector<Access> all() const;
 
  private:
+  // Certain writes and other writes; and the same for reads.
+  static constexpr size_t kKinds = 4;
   struct Cell {
     Span span;
-    std::vector<Access> reads = {};
-    std::vector<Access> writes = {};
+    std::array<std::vector<Access>, kKinds> kinds = {};
+    size_t last_slot = 0;
   };
   // Spans of about one length, by their start. Programs go through them in turn, so each search
   // begins where the last ended.
@@ -48,7 +53,7 @@ class AccessTable {
     uint64_t longest = 0;
     std::vector<Cell> cells = {};
     size_t last = 0;
-    size_t next_read = 0;
+
     bool has_writes = false;
 
     std::vector<Cell>::iterator first_from(uint64_t start) {
@@ -64,10 +69,12 @@ class AccessTable {
     }
   };
 
-  template <class IsDropped>
-  void drop_from(std::vector<Access>& accesses, const IsDropped& is_dropped) {
+  template <class Visit>
+  void visit_all(std::vector<Access>& accesses, const Visit& visit) {
     for (size_t index = accesses.size(); index-- > 0;) {
-      if (!is_dropped(accesses[index])) continue;
+      const Fate fate = visit(accesses[index]);
+      if (fate == Fate::kLastOfItsKind) return;
+      if (fate == Fate::kKept) continue;
       if (index + 1 != accesses.size()) accesses[index] = std::move(accesses.back());
       accesses.pop_back();
       --count_;

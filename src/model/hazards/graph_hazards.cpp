@@ -23,6 +23,13 @@ Touch in_launch(Touch touch, const std::shared_ptr<const Command>& launch, Place
 
 }  // namespace
 
+bool Hazards::concerns_graph(const Operation& operation) const {
+  if (operation.has(Word::kBeginsCapture) || operation.has(Word::kEndsCapture)) return true;
+  return !graphs_.empty() && (operation.has(Word::kBecomes) || operation.has(Word::kAddsTo) ||
+                              (operation.effect() == Effect::kReleases &&
+                               graphs_.contains(operation.subject().number())));
+}
+
 void Hazards::follow_graphs(const Operation& operation) {
   const auto handle = [&](const api::Operand& operand) { return operation.number_of(operand); };
   if (operation.has(Word::kBeginsCapture)) {

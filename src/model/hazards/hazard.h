@@ -48,7 +48,7 @@ struct Hazard {
 };
 
 // What tells one hazard from the others of its process, in any copy of the trace.
-using HazardId = std::array<uint64_t, 7>;
+using HazardId = std::array<uint64_t, 9>;
 HazardId id_of(Hazard::Kind kind, const Access& earlier, const Access& later);
 
 }  // namespace gputrace::model

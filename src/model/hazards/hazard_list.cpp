@@ -24,7 +24,9 @@ HazardId id_of(Hazard::Kind kind, const Access& earlier, const Access& later) {
           static_cast<uint16_t>(earlier.argument),
           later.command->call.thread,
           later.command->call.number,
-          static_cast<uint16_t>(later.argument)};
+          static_cast<uint16_t>(later.argument),
+          earlier.node ? earlier.node->call.number : 0,
+          later.node ? later.node->call.number : 0};
 }
 
 HazardList::HazardList(const read::Process& process)

@@ -91,41 +91,13 @@ void Hazards::apply(const Operation& operation) {
     return;
   }
   reader_.read(operation);
-  if (reader_.hides != AccessReader::Hides::kNothing)
-    hidden_until_ns_ = reader_.hides == AccessReader::Hides::kNow
-                           ? std::max(hidden_until_ns_, operation.start_ns)
-                           : UINT64_MAX;
-  if (!has_concurrency_ && operation.queue && operation.signature->is_work()) {
-    if (!first_queue_) first_queue_ = operation.queue;
-    has_concurrency_ =
-        operation.queue->key() != first_queue_->key() ||
-        (operation.queue->kind == Queue::Kind::kOutOfOrder && operation.queue->is_known);
-  }
-  if (operation.effect() == Effect::kCreates && operation.size_bytes != 0 &&
-      !operation.has(Word::kPooled))
-    last_allocation_ns_ = operation.start_ns;
+  note_circumstances(operation);
   if (operation.start_ns < since_ns_) {
     if (operation.effect() == Effect::kSets) reader_.forget_arguments();
     return;
   }
-  if (reader_.misread) {
-    const auto [argument, parameter, bits, size_bytes] = *reader_.misread;
-    const Touch touch{nullptr,
-                      {.command = command_of(operation),
-                       .place = {},
-                       .box = {},
-                       .element_bytes = size_bytes,
-                       .argument = argument,
-                       .parameter = parameter}};
-    if (list_.is_new(Kind::kIntegerForFloat, Conflict::kLikely, {}, touch.access))
-      list_.add({.kind = Kind::kIntegerForFloat, .later = touch.access, .bits = bits});
-  }
-  if (operation.has(Word::kBeginsCapture) || operation.has(Word::kEndsCapture) ||
-      operation.has(Word::kBecomes) ||
-      (!graphs_.empty() &&
-       (operation.has(Word::kAddsTo) ||
-        (operation.effect() == Effect::kReleases && !operation.has(Word::kInPool)))))
-    return follow_graphs(operation);
+  if (reader_.misread) note_misread(operation);
+  if (concerns_graph(operation)) return follow_graphs(operation);
   if (operation.queue && !order_.captures().empty()) {
     if (const auto begin = order_.captures().find(operation.queue->key());
         begin != order_.captures().end()) {
@@ -136,13 +108,39 @@ void Hazards::apply(const Operation& operation) {
   }
   if (operation.has(Word::kReplays)) return replay(operation, place_of(operation));
   if (!held_.empty() && operation.has(Word::kCompletes)) return release_held();
-  if (operation.queue && operation.awaited_events.size() == 1 && !operation.has(Word::kSignals)) {
-    const Object* event =
-        model_.objects().named_by(operation, operation.clause(Word::kAfter).first().position());
-    if (waits_.size() == kMostWaits) waits_.clear();
-    if (event != nullptr) waits_[operation.queue->handle] = {operation, event->bound_ns};
-  }
+  if (operation.queue && operation.awaited_events.size() == 1 && !operation.has(Word::kSignals))
+    note_wait(operation);
   if (!reader_.touches.empty()) take_touches(operation);
+}
+
+void Hazards::note_circumstances(const Operation& operation) {
+  if (reader_.hides == AccessReader::Hides::kNow)
+    hidden_until_ns_ = std::max(hidden_until_ns_, operation.start_ns);
+  if (reader_.hides == AccessReader::Hides::kFromNowOn) hidden_until_ns_ = UINT64_MAX;
+  if (operation.size_bytes != 0 && !operation.has(Word::kPooled))
+    last_allocation_ns_ = operation.start_ns;
+  if (has_concurrency_ || !operation.queue || !operation.signature->is_work()) return;
+  const Queue& queue = *operation.queue;
+  if (!first_queue_) first_queue_ = queue;
+  has_concurrency_ = queue.key() != first_queue_->key() ||
+                     (queue.kind == Queue::Kind::kOutOfOrder && queue.is_known);
+}
+
+void Hazards::note_misread(const Operation& operation) {
+  const auto [argument, parameter, bits, size_bytes] = *reader_.misread;
+  Hazard hazard{.kind = Kind::kIntegerForFloat, .bits = bits};
+  hazard.later.command = command_of(operation);
+  hazard.later.element_bytes = size_bytes;
+  hazard.later.argument = argument;
+  hazard.later.parameter = parameter;
+  if (list_.is_new(hazard.kind, hazard.conflict, {}, hazard.later)) list_.add(std::move(hazard));
+}
+
+void Hazards::note_wait(const Operation& wait) {
+  const Object* event =
+      model_.objects().named_by(wait, wait.clause(Word::kAfter).first().position());
+  if (waits_.size() == kMostWaits) waits_.clear();
+  if (event != nullptr) waits_[wait.queue->handle] = {wait, event->bound_ns};
 }
 
 const Object* Hazards::handle_of(const read::Call& call) const {

@@ -54,8 +54,12 @@ class Hazards {
     bool is_usually_waited_for = false;
   };
 
+  void note_circumstances(const Operation& operation);
+  void note_misread(const Operation& operation);
+  void note_wait(const Operation& wait);
   void take_touches(const Operation& operation);
   void take_captured(const Operation& operation, Capture& capture);
+  [[nodiscard]] bool concerns_graph(const Operation& operation) const;
   void follow_graphs(const Operation& operation);
   void replay(const Operation& launch, Place place);
   void enter_replays_beside(Place place);

@@ -9,9 +9,9 @@ namespace {
 
 using Kind = Hazard::Kind;
 using Use = Access::Use;
+using Fate = AccessTable::Fate;
 
 // This bounds the viewer's memory.
-
 constexpr size_t kMostHeld = 256;
 
 bool is_of_former_tensor(const Access& access, const MemoryUse& memory) {
@@ -22,6 +22,12 @@ Kind kind_of(const Access& earlier, const Access& later, const MemoryUse& memory
   const Use most = std::max(earlier.use, later.use);
   if (most >= Use::kAllocates) return most == Use::kFrees ? Kind::kFree : Kind::kAllocation;
   return is_of_former_tensor(earlier, memory) ? Kind::kReuse : Kind::kRace;
+}
+
+Conflict surest_between(const Access& one, const Access& other, const MemoryUse& memory) {
+  if (one.is_certain && other.is_certain) return Conflict::kCertain;
+  return one.is_certain || other.is_certain || memory.former_release ? Conflict::kLikely
+                                                                     : Conflict::kPossible;
 }
 
 // After a gap, which device a default stream belongs to may be wrong.
@@ -43,16 +49,17 @@ void Hazards::meet(Touch& touch, AccessTable& accesses, Capture* capture) {
   Conflict worst = Conflict::kNone;
   accesses.visit_near(span, later.use != Use::kReads, [&](const Access& earlier) {
     if (earlier.place.lane != later.place.lane) {
-      const Conflict most =
-          earlier.is_certain || later.is_certain ? Conflict::kCertain : Conflict::kPossible;
-      if (worst >= most && !later.is_pinned && !memory.former_release) return false;
-      if (earlier.place.time_ns < since_ns_ || order.is_revealed(earlier.place)) return true;
+      if (worst >= surest_between(earlier, later, memory) && !later.is_pinned)
+        return Fate::kLastOfItsKind;
+      if (earlier.place.time_ns < since_ns_ || order.is_revealed(earlier.place))
+        return Fate::kDropped;
       if (!later.place || !order.may_come_after(earlier.place)) {
         worst = std::max(worst, judge(earlier, touch, worst, capture));
-        return false;
+        return Fate::kKept;
       }
     }
-    return !later.is_pinned && (stands_for(later, earlier) || is_of_former_tensor(earlier, memory));
+    const bool is_spent = stands_for(later, earlier) || is_of_former_tensor(earlier, memory);
+    return is_spent && !later.is_pinned ? Fate::kDropped : Fate::kKept;
   });
   if (later.place && !accesses.add(span, std::move(later), order)) has_forgotten_ = true;
   stored_count_ += std::ssize(accesses);
@@ -62,15 +69,15 @@ Conflict Hazards::judge(const Access& earlier, const Touch& later, Conflict to_b
                         Capture* capture) {
   MemoryUse& memory = *later.memory;
   const Kind kind = kind_of(earlier, later.access, memory);
+  if (!list_.may_have(kind, earlier, later.access)) return Conflict::kNone;
   Conflict conflict = conflict_between(earlier, later.access, memory);
   if (conflict == Conflict::kPossible && !earlier.is_certain && !later.access.is_certain &&
       earlier.use != Use::kReads && later.access.use != Use::kReads)
     memory.is_in_parts = true;
   // Two tensors share memory by no design of the program's.
-  if (kind == Kind::kReuse && conflict != Conflict::kCertain &&
-      !(earlier.is_certain && later.access.is_certain))
+  if ((kind == Kind::kReuse && !(earlier.is_certain && later.access.is_certain)) ||
+      list_.is_fixed())
     conflict = Conflict::kLikely;
-  if (list_.is_fixed()) conflict = Conflict::kLikely;
   if ((conflict <= to_beat && !list_.is_fixed()) ||
       may_be_ordered_by_default(*earlier.command, *later.access.command))
     return Conflict::kNone;
