@@ -36,6 +36,11 @@ bool have_one_cause(const Hazard& one, const Hazard& other) {
 
 }  // namespace
 
+std::string HazardWords::at(const read::Call& made) const {
+  const std::string location = outcome.symbols.location(made);
+  return location.empty() ? "" : " at " + location;
+}
+
 std::string HazardWords::name(Side side) const {
   const model::Command& doer = access(side).doer();
   const bool is_launch =
@@ -44,10 +49,6 @@ std::string HazardWords::name(Side side) const {
 }
 
 std::string HazardWords::doer(Side side) const {
-  const auto at = [&](const read::Call& made) {
-    const std::string location = outcome.symbols.location(made);
-    return location.empty() ? "" : " at " + location;
-  };
   const std::string own = name(side) + at(access(side).doer().call);
   return access(side).node
              ? fmt::format("{} (in the graph that is launched{})", own, at(call(side)))
@@ -137,10 +138,10 @@ void HazardWords::tell_pair(Reason& reason) const {
   if (hazard.kind == Kind::kReuse) {
     reason.headline =
         fmt::format("{} was given memory that {} may still use", name(kLater), name(kEarlier));
-    const std::string location = outcome.symbols.location(*hazard.related);
+
     reason.why +=
         fmt::format("The pool made that tensor from the memory of another, which was freed{}. But ",
-                    location.empty() ? "" : " at " + location);
+                    at(*hazard.related));
   }
   if (hazard.later.use == Use::kFrees)
     reason.headline =
@@ -149,9 +150,14 @@ void HazardWords::tell_pair(Reason& reason) const {
   reason.why += fmt::format("{}{} {}, and no event or wait orders the two",
                             hazard.kind == Kind::kReuse ? first : capitalised(first), on(kEarlier),
                             deed(kEarlier, hazard.kind == Kind::kReuse ? "that one" : "it"));
+  if (hazard.conflict == Conflict::kLikely && hazard.earlier.is_certain && hazard.later.is_certain)
+    reason.why +=
+        ". But work that was queued between them wrote to the host's memory, which the program may "
+        "have watched";
   if (hazard.conflict == Conflict::kPossible) {
     reason.why +=
-        ". That is a race only if they touch the same bytes, which the trace does not show";
+        ". That is a race only if they touch the same bytes and one writes, which the trace does "
+        "not show";
     reason.if_ended_well = Standing::kListed;
     reason.if_ended_badly = Standing::kLead;
   }
@@ -172,11 +178,10 @@ void HazardWords::tell_number(Reason& reason) const {
                               : std::bit_cast<float>(static_cast<uint32_t>(hazard.bits));
   reason.headline = fmt::format("{} passed an integer for a float", call(kLater).name());
   reason.why = fmt::format(
-      "{} of {} was given {} at {}, which looks like the integer {}. Nothing converts an argument "
+      "{} of {} was given {}{}, which looks like the integer {}. Nothing converts an argument "
       "to the kernel's type",
       parameter(kLater), describe_kernel(hazard.later.command->kernel),
-      integer < 0 ? "NaN" : fmt::format("{:.2g}", real), outcome.symbols.location(call(kLater)),
-      integer);
+      integer < 0 ? "NaN" : fmt::format("{:.2g}", real), at(call(kLater)), integer);
   reason.help = fmt::format("pass it from a variable of type {}, as {}.0{}",
                             is_wide ? "double" : "float", integer, is_wide ? "" : "f");
   reason.if_ended_well = Standing::kLead;

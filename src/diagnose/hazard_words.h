@@ -31,6 +31,7 @@ class HazardWords {
   const Outcome& outcome;
 
  private:
+  [[nodiscard]] std::string at(const read::Call& made) const;
   [[nodiscard]] std::string name(Side side) const;
   [[nodiscard]] std::string parameter(Side side) const;
   [[nodiscard]] std::string memory() const;

@@ -66,19 +66,18 @@ bool BodyReader::only_reads(Tokens tokens, size_t at) const {
   while (before > 1 && tokens[before] == "(") --before;
   const std::string_view second_before = token_at(tokens, before - 1);
   const bool is_addressed = tokens[before] == "&" && second_before != "&";
-  return !is_addressed && !is_step(tokens[before], second_before) &&
-         !assigns(tokens, end_of_element(tokens, at + 1));
+  return !is_addressed && !is_step(tokens[before], second_before);
 }
 
 Use BodyReader::use_of(const KernelParameter& pointer, Tokens tokens) const {
-  if (has_includes_ || token_at(tokens, 0) != "{" || words_in_macros_.contains(pointer.name))
-    return Use::kUnknown;
-  Use use = Use::kNone;
+  if (token_at(tokens, 0) != "{") return Use::kUnknown;
+  Use use = has_includes_ || words_in_macros_.contains(pointer.name) ? Use::kUnknown : Use::kNone;
   for (size_t at = 1; at < tokens.size(); ++at) {
     if (tokens[at] != pointer.name || tokens[at - 1] == ".") continue;
+    if (token_at(tokens, at + 1) == "[" && assigns(tokens, end_of_element(tokens, at + 1)))
+      return Use::kWritten;
     // An array in a struct can be written through without an assignment in sight.
-    if (!pointer.type || !only_reads(tokens, at)) return Use::kUnknown;
-    use = Use::kRead;
+    use = std::min(use, pointer.type && only_reads(tokens, at) ? Use::kRead : Use::kUnknown);
   }
   return use;
 }

@@ -201,8 +201,9 @@ void read_bodies(std::vector<KernelDeclaration>& kernels, std::span<const Tokens
     Use& use = uses.try_emplace(key, Use::kNone).first->second;
     use = std::min(use, reader.use_of(pointer, body));
   });
-  for_each_pointer(
-      [&](KernelParameter& pointer, Tokens /*body*/, const auto& key) { pointer.use = uses[key]; });
+  for_each_pointer([&](KernelParameter& pointer, Tokens /*body*/, const auto& key) {
+    pointer.use = uses.try_emplace(key, Use::kUnknown).first->second;
+  });
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ struct KernelParameter {
   enum class Kind { kUnknown, kValue, kBuffer, kConstant, kLocal, kImage, kSampler };
 
   // What the kernel's body does with what it points to.
-  enum class Use : uint8_t { kUnknown, kRead, kNone };
+  enum class Use : uint8_t { kWritten, kUnknown, kRead, kNone };
 
   Kind kind = Kind::kUnknown;
   std::string text;         // "__global float* out"

@@ -16,6 +16,7 @@ using Reveals = Operation::Reveals;
 constexpr size_t kMostSites = 4096;
 constexpr size_t kFewestMerged = 256;
 constexpr size_t kMostSideLanes = 64;
+constexpr size_t kSpillLanes = 31;
 constexpr size_t kMostEvents = 250'000;
 
 // A call that had not returned by then may not have been queued.
@@ -63,14 +64,17 @@ void Order::fill_clock(const Operation& operation, Clock& clock) const {
     join(timeline.awaited);
     advance(clock, timeline.lane, operation.start_ns);
     for (const uint64_t lane : timeline.side_lanes) advance(clock, lane, operation.start_ns);
-    if (timeline.spill_lane != 0) advance(clock, timeline.spill_lane, operation.start_ns);
+    for (const uint64_t lane : timeline.spill_lanes) {
+      if (lanes_.contains(lane)) advance(clock, lane, operation.start_ns);
+    }
   };
   for (const uint64_t handle : operation.awaited_events) {
     if (const Event* awaited = event(operation, handle)) join(awaited->clock);
   }
   if (!operation.queue) return;
   const auto [family, context, handle, kind, is_known] = *operation.queue;
-  if (const auto own = timelines_.find(operation.queue->key()); own != timelines_.end()) {
+  const auto own = timelines_.find(operation.queue->key());
+  if (own != timelines_.end()) {
     const bool follows_all = operation.awaited_events.empty() &&
                              (operation.role() == Role::kWaits || operation.has(Word::kMarker) ||
                               operation.has(Word::kBarrier));
@@ -80,7 +84,10 @@ void Order::fill_clock(const Operation& operation, Clock& clock) const {
   const auto end =
       timelines_.upper_bound({family, context, kind == Kind::kLegacy ? UINT64_MAX : 0});
   for (auto other = timelines_.lower_bound({family, context, 0}); other != end; ++other) {
-    if (other->second.kind == (kind == Kind::kLegacy ? Kind::kBlocking : Kind::kLegacy))
+    // Its own last command came after all that the other had by then.
+    const bool is_news = own == timelines_.end() || own->second.kind != kind ||
+                         other->second.last_ns >= own->second.first_ns;
+    if (is_news && other->second.kind == (kind == Kind::kLegacy ? Kind::kBlocking : Kind::kLegacy))
       join_all_of(other->second);
   }
 }
@@ -159,8 +166,12 @@ void Order::reveal(const Operation& operation, Reveals reveals, uint64_t at_ns) 
   // The call that chose the context may be missing.
   if (reveals == Reveals::kContext && operation.process->has_gaps()) reveals = Reveals::kEverything;
   if (reveals <= Reveals::kItself) {
+    const Event* asked = operation.queue || operation.awaited_events.empty()
+                             ? nullptr
+                             : event(operation, operation.awaited_events.front());
+    const uint64_t own_lane = asked == nullptr ? place_.lane : asked->own_lane;
     for (const auto& [lane, time_ns] : clock_) {
-      const bool is_left_out = reveals == Reveals::kWhatCameBefore && lane == place_.lane;
+      const bool is_left_out = reveals == Reveals::kWhatCameBefore && lane == own_lane;
       revelations_.push_back({at_ns, {lane, is_left_out ? time_ns - 1 : time_ns}});
     }
     return;
@@ -263,8 +274,12 @@ void Order::follow_user_event(const Operation& operation) {
   const Event* user = event(operation, operation.number_of(completes.first()));
   if (user == nullptr || lanes_.erase(user->user_lane) == 0) return;
   held_since_ns_.erase(user->user_lane);
-  if (operation.value_of(completes[Word::kWith]).signed_number() < 0)
-    add_work(user->user_lane, operation);
+  if (operation.value_of(completes[Word::kWith]).signed_number() >= 0) return;
+  // What waits for it never runs, and nor may anything else in those queues.
+  reveal(operation, Reveals::kEverything, operation.start_ns);
+  reveal_until(operation.start_ns);
+  add_work(user->user_lane, operation);
+  lanes_[user->user_lane].hold = Hold::kUnseen;
 }
 
 // Out of order, a command goes on from one that it follows, or else starts a lane. Zero if there is
@@ -290,6 +305,8 @@ void Order::enqueue(const Operation& operation) {
   const Queue& queue = *operation.queue;
   Timeline& timeline = timelines_[queue.key()];
   if (timeline.lane == 0) timeline = {queue.kind, ++last_lane_};
+  timeline.first_ns = operation.start_ns;
+  timeline.last_ns = std::max(operation.start_ns, operation.end_ns);
   // A new queue has the handle of an old one, and other queues no longer follow the old one's work.
   if (std::exchange(timeline.kind, queue.kind) != queue.kind)
     reveal(operation, Reveals::kWhatCameBefore, operation.start_ns);
@@ -323,8 +340,12 @@ void Order::enqueue(const Operation& operation) {
   uint64_t lane = queue.kind == Kind::kOutOfOrder ? side_lane(timeline) : timeline.lane;
   // With no lane to spare, only a wait for the whole queue finishes it.
   if (is_work) add_work(lane == 0 ? timeline.lane : lane, operation);
-  stand_in(lane == 0 ? timeline.spill_lane : lane);
-  if (queue.is_known) place_ = {lane == 0 ? timeline.spill_lane : lane, operation.start_ns};
+  if (lane == 0) {
+    if (timeline.spill_lanes.size() < kSpillLanes) timeline.spill_lanes.push_back(++last_lane_);
+    lane = timeline.spill_lanes[timeline.spill_count++ % kSpillLanes];
+  }
+  stand_in(lane);
+  if (queue.is_known) place_ = {lane, operation.start_ns};
 }
 
 // Forgets the events and queues that lead to no unfinished work.
@@ -349,8 +370,7 @@ void Order::prune() {
   std::erase_if(timelines_, [&](const auto& entry) {
     const Timeline& timeline = entry.second;
     return is_idle(timeline.after) && is_idle(timeline.awaited) &&
-           !lanes_.contains(timeline.lane) && timeline.side_lanes.empty() &&
-           !lanes_.contains(timeline.spill_lane);
+           !lanes_.contains(timeline.lane) && timeline.side_lanes.empty();
   });
   prune_at_ = 2 * (events_.size() + timelines_.size()) + kMostSites;
 }
@@ -411,6 +431,7 @@ void Order::run(const Operation& operation) {
     signalled.clock = clock_;
     signalled.capture.reset();
     signalled.user_lane = 0;
+    signalled.own_lane = place_.lane;
   }
   hold_ = Hold::kNone;
   for (size_t index = 0; has_holds_ && place_ && index < clock_.size(); ++index) {

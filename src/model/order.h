@@ -105,13 +105,19 @@ class Order {
     std::vector<uint64_t> side_lanes = {};  // Out of order, each command has its own.
     Clock after = {};                       // What its next command comes after.
     Clock awaited = {};                     // Out of order, all that its commands have come after.
-    uint64_t spill_lane = 0;                // Stands for the commands that found no side lane.
+    // These stand in turn for the commands that found no side lane, as if each ran in order.
+    std::vector<uint64_t> spill_lanes = {};
+    size_t spill_count = 0;
+    // When the call of its latest command began, and ended.
+    uint64_t first_ns = 0;
+    uint64_t last_ns = 0;
     uint64_t held_lane = 0;
   };
   struct Event {
     Clock clock;
     std::optional<read::Call> capture = {};
     uint64_t user_lane = 0;
+    uint64_t own_lane = 0;  // Of the command that it stands for.
   };
 
   // A wait on one thread reveals nothing to the others until it has returned.

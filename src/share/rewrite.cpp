@@ -188,6 +188,8 @@ class Rewriter {
       start_fact(model::HazardList::kTopic)
           .pair("conflict", static_cast<uint64_t>(hazard->conflict))
           .pair("count", hazard->count)
+          .pair("earlier_use", static_cast<uint64_t>(hazard->earlier.use))
+          .pair("later_use", static_cast<uint64_t>(hazard->later.use))
           .pair("usually_waited_for", hazard->is_usually_waited_for ? 1 : 0);
       values_.text("id").marker(format::kList).number(id.size());
       for (const uint64_t number : id) values_.number(number);

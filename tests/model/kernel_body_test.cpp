@@ -23,20 +23,21 @@ TEST(KernelBody, APointerThatIsOnlyIndexedIsRead) {
 }
 
 TEST(KernelBody, AnyOtherUseMayWrite) {
+  for (const char* body : {"x[i] = 1;", "x[i].y *= 2;", "x[y[0]].x <<= 1;", "(x[0].x)--;"})
+    EXPECT_EQ(use_in(body), Use::kWritten) << body;
   for (const char* body :
-       {"x[i] = 1;", "x[i].y *= 2;", "x[y[0]].x <<= 1;", "++x[0].x;", "(x[0].x)--;", "--(x[0]).x;",
-        "*x = 0;", "atomic_add(&x[0], 1);", "helper(x);", "global float4* row = x + 1;",
-        "vstore2(v, 0, x);", "x->y = 1;"})
+       {"++x[0].x;", "--(x[0]).x;", "*x = 0;", "atomic_add(&x[0], 1);", "helper(x);",
+        "global float4* row = x + 1;", "vstore2(v, 0, x);", "x->y = 1;"})
     EXPECT_EQ(use_in(body), Use::kUnknown) << body;
 }
 
-TEST(KernelBody, WhatAMacroOrAnotherDefinitionMayDoIsUnknown) {
+TEST(KernelBody, WhatAMacroOrAnotherDefinitionMayDoCounts) {
   EXPECT_EQ(use_in("SET(x[0]);", "#define SET(a) a = 0"), Use::kUnknown);
   EXPECT_EQ(use_in("CLEAR;", "#define CLEAR \\\n x[0] = 0"), Use::kUnknown);
   EXPECT_EQ(use_in("CLEAR;", "#include \"macros.h\""), Use::kUnknown);
   EXPECT_EQ(
       use_in("y[0] = x[0].x;", "kernel void k(global float4* x, global float* y) { x[0] = 0; }"),
-      Use::kUnknown);
+      Use::kWritten);
   EXPECT_EQ(use_in("y[0] = x[0].x;", "kernel void k(global float4* x, global float* y);"),
             Use::kRead);
   EXPECT_EQ(kernels_in("kernel void k(global float* x);").front().parameters.front().use,

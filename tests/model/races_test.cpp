@@ -349,7 +349,7 @@ std::pair<size_t, size_t> expect_only_true_races(const Program& program, uint32_
     if (!hazard->is_pair()) continue;
     const read::Call& earlier = hazard->earlier.command->call;
     const read::Call& later = hazard->later.command->call;
-    EXPECT_EQ(hazard->conflict, model::Conflict::kCertain);
+    EXPECT_GE(hazard->conflict, model::Conflict::kLikely);
     EXPECT_THAT(truth, ::testing::Contains(std::pair(CallId(earlier.thread, earlier.number),
                                                      CallId(later.thread, later.number))))
         << "seed " << seed << "\n"

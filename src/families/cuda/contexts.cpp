@@ -17,6 +17,11 @@ uint64_t primary_id(int device) { return static_cast<uint64_t>(device) + 1; }
 
 }  // namespace
 
+std::optional<int> primary_device(uint64_t id) {
+  constexpr int kMostDevices = 0xffff;
+  return id <= primary_id(kMostDevices) ? std::optional(static_cast<int>(id) - 1) : std::nullopt;
+}
+
 bool is_runtime(const read::Signature& signature) { return signature.api == "cudart"; }
 bool is_driver(const read::Signature& signature) { return signature.api == "cuda"; }
 

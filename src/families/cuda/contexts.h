@@ -51,6 +51,9 @@ class Contexts {
   bool has_forgotten_ = false;
 };
 
+// Absent unless the id is that of a primary context.
+std::optional<int> primary_device(uint64_t id);
+
 bool is_runtime(const read::Signature& signature);
 bool is_driver(const read::Signature& signature);
 

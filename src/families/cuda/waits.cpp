@@ -38,12 +38,15 @@ bool is_collective(std::string_view kernel) {
 
 void State::lower_copy(Operation& call, const model::Objects& objects) const {
   const bool is_synchronous = call.has(Word::kBlocksToHost);
+  int host_ends = 0;
   for (Range& range : call.ranges) {
     if (!range.is_at_pointer()) continue;
     const Object* holder = live_memory_at(range.base, objects);
     const bool is_on_host =
         range.side == Range::Side::kHost ||
         (range.side == Range::Side::kEither && (holder == nullptr || holder->is_host_memory()));
+    // A copy within the host is always synchronous.
+    if (is_on_host && ++host_ends == 2) call.reveals = std::max(call.reveals, Reveals::kItself);
     if (is_on_host && holder == nullptr) {
       const Object* registered = history.registration_over(range.base, 1);
       range.is_staged = registered == nullptr || registered->released;

@@ -25,11 +25,27 @@ int32_t status_in(const Value& answer) {
       answer.bytes_as_number().value_or(answer.is_integer() ? answer.number() : CL_RUNNING));
 }
 
+Operation::Reveals revealed_by(int64_t status) {
+  using enum Operation::Reveals;
+  return status <= 0 ? kItself : std::cmp_equal(status, CL_RUNNING) ? kWhatCameBefore : kNothing;
+}
+
+// The host keeps the images of a one-dimensional array a slice apart, though they count as rows.
+void space_images(Operation& copy, const model::Objects& objects) {
+  const model::Object* image = objects.named_by(copy, "image");
+  if (image == nullptr ||
+      image->created["image_desc"].item(0).number() != CL_MEM_OBJECT_IMAGE1D_ARRAY)
+    return;
+  for (model::Range& range : copy.ranges) {
+    if (range.slice_pitch_bytes != 0) range.pitch_bytes = std::exchange(range.slice_pitch_bytes, 0);
+  }
+}
+
 void lower_poll(Operation& call) {
   const int32_t status = status_in(call["param_value"]);
   call.awaited_events = call["event"].handles();
   if (status == 0) call.completes = Operation::Completes::kWhatItFollows;
-  if (status <= 0) call.reveals = Operation::Reveals::kItself;
+  call.reveals = revealed_by(status);
   call.late_status = std::min(status, 0);
 }
 
@@ -80,8 +96,10 @@ void State::lower(Operation& call, const model::Objects& objects) const {
   }
   // The order of what a callback queues from inside another call is not followed.
   if (call.depth != 0 && call.signature->is_ordered) call.reveals = Operation::Reveals::kEverything;
-  if (call.has(Word::kNotifies) && call["command_exec_callback_type"].number() == CL_SUBMITTED)
-    call.reveals = Operation::Reveals::kNothing;
+  if (call.has(Word::kNotifies) && !call.queue && call.depth == 0)
+    call.reveals = revealed_by(call["command_exec_callback_type"].signed_number());
+  if (std::ranges::any_of(call.ranges, &model::Range::slice_pitch_bytes))
+    space_images(call, objects);
   if (call.has(Word::kMaps)) call.mapping = mapping_by(call, objects);
   if (const std::optional<Image> image = Image::of(call)) {
     call.size_bytes = image->size_bytes();

@@ -7,6 +7,13 @@
 // What a command does to memory.
 namespace gputrace::model {
 
+// A launch's range, once that has been asked.
+struct Items {
+  uint64_t count = 0;
+  uint64_t skipped = 0;  // By its offset.
+  bool is_line = true;   // If not, and it has an offset, the pitch of its rows is not known.
+};
+
 // A launch, a copy, or an allocation or a free, as its accesses remember it.
 struct Command {
   read::Call call;
@@ -14,8 +21,7 @@ struct Command {
   Queue queue;
   Order::Hold hold = Order::Hold::kNone;
   bool is_made_to_block = false;
-  // How many work-items it has, and how many its offset skips, once that has been asked.
-  mutable std::optional<std::pair<uint64_t, uint64_t>> items = {};
+  mutable std::optional<Items> items = {};
   // Its accesses' parameters lie in these.
   std::shared_ptr<const std::vector<KernelDeclaration>> declarations = {};
 };
@@ -23,7 +29,7 @@ struct Command {
 struct Access {
   enum class Use : uint8_t {
     kReads,
-    kUnknown,   // A pointer in a struct, which is as often an input as an output.
+    kUnknown,   // It could write, but is more likely an input.
     kMayWrite,  // A kernel's pointer that is not const.
     kWrites,
     kAllocates,
@@ -37,11 +43,12 @@ struct Access {
   bool is_certain = false;
   bool has_integer = false;  // Its kernel is given one, which may be an offset.
   bool has_offset = false;   // One is, by its name.
-  bool has_count = false;    // And one of those is the number of elements in its box.
-  bool is_pinned = false;    // A shared copy names it, so no later one takes its place.
-  bool is_first = false;     // To touch its memory.
+
+  bool is_pinned = false;  // A shared copy names it, so no later one takes its place.
+  bool is_first = false;   // To touch its memory.
   uint16_t element_bytes = 0;
-  int argument = -1;  // A kernel's argument, or the position of a function's parameter.
+  uint64_t count = 0;  // The largest of those that could be a number of its elements.
+  int argument = -1;   // A kernel's argument, or the position of a function's parameter.
   const KernelParameter* parameter = nullptr;  // Only from a kernel's source.
   std::shared_ptr<const Command> node = {};  // What was captured, if the command launches a graph.
 

@@ -10,6 +10,7 @@ using Use = Access::Use;
 constexpr uint64_t kMostArguments = 1024;
 
 constexpr size_t kMostUsed = 50'000;  // This bounds the viewer's memory.
+constexpr size_t kMostKernels = 65'536;
 constexpr size_t kMostRepeats = 2048;
 constexpr uint64_t kFewestRepeats = 8;
 constexpr uint16_t kUsualElementBytes = 4;
@@ -23,18 +24,23 @@ uint16_t element_bytes_of(const KernelParameter* parameter) {
   return size_bytes == 0 ? kUsualElementBytes : static_cast<uint16_t>(size_bytes);
 }
 
-// Every integer below 2^23 is a denormal float, and a small negative one is a NaN.
+// A small integer is a float far below any that is written on purpose, or a NaN if it is negative.
 bool is_integer_for_float(const ValueType& type, uint64_t bits, size_t size_bytes) {
-  constexpr int64_t kLargest = int64_t{1} << 23U;
+  constexpr int64_t kLargest = int64_t{1} << 19U;
   if (type.kind != ValueType::Kind::kFloat || type.lanes != 1 || type.lane_bytes != size_bytes ||
       size_bytes < 4)
     return false;
   const int64_t integer = size_bytes == 4 ? static_cast<int32_t>(bits) : static_cast<int64_t>(bits);
-  return integer != 0 && integer < kLargest && integer > -kLargest / 4;
+  return integer != 0 && integer < kLargest && integer > -kLargest;
 }
 
 bool may_be_integer(const KernelParameter* parameter) {
   return parameter == nullptr || parameter->type.kind != ValueType::Kind::kFloat;
+}
+
+// A launch that the compiler wrote has had its arguments converted.
+bool is_compilers(const read::Call& launch) {
+  return launch.signature->declaration.symbol.starts_with("__");
 }
 
 bool names_an_offset(const KernelParameter& parameter) {
@@ -77,6 +83,7 @@ const std::shared_ptr<MemoryUse>& AccessReader::use_of(const Object& object) {
   MemoryUse& use = *object.use;
   use.is_on_host = object.is_host_memory() || made.has(Word::kManaged);
   use.is_in_parts = object.is_mapping();
+  use.is_read_only = object.is_read_only;
   use.is_blank = object.size_bytes != 0 && object.part_of == 0 && !use.is_on_host &&
                  !object.is_mapping() && made["host_ptr"].bits == 0 && made.start_ns > forgot_ns_;
   use.is_fresh = made.start_ns > forgot_ns_;
@@ -141,7 +148,37 @@ void AccessReader::read(const Operation& operation) {
 void AccessReader::read_launch(const Operation& launch) {
   declarations.reset();
   const bool is_kernel = launch.signature->kernel_parameter >= 0;
-  if (is_kernel && launch.family() == api::Family::kOpencl) return read_set_arguments(launch);
+  if (is_kernel && launch.family() == api::Family::kOpencl) {
+    read_set_arguments(launch);
+  } else {
+    read_unless_repeated(launch);
+  }
+  if (is_kernel && touches.size() > 1) tell_inputs(launch.kernel);
+}
+
+// Many inputs are not declared const. A kernel that is given blank memory is there to fill that,
+// and its other pointers are taken for inputs from then on.
+void AccessReader::tell_inputs(std::string_view kernel) {
+  const auto is_open = [](const Touch& each) { return each.access.use == Use::kMayWrite; };
+  if (std::ranges::count_if(touches, is_open) < 2) return;
+  if (inputs_.size() == kMostKernels) inputs_.clear();
+  uint64_t& inputs = inputs_[kernel.data()];
+  const bool has_output = std::ranges::any_of(
+      touches, [&](const Touch& each) { return is_open(each) && each.memory->is_blank; });
+  for (Touch& touch : touches) {
+    Access& access = touch.access;
+    const uint64_t bit =
+        access.argument < 64 ? uint64_t{1} << static_cast<unsigned>(access.argument) : 0;
+    const bool is_stored_to =
+        access.parameter != nullptr && access.parameter->use == KernelParameter::Use::kWritten;
+    if (!is_open(touch) || is_stored_to) continue;
+    if (has_output) inputs = touch.memory->is_blank ? inputs & ~bit : inputs | bit;
+    if ((inputs & bit) != 0) access.use = Use::kUnknown;
+  }
+}
+
+void AccessReader::read_unless_repeated(const Operation& launch) {
+  const bool is_kernel = launch.signature->kernel_parameter >= 0;
   const auto read_anew = [&] { is_kernel ? read_passed_arguments(launch) : read_operands(launch); };
   // Where objects change all the time, as a pool's do, nothing is worth keeping.
   if (++launches_in_epoch_ < kFewestRepeats) return read_anew();
@@ -260,7 +297,8 @@ void AccessReader::read_setting(const Operation& setter) {
     argument.access.parameter = parameter;
     argument.access.box =
         buffer == nullptr ? Box::span(bits, (*memory)->box.end - bits) : box_of(*buffer);
-    if (buffer != nullptr && buffer->is_read_only) argument.access.use = Use::kReads;
+    if (buffer != nullptr && (buffer->is_read_only || (*memory)->is_read_only))
+      argument.access.use = Use::kReads;
   } else if (may_be_integer(parameter)) {
     argument.integer = bits;
   } else if (parameter->takes_number() &&
@@ -376,7 +414,8 @@ void AccessReader::read_passed_arguments(const Operation& launch) {
         add_pointer(address, std::exchange(use, Use::kUnknown), index);
     } else if (may_be_integer(&parameter)) {
       if (value.word != 0) integers_.push_back(value.word);
-    } else if (is_integer_for_float(parameter.type, value.word, value.size_bytes)) {
+    } else if (is_integer_for_float(parameter.type, value.word, value.size_bytes) &&
+               !is_compilers(launch)) {
       misread = {static_cast<int>(index), nullptr, value.word, parameter.type.lane_bytes};
     }
   }
@@ -417,9 +456,10 @@ void AccessReader::note_integers(bool has_offset) {
     Access& access = touch.access;
     access.has_integer = true;
     access.has_offset = has_offset;
-    access.has_count = std::ranges::any_of(integers_, [&](uint64_t integer) {
-      return integer * access.element_bytes == access.box.width;
-    });
+    for (const uint64_t integer : integers_) {
+      if (integer <= access.box.width / access.element_bytes)
+        access.count = std::max(access.count, integer);
+    }
   }
 }
 

@@ -66,6 +66,8 @@ class AccessReader {
   const std::shared_ptr<MemoryUse>* memory_at(uint64_t address);
   [[nodiscard]] Box box_of(const Object& buffer) const;
   void read_launch(const Operation& launch);
+  void read_unless_repeated(const Operation& launch);
+  void tell_inputs(std::string_view kernel);
   void read_operands(const Operation& launch);
   void read_creation(const Operation& operation);
   void read_release(const Operation& operation);
@@ -94,6 +96,8 @@ class AccessReader {
   // The host's own memory, and any other that the trace does not know.
   std::shared_ptr<MemoryUse> elsewhere_;
   UntypedLaunches untyped_;
+  std::unordered_map<const char*, uint64_t>
+      inputs_;  // By a kernel's name, a bit for each argument.
   std::vector<Repeat> repeats_;
   uint64_t epoch_ = 0;
   uint64_t launches_in_epoch_ = 0;

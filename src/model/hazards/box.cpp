@@ -58,7 +58,7 @@ uint64_t Box::first_byte_from(uint64_t address) const {
 std::optional<uint64_t> Box::first_shared_byte(const Box& other) const {
   // Rows of one pitch that miss each other twice always do.
   constexpr int kStepsForOnePitch = 4;
-  constexpr int kMostSteps = 1024;
+  constexpr int kMostSteps = 32;
   const bool repeats = pitch == other.pitch && slices == 1 && other.slices == 1;
   uint64_t address = std::max(start, other.start);
   for (int step = 0; step < (repeats ? kStepsForOnePitch : kMostSteps); ++step) {

@@ -10,35 +10,48 @@ using Use = Access::Use;
 // A range is padded by less than a group.
 constexpr uint64_t kLargestGroup = 1024;
 
-std::pair<uint64_t, uint64_t> items_of(const read::Call& launch) {
-  const Geometry geometry = Geometry::of(launch);
-  if (launch.signature->family != api::Family::kOpencl)
-    return {read::times(product(geometry.grid), product(geometry.group)), 0};
-  const std::vector<uint64_t> offset = launch["global_work_offset"].numbers();
-  // The last axis moves furthest.
-  uint64_t skipped = 0;
-  for (size_t axis = std::min(offset.size(), geometry.grid.size()); axis-- > 0;)
-    skipped = read::sum(read::times(skipped, geometry.grid[axis]), offset[axis]);
-  return {product(geometry.grid), skipped};
+const Items& items_of(const Command& launch) {
+  if (launch.items) return *launch.items;
+  const Geometry geometry = Geometry::of(launch.call);
+  if (launch.call.signature->family != api::Family::kOpencl)
+    return *(launch.items = Items{read::times(product(geometry.grid), product(geometry.group))});
+  const std::vector<uint64_t> offset = launch.call["global_work_offset"].numbers();
+  return *(launch.items =
+               Items{product(geometry.grid), offset.empty() ? 0 : std::ranges::max(offset),
+                     geometry.grid.size() <= 1});
 }
 
 // One element for each work-item. It is no bound, as a kernel may loop or skip.
 Box probable_part(const Access& access, const MemoryUse& memory) {
   if (memory.is_image()) return access.box;
   if (!access.is_kernels()) return Box::span(access.box.start, 1);
-  const Command& launch = access.doer();
-  if (!launch.items) launch.items = items_of(launch.call);
-  const auto [items, skipped] = *launch.items;
-  return Box::span(read::sum(access.box.start, read::times(skipped, access.element_bytes)),
-                   read::times(items, access.element_bytes));
+  const Items& items = items_of(access.doer());
+  const bool is_padded = access.count < items.count &&
+                         items.count - access.count < std::min(kLargestGroup, access.count);
+  return Box::span(read::sum(access.box.start, read::times(items.skipped, access.element_bytes)),
+                   read::times(is_padded ? access.count : items.count, access.element_bytes));
+}
+
+// Whether they are the same, but for padding.
+bool fits(const Box& part, const Box& box, const Access& pointer) {
+  return part.start == box.start && part.end >= box.end &&
+         part.end - box.end < std::min(kLargestGroup * pointer.element_bytes, box.end - box.start);
 }
 
 bool is_on_whole(const Access& pointer, const MemoryUse& memory) {
-  if (pointer.box.start != memory.box.start || (pointer.has_integer && !pointer.has_count))
+  const bool has_count = pointer.count * pointer.element_bytes == pointer.box.width;
+  if (pointer.box.start != memory.box.start || memory.has_inner_pointers ||
+      (pointer.has_integer && !has_count))
     return false;
   const Box part = probable_part(pointer, memory);
-  return part.covers(pointer.box) &&
-         (pointer.has_count || part.end - pointer.box.end < kLargestGroup * pointer.element_bytes);
+  return has_count ? part.covers(pointer.box) : fits(part, pointer.box, pointer);
+}
+
+// As an offset, one of its numbers would take it past the box, and just to the end of its memory.
+bool may_start_after(const Box& box, const Access& pointer, const Box& part) {
+  const uint64_t start = pointer.box.start + pointer.count * pointer.element_bytes;
+  return box.end <= start &&
+         fits(Box::span(start, part.width), Box::span(start, pointer.box.end - start), pointer);
 }
 
 // Programs give a kernel a whole buffer and have it work on a part, while they copy another.
@@ -49,22 +62,28 @@ Conflict conflict_with_certain(const Access& pointer, const Access& certain,
       (memory.is_image() && box.size_bytes() >= memory.buffer->size_bytes))
     return Conflict::kLikely;
   if (!box.first_shared_byte(pointer.box)) return Conflict::kNone;
-  if (pointer.has_offset) return Conflict::kPossible;
   const Box part = probable_part(pointer, memory);
   const bool has_start = box.first_shared_byte(Box::span(part.start, 1)).has_value();
   // What lies further on in an allocation may be another of a pool's blocks.
   const bool may_be_neighbour = memory.box.start != 0 && !has_start;
-  if (!box.first_shared_byte(part))
-    return may_be_neighbour && memory.is_in_parts ? Conflict::kNone : Conflict::kPossible;
-
-  const bool is_placed = (has_start && part.start != memory.box.start) ||
-                         (!pointer.has_integer && !may_be_neighbour && !memory.is_image());
+  const Conflict slight =
+      may_be_neighbour && memory.is_in_parts ? Conflict::kNone : Conflict::kPossible;
+  if (pointer.has_offset || !box.first_shared_byte(part)) return slight;
+  // Where a range's offset leads depends on how much each work-item takes, which only a match
+  // shows.
+  if (part.start != pointer.box.start) {
+    const bool matches = fits(part, box, pointer) || part.end == pointer.box.end;
+    return matches && items_of(pointer.doer()).is_line ? Conflict::kLikely : slight;
+  }
+  if (is_on_whole(pointer, memory) || (has_start && (part.start != memory.box.start ||
+                                                     (!pointer.has_integer && !memory.is_image()))))
+    return Conflict::kLikely;
+  if (may_start_after(box, pointer, part)) return slight;
   // What is read back was meant to be computed, and no other launch can have done that.
-  const bool is_only_source = memory.writing_launches == 1 && certain.use == Use::kReads &&
-                              certain.place.time_ns > pointer.place.time_ns && !may_be_neighbour;
-  if (is_on_whole(pointer, memory) || is_placed || is_only_source) return Conflict::kLikely;
-  if (!memory.is_in_parts) return Conflict::kLikelyIfWhole;
-  return may_be_neighbour ? Conflict::kNone : Conflict::kPossible;
+  if (memory.writing_launches == 1 && certain.use == Use::kReads &&
+      certain.place.time_ns > pointer.place.time_ns && !may_be_neighbour)
+    return Conflict::kLikely;
+  return memory.is_in_parts ? slight : Conflict::kLikelyIfWhole;
 }
 
 }  // namespace

@@ -89,6 +89,10 @@ std::vector<std::shared_ptr<const Hazard>> HazardList::take() {
       hazard.conflict = static_cast<Conflict>(
           std::min(fixed->second["conflict"].number(), static_cast<uint64_t>(Conflict::kCertain)));
       hazard.count = fixed->second["count"].number();
+      for (const auto& [access, name] :
+           {std::pair(&hazard.earlier, "earlier_use"), {&hazard.later, "later_use"}})
+        access->use = static_cast<Access::Use>(
+            std::min(fixed->second[name].number(), static_cast<uint64_t>(Access::Use::kFrees)));
       hazard.is_usually_waited_for = fixed->second["usually_waited_for"].number() != 0;
     }
     Hazard*& best = surest[key_of(hazard.kind, Conflict::kNone, hazard.earlier, hazard.later)];

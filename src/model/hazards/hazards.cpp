@@ -44,6 +44,7 @@ void note_part(MemoryUse& memory, const Access& access, bool is_waited_for) {
                            ? !access.box.covers(memory.box) &&
                                  (!is_waited_for || access.box.size_bytes() > kLargestPeek)
                            : access.box.start != memory.box.start;
+  if (is_part && !access.is_certain) memory.has_inner_pointers = true;
   if (memory.is_in_parts || !is_part) return;
   const Box part = access.is_certain ? access.box : Box::span(access.box.start, 1);
   if (memory.first_part.width == 0) memory.first_part = part;
@@ -176,7 +177,7 @@ void Hazards::take_touches(const Operation& operation) {
   const Place place = place_of(operation);
   // A free that is no command waits for nothing, unless it waits for everything.
   const bool is_checked = (place || (!operation.queue && operation.reveals == Reveals::kNothing)) &&
-                          list_.may_name(operation);
+                          (list_.may_name(operation) || operation.has(Word::kMaps));
   for (Touch& touch : reader_.touches) {
     touch.access.is_first = touch.memory->is_fresh;
     if (!touch.access.is_certain && touch.access.use != Use::kReads)
@@ -221,6 +222,7 @@ void Hazards::look_at(const Operation& operation, const Touch& touch) {
     for (const MemoryUse::Mapping& mapping : memory.mappings) {
       const Conflict conflict = conflict_between(mapping.access, access, memory);
       if (mapping.access.place.time_ns >= since_ns_ &&
+          mapping.access.command->hold == Order::Hold::kNone &&
           (conflict != Conflict::kNone || list_.is_fixed()))
         report(Kind::kStillMapped, conflict, mapping.access, touch);
     }
@@ -239,6 +241,9 @@ void Hazards::look_at(const Operation& operation, const Touch& touch) {
                                    !operation.has(Word::kFills) &&
                                    (access.use == Use::kWrites || access.use == Use::kMayWrite);
   if (is_result) note_result(touch);
+  const bool may_be_flag = !access.is_certain || access.box.size_bytes() <= kLargestPeek;
+  if (is_hosts && access.use != Use::kReads && may_be_flag && operation.start_ns > flags_ns_.back())
+    flags_ns_ = {flags_ns_.back(), operation.start_ns};
   if (has_bad_ending_ && is_hosts && operation.role() == Role::kCopies &&
       access.use == Use::kReads && operation.start_ns < ending_ns_)
     upload_ = touch;

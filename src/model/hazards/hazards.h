@@ -90,6 +90,8 @@ class Hazards {
   uint64_t since_ns_;
   uint64_t hidden_until_ns_ = 0;  // Memory that was made before then may have been written unseen.
   uint64_t last_wait_ns_ = 0;
+  // Of the last two commands that wrote something which the host may be polling.
+  std::array<uint64_t, 2> flags_ns_ = {};
   int64_t stored_count_ = 0;  // Of accesses, or more.
   uint64_t last_allocation_ns_ = 0;
   std::optional<Queue> first_queue_;

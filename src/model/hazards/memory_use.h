@@ -21,10 +21,12 @@ struct MemoryUse {
   // A program that uses it in parts may well give each queue its own.
   Box first_part = {};
   bool is_in_parts = false;
+  bool has_inner_pointers = false;  // A kernel has been given one.
   uint64_t writing_launches = 0;
   bool is_blank = false;  // Nothing has written it.
   bool is_fresh = true;   // Nothing has touched it.
   bool is_on_host = false;
+  bool is_read_only = false;  // To kernels, also through its sub-buffers.
 
   [[nodiscard]] bool is_image() const { return box.end == UINT64_MAX && buffer; }
 };

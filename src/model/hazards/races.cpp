@@ -78,6 +78,9 @@ Conflict Hazards::judge(const Access& earlier, const Touch& later, Conflict to_b
   if ((kind == Kind::kReuse && !(earlier.is_certain && later.access.is_certain)) ||
       list_.is_fixed())
     conflict = Conflict::kLikely;
+  const uint64_t flag_ns =
+      flags_ns_.back() < later.access.command->call.start_ns ? flags_ns_.back() : flags_ns_.front();
+  if (earlier.place.time_ns < flag_ns) conflict = std::min(conflict, Conflict::kLikely);
   if ((conflict <= to_beat && !list_.is_fixed()) ||
       may_be_ordered_by_default(*earlier.command, *later.access.command))
     return Conflict::kNone;

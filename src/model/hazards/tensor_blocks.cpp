@@ -43,9 +43,9 @@ void TensorBlocks::allocate(const Operation& operation, const Order& order) {
   }
   tensor->buffer = {operation, std::nullopt, "tensor", box.start, box.width, 0, box.start};
   tensor->first_part = {};
-  tensor->is_in_parts = false;
+  tensor->is_in_parts = tensor->has_inner_pointers = false;
   tensor->writing_launches = 0;
-  tensor->is_fresh = true;
+  tensor->is_fresh = tensor->is_blank = true;
 }
 
 void TensorBlocks::release(const Operation& operation) {

@@ -16,7 +16,12 @@ using enum HazardWords::Side;
 bool is_per_thread(const Queue& queue) { return queue.handle >= Queue::own_to(UINT32_MAX); }
 
 std::string noun_of(const Queue& queue) {
-  if (queue.kind == Queue::Kind::kLegacy) return "the default stream";
+  if (queue.kind == Queue::Kind::kLegacy) {
+    const std::optional<int> device = primary_device(queue.context);
+    if (!device) return fmt::format("the default stream of context {:#x}", queue.context);
+    return device == 0 ? "the default stream"
+                       : fmt::format("the default stream of device {}", *device);
+  }
   if (is_per_thread(queue))
     return fmt::format("the per-thread default stream of thread {}", ~queue.handle);
   return queue.kind == Queue::Kind::kInOrder ? "the non-blocking stream" : "the stream";
