@@ -84,12 +84,18 @@ TEST(Hazards, TheLaunchesOfOneGraphRunInTurn) {
   }
 }
 
-TEST(Hazards, OneAcrossAnAllocationIsOnlyLikely) {
-  TraceBuilder trace = two_streams();
-  fill(trace, kFirst).call("cudaMalloc", {{"devPtr", 2 * kMemory}, {"size", 8}});
-  const Diagnosed result(fill(trace, kSecond).exits(0));
-  EXPECT_EQ(result.rule(), kRace);
-  EXPECT_FALSE(result.is_confirmed());
+TEST(Hazards, OneAcrossAnAllocationOrAFlagForTheHostIsOnlyLikely) {
+  const Step allocation = {"cudaMalloc", {{"devPtr", 2 * kMemory}, {"size", 8}}};
+  const Step flag = {"cudaMemsetAsync",
+                     {{"devPtr", 3 * kMemory}, {"count", 4}, {"stream", kFirst}}};
+  for (const Step& between : {allocation, flag}) {
+    TraceBuilder trace = two_streams();
+    play(fill(trace.call("cudaMallocHost", {{"ptr", 3 * kMemory}, {"size", 4}}), kFirst),
+         {between});
+    const Diagnosed result(fill(trace, kSecond).exits(0));
+    EXPECT_EQ(result.rule(), kRace);
+    EXPECT_FALSE(result.is_confirmed());
+  }
 }
 
 TEST(Hazards, AreLookedForOnlyAfterTheLastGapOfAnyThread) {
@@ -153,7 +159,7 @@ TEST(Hazards, AKernelThatIsGivenAnOffsetMayBeAtWorkElsewhere) {
         buffer(),
         {"clSetKernelArg", {{"kernel", kKernel}, {"arg_size", 8}, {"arg_value", raw(kBuffer)}}},
         {"clSetKernelArg",
-         {{"kernel", kKernel}, {"arg_index", 1}, {"arg_size", 4}, {"arg_value", raw(128, 4)}}},
+         {{"kernel", kKernel}, {"arg_index", 1}, {"arg_size", 4}, {"arg_value", raw(40, 4)}}},
         run_kernel(list({128}), nullptr, 0)};
     const Step read = enqueue("ReadBuffer",
                               {{"command_queue", kOtherQueue},
@@ -164,6 +170,67 @@ TEST(Hazards, AKernelThatIsGivenAnOffsetMayBeAtWorkElsewhere) {
                               0);
     EXPECT_EQ(rule_of(launch + Steps{read}), name == "offset" ? "" : "cl-race-between-queues");
   }
+}
+
+// Its source is not in the trace.
+TEST(Hazards, OfAKernelsPointersOnlyTheOutputRacesWithARead) {
+  const auto set = [](int index) {
+    return Step{"clSetKernelArg",
+                {{"kernel", kKernel},
+                 {"arg_index", index},
+                 {"arg_size", 8},
+                 {"arg_value", raw(static_cast<uint64_t>(kBuffer + index))}}};
+  };
+  const Steps launch = {make_kernel("k", 2),
+                        buffer({{"host_ptr", kHost}}),
+                        buffer({{"result", kBuffer + 1}}),
+                        set(0),
+                        set(1),
+                        run_kernel(list({256}), nullptr, 0)};
+  for (const int index : {0, 1}) {
+    const Step read = enqueue("ReadBuffer",
+                              {{"command_queue", kOtherQueue},
+                               {"buffer", kBuffer + index},
+                               {"size", 1024},
+                               {"ptr", kHost},
+                               {"blocking_read", 1}},
+                              0);
+    EXPECT_EQ(rule_of(launch + Steps{read}), index == 0 ? "" : "cl-race-between-queues");
+  }
+}
+
+TEST(Hazards, ACommandThatWasCancelledOrIsSeenToBePastRacesWithNothing) {
+  const auto filled = [](int queue, const Fields& more) {
+    return with(
+        enqueue("FillBuffer", {{"command_queue", queue}, {"buffer", kBuffer}, {"size", 64}}, 0),
+        more);
+  };
+  for (const int status : {0, -1}) {
+    EXPECT_EQ(
+        rule_of({buffer(),
+                 {"clCreateUserEvent", {{"result", kEvent}}},
+                 filled(kQueue, {{"event_wait_list", list({kEvent})}}),
+                 filled(kOtherQueue, {}),
+                 {"clSetUserEventStatus", {{"event", kEvent}, {"execution_status", status}}}}),
+        status == 0 ? "cl-race-between-queues" : "");
+  }
+  const Step running = {"clGetEventInfo",
+                        {{"event", kEvent}, {"param_name", 0x11D3}, {"param_value", raw(1, 4)}}};
+  for (const int offset : {0, 64}) {
+    EXPECT_EQ(rule_of({buffer(), filled(kQueue, {}),
+                       filled(kQueue, {{"offset", offset}, {"event", kEvent}}), running,
+                       filled(kOtherQueue, {})}),
+              offset == 0 ? "cl-race-between-queues" : "");
+  }
+}
+
+TEST(Hazards, AreFoundAmongMoreCommandsThanAnOutOfOrderQueueHasLanes) {
+  Steps steps = {{"clCreateCommandQueue", {{"properties", 1}, {"result", kQueue}}}, buffer()};
+  for (int offset = 0; offset < 100; ++offset)
+    steps.push_back(
+        enqueue("FillBuffer", {{"buffer", kBuffer}, {"offset", offset}, {"size", 1}}, 0));
+  EXPECT_EQ(rule_of(steps), "");
+  EXPECT_EQ(rule_of(steps + Steps{steps.back()}), "cl-race-in-out-of-order-queue");
 }
 
 TEST(Hazards, SharedVirtualMemoryIsFreedAtOnceAndABufferIsNot) {

@@ -45,7 +45,8 @@ bool is_compilers(const read::Call& launch) {
 
 bool names_an_offset(const KernelParameter& parameter) {
   return !parameter.is_pointer &&
-         contains_any(lower_case(parameter.name), {"off", "first", "start", "begin", "base"});
+         contains_any(lower_case(parameter.name),
+                      {"offset", "_off", "off_", "first", "start", "begin", "base"});
 }
 
 // With no types to go by, any word that lies in an allocation is taken for a pointer.
@@ -153,27 +154,34 @@ void AccessReader::read_launch(const Operation& launch) {
   } else {
     read_unless_repeated(launch);
   }
-  if (is_kernel && touches.size() > 1) tell_inputs(launch.kernel);
+  if (is_kernel && touches.size() > 1) tell_inputs(launch);
 }
 
-// Many inputs are not declared const. A kernel that is given blank memory is there to fill that,
-// and its other pointers are taken for inputs from then on.
-void AccessReader::tell_inputs(std::string_view kernel) {
+// Many inputs are not declared const, or their declaration is not in the trace. A kernel that is
+// given blank memory is there to fill that, which is remembered for its later launches.
+void AccessReader::tell_inputs(const Operation& launch) {
   const auto is_open = [](const Touch& each) { return each.access.use == Use::kMayWrite; };
+  const auto is_stored_to = [](const Touch& each) {
+    return each.access.parameter != nullptr &&
+           each.access.parameter->use == KernelParameter::Use::kWritten;
+  };
+  const auto bit_of = [](const Touch& each) {
+    return uint64_t{1} << static_cast<unsigned>(std::min(each.access.argument, 63));
+  };
   if (std::ranges::count_if(touches, is_open) < 2) return;
-  if (inputs_.size() == kMostKernels) inputs_.clear();
-  uint64_t& inputs = inputs_[kernel.data()];
-  const bool has_output = std::ranges::any_of(
-      touches, [&](const Touch& each) { return is_open(each) && each.memory->is_blank; });
+  if (outputs_.size() == kMostKernels) outputs_.clear();
+  uint64_t& outputs = outputs_[launch.kernel.data()];
+  for (const Touch& touch : touches) {
+    if (is_open(touch) && (touch.memory->is_blank || is_stored_to(touch))) outputs |= bit_of(touch);
+  }
   for (Touch& touch : touches) {
-    Access& access = touch.access;
-    const uint64_t bit =
-        access.argument < 64 ? uint64_t{1} << static_cast<unsigned>(access.argument) : 0;
-    const bool is_stored_to =
-        access.parameter != nullptr && access.parameter->use == KernelParameter::Use::kWritten;
-    if (!is_open(touch) || is_stored_to) continue;
-    if (has_output) inputs = touch.memory->is_blank ? inputs & ~bit : inputs | bit;
-    if ((inputs & bit) != 0) access.use = Use::kUnknown;
+    const KernelParameter* parameter = touch.access.parameter;
+    // An OpenCL kernel whose declaration is hidden may well say const.
+    const bool is_hidden =
+        launch.family() == api::Family::kOpencl &&
+        (parameter == nullptr || parameter->kind == KernelParameter::Kind::kUnknown);
+    if (is_open(touch) && (outputs & bit_of(touch)) == 0 && (outputs != 0 || is_hidden))
+      touch.access.use = Use::kUnknown;
   }
 }
 

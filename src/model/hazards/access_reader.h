@@ -67,7 +67,7 @@ class AccessReader {
   [[nodiscard]] Box box_of(const Object& buffer) const;
   void read_launch(const Operation& launch);
   void read_unless_repeated(const Operation& launch);
-  void tell_inputs(std::string_view kernel);
+  void tell_inputs(const Operation& launch);
   void read_operands(const Operation& launch);
   void read_creation(const Operation& operation);
   void read_release(const Operation& operation);
@@ -97,7 +97,7 @@ class AccessReader {
   std::shared_ptr<MemoryUse> elsewhere_;
   UntypedLaunches untyped_;
   std::unordered_map<const char*, uint64_t>
-      inputs_;  // By a kernel's name, a bit for each argument.
+      outputs_;  // By a kernel's name, a bit for each argument.
   std::vector<Repeat> repeats_;
   uint64_t epoch_ = 0;
   uint64_t launches_in_epoch_ = 0;

@@ -78,7 +78,7 @@ Conflict conflict_with_certain(const Access& pointer, const Access& certain,
   if (is_on_whole(pointer, memory) || (has_start && (part.start != memory.box.start ||
                                                      (!pointer.has_integer && !memory.is_image()))))
     return Conflict::kLikely;
-  if (may_start_after(box, pointer, part)) return slight;
+  if (may_start_after(box, pointer, part) || (!has_start && !box.is_solid())) return slight;
   // What is read back was meant to be computed, and no other launch can have done that.
   if (memory.writing_launches == 1 && certain.use == Use::kReads &&
       certain.place.time_ns > pointer.place.time_ns && !may_be_neighbour)

@@ -13,6 +13,17 @@ size_t room_for(Hazard::Kind kind, Conflict conflict) {
   return kind == Hazard::Kind::kNeverWritten ? 0 : static_cast<size_t>(conflict);
 }
 
+// What lies past a kernel's pointer is not its own, if other launches are given pointers further
+// in.
+bool is_anothers_part(const Hazard& race) {
+  if (race.kind != Hazard::Kind::kRace || race.earlier.is_certain == race.later.is_certain ||
+      !race.memory->has_inner_pointers || race.memory->box.start == 0)
+    return false;
+  const Access& pointer = race.earlier.is_certain ? race.later : race.earlier;
+  const Access& certain = race.earlier.is_certain ? race.earlier : race.later;
+  return certain.box.start > pointer.box.start;
+}
+
 }  // namespace
 
 HazardId id_of(Hazard::Kind kind, const Access& earlier, const Access& later) {
@@ -83,6 +94,8 @@ std::vector<std::shared_ptr<const Hazard>> HazardList::take() {
   for (auto& [key, hazard] : hazards_) {
     if (hazard.conflict == Conflict::kLikelyIfWhole)
       hazard.conflict = hazard.memory->is_in_parts ? Conflict::kPossible : Conflict::kLikely;
+    if (hazard.conflict == Conflict::kLikely && is_anothers_part(hazard))
+      hazard.conflict = Conflict::kPossible;
     hazard.memory.reset();
     if (const auto fixed = fixed_.find(id_of(hazard.kind, hazard.earlier, hazard.later));
         fixed != fixed_.end()) {
