@@ -55,9 +55,8 @@ struct HazardRules {
 // A rule's id, as a template's argument.
 template <size_t kSize>
 struct RuleId {
-  constexpr RuleId(const char (&id)[kSize]) {
-    std::ranges::copy(id, text.begin());
-  }  // NOLINT: from a literal.
+  // NOLINTNEXTLINE(google-explicit-constructor): it is written as a plain literal.
+  constexpr RuleId(const char (&id)[kSize]) { std::ranges::copy(id, text.begin()); }
   std::array<char, kSize> text = {};
 };
 

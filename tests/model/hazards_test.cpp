@@ -179,7 +179,7 @@ TEST(Hazards, OfAKernelsPointersOnlyTheOutputRacesWithARead) {
                 {{"kernel", kKernel},
                  {"arg_index", index},
                  {"arg_size", 8},
-                 {"arg_value", raw(static_cast<uint64_t>(kBuffer + index))}}};
+                 {"arg_value", raw(kBuffer + static_cast<uint64_t>(index))}}};
   };
   const Steps launch = {make_kernel("k", 2),
                         buffer({{"host_ptr", kHost}}),

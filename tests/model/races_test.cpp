@@ -38,6 +38,7 @@ class Program {
   // Each is the earlier call and the later.
   [[nodiscard]] std::set<std::pair<CallId, CallId>> races() const {
     std::vector<Nodes> before;
+    before.reserve(nodes_.size());
     for (const Node& node : nodes_) before.push_back(node.before);
     for (size_t middle = 0; middle < nodes_.size(); ++middle) {
       for (Nodes& each : before) {

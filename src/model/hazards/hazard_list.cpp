@@ -112,6 +112,7 @@ std::vector<std::shared_ptr<const Hazard>> HazardList::take() {
     if (best == nullptr || best->conflict < hazard.conflict) best = &hazard;
   }
   std::vector<std::shared_ptr<const Hazard>> all;
+  all.reserve(surest.size());
   for (const auto& [key, hazard] : surest)
     all.push_back(std::make_shared<Hazard>(std::move(*hazard)));
   std::ranges::sort(all, {}, [](const auto& each) {

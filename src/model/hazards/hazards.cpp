@@ -39,13 +39,6 @@ uint64_t whole_since(const read::Process& process) {
   return lacks_thread ? oldest_full_ns : 0;
 }
 
-// An interpreter cleans up between its last exception and its exit.
-uint64_t time_of(const read::Ending& ending) {
-  const uint64_t ticks = ending.is_bad() ? ending.details["ticks"].number() : 0;
-  if (ticks != 0) return ending.process->time_ns(ticks);
-  return ending.time_ns == 0 ? UINT64_MAX : ending.time_ns;
-}
-
 void note_part(MemoryUse& memory, const Access& access, bool is_waited_for) {
   const bool is_part = access.is_certain
                            ? !access.box.covers(memory.box) &&
@@ -65,7 +58,7 @@ Hazards::Hazards(const Model& model, const read::Ending& ending)
       order_(model.order()),
       reader_(model),
       list_(model.process()),
-      ending_ns_(time_of(ending)),
+      ending_ns_(ending.time_ns == 0 ? UINT64_MAX : ending.time_ns),
       has_bad_ending_(ending.is_bad()),
       since_ns_(list_.is_fixed() ? 0 : whole_since(model.process())),
       hidden_until_ns_(since_ns_) {}

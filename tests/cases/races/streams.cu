@@ -142,17 +142,22 @@ static void order(cudaStream_t before, cudaStream_t after) {
 }
 
 static void produce_and_read() {
-  cudaStream_t reader = is("apart") || is("blocking") ? 0 : is("per-thread") ? cudaStreamPerThread : second;
+  cudaStream_t reader = is("apart") || is("blocking") ? 0
+                        : is("per-thread")            ? cudaStreamPerThread
+                                                      : second;
   void* spare;
   float milliseconds;
   cudaMalloc(&spare, 4);
   if (is("early-record")) cudaEventRecord(event, first);
-  is("readers") ? consume<<<kSide, kSide, 0, first>>>(x, 1) : produce<<<kSide, kSide, 0, first>>>(x, 0);
+  is("readers") ? consume<<<kSide, kSide, 0, first>>>(x, 1)
+                : produce<<<kSide, kSide, 0, first>>>(x, 0);
   if (is("early-record") || is("late-record")) cudaStreamWaitEvent(reader, event);
   if (is("late-record") || is("elapsed")) cudaEventRecord(event, first);
   if (is("event")) order(first, reader);
-  if (is("query")) while (cudaStreamQuery(first) != cudaSuccess) continue;
-  if (is("elapsed")) while (cudaEventElapsedTime(&milliseconds, event, event) != cudaSuccess) continue;
+  if (is("query"))
+    while (cudaStreamQuery(first) != cudaSuccess) continue;
+  if (is("elapsed"))
+    while (cudaEventElapsedTime(&milliseconds, event, event) != cudaSuccess) continue;
   if (is("callback")) cudaLaunchHostFunc(first, [](void*) {}, nullptr);
   if (is("free")) cudaFree(spare);
   read_back(reader);
@@ -168,7 +173,8 @@ static void multiply() {
   cudaMemsetAsync(weights, 0, kBytes, first);
   cudaStreamSynchronize(first);
   cudaMemcpyAsync(x, pinned, kBytes, cudaMemcpyHostToDevice, first);
-  cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, kSide, kSide, kSide, &one, weights, kSide, x, kSide, &one, y, kSide);
+  cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, kSide, kSide, kSide, &one, weights, kSide, x, kSide,
+              &one, y, kSide);
 }
 
 static void allocate_in_order() {
@@ -204,13 +210,15 @@ static void work_in_parts() {
   constexpr int kHalf = kCount / 2;
   const cudaStream_t streams[] = {first, second};
   for (int part = 0; part < 2; ++part)
-    cudaMemcpyAsync(x + part * kHalf, pinned + part * kHalf, kBytes / 2, cudaMemcpyDefault, streams[part]);
+    cudaMemcpyAsync(x + part * kHalf, pinned + part * kHalf, kBytes / 2, cudaMemcpyDefault,
+                    streams[part]);
   for (int part = 0; part < 2; ++part) {
     const int offset = is("offsets") ? part * kHalf : 0;
     produce<<<kSide / 2, kSide, 0, streams[part]>>>(x + part * kHalf - offset, offset);
   }
   for (int part = 0; part < 2; ++part)
-    cudaMemcpyAsync(pageable, x + part * kHalf, kBytes / 2, cudaMemcpyDefault, streams[is("crossed-parts") ? 0 : part]);
+    cudaMemcpyAsync(pageable, x + part * kHalf, kBytes / 2, cudaMemcpyDefault,
+                    streams[is("crossed-parts") ? 0 : part]);
 }
 
 static void play() {
