@@ -125,6 +125,9 @@ KernelParameter parameter_from(Tokens tokens, const Aliases& aliases) {
   const auto name = std::ranges::find(tokens.subspan(1), "[") - 1;
   parameter.name = *name;
   parameter.is_const = parameter.is_const || parameter.kind == Kind::kConstant;
+  parameter.is_offset = !parameter.is_pointer &&
+                        contains_any(lower_case(parameter.name),
+                                     {"offset", "_off", "off_", "first", "start", "begin", "base"});
   // An image is read unless it says otherwise, and a macro may be what says so.
   if (parameter.kind == Kind::kImage && !parameter.is_stand_in() &&
       (tokens.size() == 2 || contains(parameter.text, "read_only")))

@@ -20,7 +20,8 @@ struct KernelParameter {
   ValueType type;     // Of the value, or of what it points to.
   std::string alias;  // The source's own word for that type, if it has one.
   bool is_pointer = false;
-  bool is_const = false;  // The kernel cannot write through it.
+  bool is_const = false;   // The kernel cannot write through it.
+  bool is_offset = false;  // By its name.
   Use use = Use::kUnknown;
 
   bool operator==(const KernelParameter&) const = default;

@@ -13,20 +13,20 @@ OUTPUTS = {
 }
 
 
+def cost_once(bench, *words):
+    command = [bench.viewer, *words, bench.trace]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=bench.trace.parent, text=True, **quiet) as viewer:
+        said = viewer.stderr.read()
+        _, status, usage = os.wait4(viewer.pid, 0)
+    if status != 0:
+        raise SystemExit(f"gputrace {words[0]} failed with wait status {status}: {said}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss
+
+
 def cost(bench, *words):
     """The seconds and KiB of the median round."""
-
-    def once():
-        command = [bench.viewer, *words, bench.trace]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, cwd=bench.trace.parent, text=True, **quiet) as viewer:
-            said = viewer.stderr.read()
-            _, status, usage = os.wait4(viewer.pid, 0)
-        if status != 0:
-            raise SystemExit(f"gputrace {words[0]} failed with wait status {status}: {said}")
-        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss
-
-    return sorted(once() for _ in range(bench.rounds))[bench.rounds // 2]
+    return sorted(cost_once(bench, *words) for _ in range(bench.rounds))[bench.rounds // 2]
 
 
 def clock_reads_a_call(seconds, calls, clock_read_ns):
@@ -60,21 +60,23 @@ def launches(bench):
 
 
 def races(bench):
-    def with_and_without():
-        both = [cost(bench, "report", *flag) for flag in ([], ["--no-races"])]
-        return both[0][0], both[0][0] / both[1][0], both[0][1]
+    def compare(what):
+        ratio = bench.median_of(
+            lambda: cost_once(bench, "report")[0] / cost_once(bench, "report", "--no-races")[0]
+        )
+        row(f"`report` on {what}, against `--no-races`", f"{ratio:.2f}x", "1.5x")
 
     env = {**bench.traced, "GPUTRACE_CUPTI": "off", "GPUTRACE_MAX_SIZE": "2G"}
+    bench.run([bench.programs / "gemm", 8, bench.count(30_000)], env)
+    compare("CLBlast")
     rounds = bench.count(500_000)
-    for streams in (1, 4, 64):
+    for streams, what in ((1, "one CUDA stream"), (4, "4 streams"), (64, "64 streams")):
         bench.run([bench.programs / "streams", streams, rounds], env)
-        seconds, ratio, kib = with_and_without()
-        row(f"`report` on {streams} CUDA streams, against `--no-races`", f"{ratio:.2f}x", "1.5x")
+        compare(what)
+    seconds, kib = cost(bench, "report")
     bench.run([bench.programs / "streams", 64, rounds // 10], env)
     figure = f"{seconds / cost(bench, 'report')[0]:.1f}x, in {kib / 1024:.0f} MiB"
-    row("The same, against a tenth of the calls", figure, "12x, in 256 MiB")
-    bench.run([bench.programs / "gemm", 8, bench.count(30_000)], env)
-    row("`report` on CLBlast, against `--no-races`", f"{with_and_without()[1]:.2f}x", "1.5x")
+    row("The last, against a tenth of the calls", figure, "12x, in 256 MiB")
 
 
 def processes(bench):

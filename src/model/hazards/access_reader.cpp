@@ -43,12 +43,6 @@ bool is_compilers(const read::Call& launch) {
   return launch.signature->declaration.symbol.starts_with("__");
 }
 
-bool names_an_offset(const KernelParameter& parameter) {
-  return !parameter.is_pointer &&
-         contains_any(lower_case(parameter.name),
-                      {"offset", "_off", "off_", "first", "start", "begin", "base"});
-}
-
 // With no types to go by, any word that lies in an allocation is taken for a pointer.
 bool is_untyped(std::string_view kernel) { return !kernel.empty() && !kernel.starts_with("_Z"); }
 
@@ -272,8 +266,6 @@ void AccessReader::read_setting(const Operation& setter) {
     kernel.parameters = parameters_of(setter, objects_);
     if (!kernel.parameters.empty()) kernel.declarations = objects_.program_of(setter)->kernels;
     kernel.arguments.resize(kernel.parameters.size());
-    for (size_t each = 0; each < kernel.parameters.size(); ++each)
-      kernel.arguments[each].is_offset = names_an_offset(kernel.parameters[each]);
   }
   if (index >= kernel.arguments.size()) kernel.arguments.resize(index + 1);
   const KernelParameter* parameter =
@@ -309,6 +301,7 @@ void AccessReader::read_setting(const Operation& setter) {
       argument.access.use = Use::kReads;
   } else if (may_be_integer(parameter)) {
     argument.integer = bits;
+    argument.is_offset = parameter != nullptr && parameter->is_offset;
   } else if (parameter->takes_number() &&
              is_integer_for_float(parameter->type, bits, value.data.size())) {
     misread = {static_cast<int>(index), parameter, bits, parameter->type.lane_bytes};

@@ -12,13 +12,33 @@ constexpr uint64_t kLargestGroup = 1024;
 
 const Items& items_of(const Command& launch) {
   if (launch.items) return *launch.items;
-  const Geometry geometry = Geometry::of(launch.call);
-  if (launch.call.signature->family != api::Family::kOpencl)
-    return *(launch.items = Items{read::times(product(geometry.grid), product(geometry.group))});
-  const std::vector<uint64_t> offset = launch.call["global_work_offset"].numbers();
-  return *(launch.items =
-               Items{product(geometry.grid), offset.empty() ? 0 : std::ranges::max(offset),
-                     geometry.grid.size() <= 1});
+  const read::Call& call = launch.call;
+  // This may be asked for every launch,  so it allocates nothing, as a Geometry would.
+  const auto for_each_number = [](const read::Value& value, const auto& visit) {
+    if (value.is_integer()) visit(value.bits);
+    for (read::ValueReader all(value.kind == read::Value::Kind::kList ? value.data : "",
+                               value.texts);
+         !all.at_end();)
+      visit(all.next().number());
+  };
+  Items items{1};
+  size_t axis_count = 0;
+  const auto multiply = [&](Word word) {
+    for (const api::Operand& operand : call.clause(word).arguments)
+      for_each_number(call.value_of(operand), [&](uint64_t side) {
+        items.count = read::times(items.count, side);
+        ++axis_count;
+      });
+  };
+  multiply(Word::kGrid);
+  if (call.signature->family == api::Family::kOpencl) {
+    items.is_line = axis_count <= 1;
+    for_each_number(call["global_work_offset"],
+                    [&](uint64_t offset) { items.skipped = std::max(items.skipped, offset); });
+  } else {
+    multiply(Word::kGroup);
+  }
+  return *(launch.items = items);
 }
 
 // One element for each work-item. It is no bound, as a kernel may loop or skip.
@@ -107,7 +127,9 @@ Conflict conflict_between(const Access& one, const Access& other, const MemoryUs
   if (!one.is_certain && !other.is_certain) {
     const bool shares =
         memory.box.start == 0 ? one.box.is_near(other.box) : one.box.start == other.box.start;
-    return shares && most != Use::kUnknown ? Conflict::kPossible : Conflict::kNone;
+    // Tensors that two streams only seem to read are everywhere.
+    return shares && (most != Use::kUnknown || memory.box.start == 0) ? Conflict::kPossible
+                                                                      : Conflict::kNone;
   }
   const Conflict conflict = one.is_certain ? conflict_with_certain(other, one, memory)
                                            : conflict_with_certain(one, other, memory);
