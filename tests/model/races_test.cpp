@@ -33,7 +33,7 @@ struct Rectangle {
 
 class Program {
  public:
-  explicit Program(uint32_t seed) : dice_(seed) {}
+  explicit Program(uint32_t seed) : dice_(seed), repeats_itself_(seed % 2 != 0) {}
 
   // Each is the earlier call and the later.
   [[nodiscard]] std::set<std::pair<CallId, CallId>> races() const {
@@ -72,6 +72,7 @@ class Program {
 
   uint64_t below(uint64_t count) { return dice_() % count; }
   Rectangle rectangle(uint64_t room, uint64_t width, uint64_t rows) {
+    if (repeats_itself_) return {0, 0, 8, 1, 8};
     const uint64_t pitch = 8 + 4 * below(2);
     return {below(pitch - width + 1), below(room / pitch - rows + 1), width, rows, pitch};
   }
@@ -105,6 +106,7 @@ class Program {
 
  private:
   std::mt19937 dice_;
+  bool repeats_itself_;  // Then every copy is of the same bytes.
   std::map<uint32_t, uint64_t> counts_;
 };
 
@@ -372,7 +374,7 @@ void expect_same_races(Make make) {
     racy_count += racing == 0 ? 0 : 1;
   }
   EXPECT_GT(racy_count, kSeeds / 4);
-  EXPECT_LT(racy_count, kSeeds - 20);
+  EXPECT_LT(racy_count, kSeeds - 10);
 }
 
 TEST(Races, InOpenClAreThoseOfBruteForce) {

@@ -41,11 +41,11 @@ struct Access {
   Box box;  // If it is not certain, all that its pointer can reach.
   Use use = Use::kReads;
   bool is_certain = false;
-  bool has_integer = false;  // Its kernel is given one, which may be an offset.
-  bool has_offset = false;   // One is, by its name.
-
-  bool is_pinned = false;  // A shared copy names it, so no later one takes its place.
-  bool is_first = false;   // To touch its memory.
+  bool has_integer = false;   // Its kernel is given one, which may be an offset.
+  bool has_offset = false;    // One is, by its name.
+  bool is_pinned = false;     // A shared copy names it, so no later one takes its place.
+  bool is_disturbed = false;  // Another lane has an access that could conflict with it.
+  bool is_first = false;      // To touch its memory.
   uint16_t element_bytes = 0;
   uint64_t count = 0;  // The largest of those that could be a number of its elements.
   int argument = -1;   // A kernel's argument, or the position of a function's parameter.

@@ -258,9 +258,13 @@ void AccessReader::read_release(const Operation& operation) {
 
 void AccessReader::read_setting(const Operation& setter) {
   const api::Clause& sets = setter.clause(Word::kSets);
-  const uint64_t index = setter.number_of(sets[Word::kIndex]);
-  if (index >= kMostArguments || setter.family() != api::Family::kOpencl) return;
-  const auto [entry, is_new] = kernels_.try_emplace(setter.subject().number());
+  if (setter.family() != api::Family::kOpencl || !sets[Word::kIndex] || !sets[Word::kValue]) return;
+  const auto input = [&](const api::Operand& operand) {
+    return setter.input(static_cast<size_t>(operand.position()));
+  };
+  const uint64_t index = input(sets[Word::kIndex]).number();
+  if (index >= kMostArguments) return;
+  const auto [entry, is_new] = kernels_.try_emplace(input(sets.first()).number());
   Kernel& kernel = entry->second;
   if (is_new) {
     kernel.parameters = parameters_of(setter, objects_);
@@ -275,7 +279,7 @@ void AccessReader::read_setting(const Operation& setter) {
   argument.integer = 0;
   argument.is_known = true;
 
-  const read::Value value = setter.value_of(sets[Word::kValue]);
+  const read::Value value = input(sets[Word::kValue]);
   const uint64_t bits = value.is_integer() ? value.bits : value.bytes_as_number().value_or(0);
   if (bits == 0 || (parameter != nullptr && parameter->use == KernelParameter::Use::kNone &&
                     !parameter->takes_number()))

@@ -11,33 +11,65 @@ constexpr size_t kFewestSwept = 16;
 
 }  // namespace
 
+// Spans that differ by less than four times go together.
+inline std::vector<AccessTable::Shelf>::iterator AccessTable::shelf_for(const Span& span) {
+  const uint64_t length = std::max<uint64_t>(span.end - span.start, 1);
+  auto shelf = shelves_.begin();
+  while (shelf != shelves_.end() && (length > shelf->longest || length <= shelf->longest / 4))
+    ++shelf;
+  return shelf;
+}
+
+// Or where it would be.
+inline std::vector<AccessTable::Cell>::iterator AccessTable::cell_for(Shelf& shelf,
+                                                                      const Span& span) {
+  auto cell = shelf.first_from(span.start);
+  while (cell != shelf.cells.end() && cell->span.start == span.start && cell->span.end != span.end)
+    ++cell;
+  return cell;
+}
+
+// The one from its own lane that it stands for.
+inline Access* AccessTable::predecessor(Cell& cell, const Access& access) {
+  std::vector<Access>& alike = cell.kinds[kind_of(access)];
+  const size_t count = access.is_pinned ? 0 : alike.size();
+  for (size_t tried = 0; tried < count; ++tried, ++cell.last_slot) {
+    if (cell.last_slot >= count) cell.last_slot = 0;
+    Access& older = alike[cell.last_slot];
+    if (older.place.lane == access.place.lane && stands_for(access, older)) return &older;
+  }
+  return nullptr;
+}
+
+bool AccessTable::repeat(const Span& span, Access& access) {
+  const auto shelf = shelf_for(span);
+  if (shelf == shelves_.end() || has_passed_over_) return false;
+  const auto cell = cell_for(*shelf, span);
+  Access* older = cell == shelf->cells.end() || cell->span.start != span.start
+                      ? nullptr
+                      : predecessor(*cell, access);
+  if (older == nullptr || older->is_disturbed || older->use != access.use) return false;
+  *older = std::move(access);
+  return true;
+}
+
 bool AccessTable::add(const Span& span, Access&& access, const Order& order) {
   const bool kept_all = std::max(count_, cell_count_) < sweep_at_ + kFewestSwept || sweep(order);
-  const uint64_t length = std::max<uint64_t>(span.end - span.start, 1);
-  // Those that differ by less than four times go together.
-  auto shelf = std::ranges::find_if(shelves_, [&](const Shelf& each) {
-    return length <= each.longest && length > each.longest / 4;
-  });
-  if (shelf == shelves_.end()) shelf = shelves_.insert(shelf, {length});
-  auto cell = shelf->first_from(span.start);
-  while (cell != shelf->cells.end() && cell->span.start == span.start && cell->span.end != span.end)
-    ++cell;
+  auto shelf = shelf_for(span);
+  if (shelf == shelves_.end())
+    shelf = shelves_.insert(shelf, {std::max<uint64_t>(span.end - span.start, 1)});
+  auto cell = cell_for(*shelf, span);
   if (cell == shelf->cells.end() || cell->span.start != span.start) {
     cell = shelf->cells.insert(cell, {span});
     ++cell_count_;
   }
-  const bool is_read = access.use == Access::Use::kReads;
-  std::vector<Access>& alike = cell->kinds.at((is_read ? 2U : 0U) + (access.is_certain ? 0U : 1U));
-  for (size_t tried = 0; !access.is_pinned && tried < alike.size(); ++tried, ++cell->last_slot) {
-    if (cell->last_slot >= alike.size()) cell->last_slot = 0;
-    Access& older = alike[cell->last_slot];
-    if (older.place.lane != access.place.lane || !stands_for(access, older)) continue;
-    older = std::move(access);
-    return kept_all;
+  shelf->has_writes = shelf->has_writes || access.use != Access::Use::kReads;
+  if (Access* older = predecessor(*cell, access)) {
+    *older = std::move(access);
+  } else {
+    cell->kinds[kind_of(access)].push_back(std::move(access));
+    ++count_;
   }
-  alike.push_back(std::move(access));
-  shelf->has_writes = shelf->has_writes || !is_read;
-  ++count_;
   return kept_all;
 }
 

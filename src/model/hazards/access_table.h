@@ -31,6 +31,9 @@ class AccessTable {
     }
   }
 
+  // Programs repeat themselves. If its lane's last access was the same and no other lane has come
+  // near, the new one has nothing to be held against, and takes its place.
+  bool repeat(const Span& span, Access& access);
   // Returns false if older ones that are not yet revealed were dropped to make room.
   bool add(const Span& span, Access&& access, const Order& order);
   // Drops those that are revealed. It returns what `add` does.
@@ -69,11 +72,17 @@ class AccessTable {
     }
   };
 
+  static size_t kind_of(const Access& access) {
+    return (access.use == Access::Use::kReads ? 2U : 0U) + (access.is_certain ? 0U : 1U);
+  }
+  std::vector<Shelf>::iterator shelf_for(const Span& span);
+  static std::vector<Cell>::iterator cell_for(Shelf& shelf, const Span& span);
+  static Access* predecessor(Cell& cell, const Access& access);
   template <class Visit>
   void visit_all(std::vector<Access>& accesses, const Visit& visit) {
     for (size_t index = accesses.size(); index-- > 0;) {
       const Fate fate = visit(accesses[index]);
-      if (fate == Fate::kLastOfItsKind) return;
+      if (fate == Fate::kLastOfItsKind) return void(has_passed_over_ = true);
       if (fate == Fate::kKept) continue;
       if (index + 1 != accesses.size()) accesses[index] = std::move(accesses.back());
       accesses.pop_back();
@@ -85,6 +94,7 @@ class AccessTable {
   size_t count_ = 0;
   size_t cell_count_ = 0;
   size_t sweep_at_ = 0;
+  bool has_passed_over_ = false;  // Some may then be disturbed, and not say so.
 };
 
 }  // namespace gputrace::model

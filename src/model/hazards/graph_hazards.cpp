@@ -18,6 +18,7 @@ Touch in_launch(Touch touch, const std::shared_ptr<const Command>& launch, Place
   if (!access.node) access.node = access.command;
   access.command = launch;
   access.place = place;
+  access.is_disturbed = true;
   return touch;
 }
 
@@ -110,6 +111,10 @@ void Hazards::enter_replays_beside(Place place) {
     if (place && order_.may_come_after(each.place)) return false;
     for (const Touch& touch : each.graph->touches) {
       const AccessTable::Span span = span_of(touch.access, *touch.memory);
+      touch.memory->accesses.visit_near(span, true, [](Access& other) {
+        other.is_disturbed = true;
+        return AccessTable::Fate::kKept;
+      });
       touch.memory->accesses.add(span, in_launch(touch, each.command, each.place).access, order_);
     }
     return true;

@@ -45,15 +45,18 @@ void Hazards::meet(Touch& touch, AccessTable& accesses, Capture* capture) {
   const MemoryUse& memory = *touch.memory;
   later.is_pinned = list_.is_fixed();
   const AccessTable::Span span = span_of(later, memory);
+  if (later.place && accesses.repeat(span, later)) return;
   stored_count_ -= std::ssize(accesses);
   Conflict worst = Conflict::kNone;
-  accesses.visit_near(span, later.use != Use::kReads, [&](const Access& earlier) {
+  accesses.visit_near(span, later.use != Use::kReads, [&](Access& earlier) {
     if (earlier.place.lane != later.place.lane) {
+      earlier.is_disturbed = true;
       if (worst >= surest_between(earlier, later, memory) && !later.is_pinned)
         return Fate::kLastOfItsKind;
       if (earlier.place.time_ns < since_ns_ || order.is_revealed(earlier.place))
         return Fate::kDropped;
       if (!later.place || !order.may_come_after(earlier.place)) {
+        later.is_disturbed = true;
         worst = std::max(worst, judge(earlier, touch, worst, capture));
         return Fate::kKept;
       }

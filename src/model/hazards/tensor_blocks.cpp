@@ -30,8 +30,10 @@ void TensorBlocks::allocate(const Operation& operation, const Order& order) {
       std::vector<Access> unfinished = former->accesses.all();
       std::erase_if(unfinished, [&](const Access& each) { return order.is_revealed(each.place); });
       if (unfinished.empty()) continue;
-      for (Access& access : unfinished)
+      for (Access& access : unfinished) {
+        access.is_disturbed = true;
         tensor->accesses.add({access.box.start, access.box.end}, std::move(access), order);
+      }
       tensor->former_release = former->buffer->released_by;
 
       // A pool splits a block by handing out its start.
