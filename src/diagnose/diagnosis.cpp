@@ -21,10 +21,10 @@ using read::Ending;
 // A process that failed brings down its fellows, so the first to fail comes first. Its findings
 // stay together.
 void order_by_process(std::vector<Finding>& findings) {
-  std::map<const read::Process*, std::pair<bool, uint64_t>> rank;
+  std::map<const read::Process*, std::tuple<bool, bool, uint64_t>> rank;
   for (const Finding& finding : findings)
     rank.try_emplace(
-        finding.ending.process,
+        finding.ending.process, finding.reason.hazard != nullptr,
         !finding.reason.call_is_innocent && (!finding.culprit || !finding.culprit->call.failed()),
         finding.time_ns);
   std::ranges::stable_sort(findings, {},

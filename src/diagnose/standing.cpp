@@ -37,11 +37,9 @@ void mention(const Reason& reason, Standing standing, Diagnosis& diagnosis) {
   if (text.starts_with("kernel ") || text.starts_with("argument "))
     text.front() = static_cast<char>(std::toupper(text.front()));
   std::vector<std::string>& list = standing == Standing::kNote ? diagnosis.notes : diagnosis.leads;
-  (standing == Standing::kListed ||
-           (standing == Standing::kLead && list.size() >= kMostSuspicionsTold)
-       ? diagnosis.suspicions
-       : list)
-      .push_back(std::move(text));
+  const bool is_listed = standing == Standing::kListed ||
+                         (standing == Standing::kLead && list.size() >= kMostSuspicionsTold);
+  (is_listed ? diagnosis.suspicions : list).push_back(std::move(text));
 }
 
 }  // namespace gputrace::diagnose

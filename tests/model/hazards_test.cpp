@@ -247,10 +247,27 @@ TEST(Hazards, SharedVirtualMemoryIsFreedAtOnceAndABufferIsNot) {
             "");
 }
 
-TEST(Hazards, ABufferWhoseWriteWasRefusedIsNotCalledUnwritten) {
+TEST(Hazards, ABufferThatMayHaveBeenWrittenIsNotCalledUnwritten) {
   const Step read = enqueue(
       "ReadBuffer", {{"buffer", kBuffer}, {"size", 64}, {"ptr", kHost}, {"blocking_read", 1}}, 0);
   EXPECT_EQ(diagnose_steps(device() + Steps{buffer(), read}).rule(), "cl-buffer-never-written");
+  EXPECT_EQ(
+      diagnose_steps(
+          device() +
+          Steps{buffer(),
+                enqueue("MapBuffer",
+                        {{"buffer", kBuffer}, {"map_flags", 1}, {"size", 64}, {"blocking_map", 1}},
+                        0),
+                read})
+          .rule(),
+      "");
+  const Steps read_only = {
+      make_kernel("clear", 1),
+      buffer({{"flags", 4}}),
+      {"clSetKernelArg", {{"kernel", kKernel}, {"arg_size", 8}, {"arg_value", raw(kBuffer)}}},
+      run_kernel(list({256}), nullptr, 0),
+      read};
+  EXPECT_EQ(diagnose_steps(device() + read_only).rule(), "");
   const Step refused = enqueue("FillBuffer", {{"buffer", kBuffer}, {"size", 64}}, kNoResources);
   EXPECT_NE(diagnose_steps(device() + Steps{buffer(), refused, read}).rule(),
             "cl-buffer-never-written");

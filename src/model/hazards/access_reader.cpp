@@ -301,8 +301,12 @@ void AccessReader::read_setting(const Operation& setter) {
     argument.access.parameter = parameter;
     argument.access.box =
         buffer == nullptr ? Box::span(bits, (*memory)->box.end - bits) : box_of(*buffer);
-    if (buffer != nullptr && (buffer->is_read_only || (*memory)->is_read_only))
+    if (buffer != nullptr && (buffer->is_read_only || (*memory)->is_read_only) &&
+        argument.access.use != Use::kReads) {
       argument.access.use = Use::kReads;
+      // Drivers let a kernel write it all the same, and hashcat clears its buffers so.
+      (*memory)->is_blank = false;
+    }
   } else if (may_be_integer(parameter)) {
     argument.integer = bits;
     argument.is_offset = parameter != nullptr && parameter->is_offset;
@@ -315,8 +319,11 @@ void AccessReader::read_setting(const Operation& setter) {
 
 void AccessReader::read_copy(const Operation& copy) {
   for (const Range& range : copy.ranges) read_range(range);
-  if (copy.mapping > Operation::Mapping::kToRead && touches.size() == 1)
-    touches.front().access.use = Use::kWrites;
+  if (copy.mapping != Operation::Mapping::kNone && touches.size() == 1) {
+    if (copy.mapping != Operation::Mapping::kToRead) touches.front().access.use = Use::kWrites;
+    // A new buffer is often mapped only to get pinned memory.
+    touches.front().memory->is_blank = false;
+  }
   // What is copied to a variable in a module may be a pointer.
   if (!copy.has(Word::kMaps) && !copy.has(Word::kOptional) &&
       std::ranges::none_of(copy.ranges, &Range::is_written))

@@ -127,9 +127,8 @@ Conflict conflict_between(const Access& one, const Access& other, const MemoryUs
   if (!one.is_certain && !other.is_certain) {
     const bool shares =
         memory.box.start == 0 ? one.box.is_near(other.box) : one.box.start == other.box.start;
-    // Tensors that two streams only seem to read are everywhere.
-    return shares && (most != Use::kUnknown || memory.box.start == 0) ? Conflict::kPossible
-                                                                      : Conflict::kNone;
+
+    return shares && most != Use::kUnknown ? Conflict::kPossible : Conflict::kNone;
   }
   const Conflict conflict = one.is_certain ? conflict_with_certain(other, one, memory)
                                            : conflict_with_certain(one, other, memory);
