@@ -258,7 +258,7 @@ void AccessReader::read_release(const Operation& operation) {
 
 void AccessReader::read_setting(const Operation& setter) {
   const api::Clause& sets = setter.clause(Word::kSets);
-  if (setter.family() != api::Family::kOpencl || !sets[Word::kIndex] || !sets[Word::kValue]) return;
+  if (setter.family() != api::Family::kOpencl || !sets[Word::kIndex]) return;
   const auto input = [&](const api::Operand& operand) {
     return setter.input(static_cast<size_t>(operand.position()));
   };
@@ -279,7 +279,7 @@ void AccessReader::read_setting(const Operation& setter) {
   argument.integer = 0;
   argument.is_known = true;
 
-  const read::Value value = input(sets[Word::kValue]);
+  const read::Value value = setter.value_of(sets[Word::kValue]);
   const uint64_t bits = value.is_integer() ? value.bits : value.bytes_as_number().value_or(0);
   if (bits == 0 || (parameter != nullptr && parameter->use == KernelParameter::Use::kNone &&
                     !parameter->takes_number()))

@@ -117,8 +117,13 @@ static void play(const char* way, struct OpenCl cl, cl_kernel scale, cl_kernel c
   cl_command_queue second = is_one_queue ? first : cl.queue;
   cl_mem x = clCreateBuffer(cl.context, CL_MEM_COPY_HOST_PTR, kBytes, host, NULL);
   cl_mem y = clCreateBuffer(cl.context, 0, kBytes, NULL, NULL);
-  check(clSetKernelArg(scale, 0, sizeof(cl_mem), &x) | clSetKernelArg(copy, 0, sizeof(cl_mem), &y) |
-        clSetKernelArg(copy, 1, sizeof(cl_mem), &x));
+  // The recorder reads a value on the heap only after the call.
+  cl_mem* on_heap = malloc(1 << 20);
+  *on_heap = x;
+  check(clSetKernelArg(scale, 0, sizeof(cl_mem), on_heap) |
+        clSetKernelArg(copy, 0, sizeof(cl_mem), &y) | clSetKernelArg(copy, 1, sizeof(cl_mem), &x));
+
+  free(on_heap);
 
   const int has_halves = !strcmp(way, "halves");
   cl_event event = NULL;
