@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "model/activity.h"
-#include "read/process.h"
-
 namespace gputrace::model {
 namespace {
 
@@ -38,11 +35,6 @@ template <class Clock>
 uint64_t time_on(const Clock& clock, uint64_t lane) {
   const auto entry = std::ranges::lower_bound(clock, lane, {}, &Clock::value_type::first);
   return entry == clock.end() || entry->first != lane ? 0 : entry->second;
-}
-
-// Zero is a context that is not known.
-bool may_be_same(uint64_t context, uint64_t other) {
-  return context == other || context == 0 || other == 0;
 }
 
 }  // namespace
@@ -158,71 +150,6 @@ void Order::retire_if_idle(std::map<uint64_t, Lane>::iterator lane) {
   if (!lane->second.work.empty() || lane->second.revealed_ns < lane->second.last_ns) return;
   if (lane->second.work.capacity() != 0) spare_work_.swap(lane->second.work);
   lanes_.erase(lane);
-}
-
-void Order::reveal(const Operation& operation, Reveals reveals, uint64_t at_ns) {
-  if (reveals == Reveals::kNothing) return;
-  next_revelation_ns_ = std::min(next_revelation_ns_, at_ns);
-  // The call that chose the context may be missing.
-  if (reveals == Reveals::kContext && operation.process->has_gaps()) reveals = Reveals::kEverything;
-  if (reveals <= Reveals::kItself) {
-    const Event* asked = operation.queue || operation.awaited_events.empty()
-                             ? nullptr
-                             : event(operation, operation.awaited_events.front());
-    const uint64_t own_lane = asked == nullptr ? place_.lane : asked->own_lane;
-    for (const auto& [lane, time_ns] : clock_) {
-      const bool is_left_out = reveals == Reveals::kWhatCameBefore && lane == own_lane;
-      revelations_.push_back({at_ns, {lane, is_left_out ? time_ns - 1 : time_ns}});
-    }
-    return;
-  }
-  bool has_other_context = false;
-  for (const auto& [id, lane] : lanes_) {
-    // Only the program sets a user event.
-    if (lane.hold == Hold::kUserEvent || lane.family != operation.family()) continue;
-    const bool is_covered =
-        reveals == Reveals::kEverything || may_be_same(lane.context, operation.owner.context);
-    if (is_covered) revelations_.push_back({at_ns, {id, operation.start_ns}});
-    has_other_context = has_other_context || !is_covered;
-  }
-  if (!has_other_context) return;
-  // This context's work may have waited for another's.
-  for (const auto& [key, timeline] : timelines_) {
-    if (std::get<0>(key) != operation.family() ||
-        !may_be_same(std::get<1>(key), operation.owner.context))
-      continue;
-    for (const auto& [id, time_ns] : timeline.after) {
-      const auto lane = lanes_.find(id);
-      if (lane != lanes_.end() && lane->second.context != operation.owner.context)
-        revelations_.push_back({at_ns, {id, time_ns}});
-    }
-  }
-}
-
-void Order::reveal_until(uint64_t now_ns) {
-  next_revelation_ns_ = UINT64_MAX;
-  std::erase_if(revelations_, [&](const Revelation& each) {
-    if (each.at_ns > now_ns) {
-      next_revelation_ns_ = std::min(next_revelation_ns_, each.at_ns);
-      return false;
-    }
-    if (const auto lane = lanes_.find(each.place.lane); lane != lanes_.end()) {
-      lane->second.revealed_ns = std::max(lane->second.revealed_ns, each.place.time_ns);
-      retire_if_idle(lane);
-    }
-    return true;
-  });
-}
-
-bool Order::is_revealed(Place place) const {
-  const auto lane = lanes_.find(place.lane);
-  return lane == lanes_.end() || place.time_ns <= lane->second.revealed_ns;
-}
-
-bool Order::will_be_revealed(Place place) const {
-  return is_revealed(place) || std::ranges::any_of(revelations_, [&](const Revelation& each) {
-           return each.place.lane == place.lane && place.time_ns <= each.place.time_ns;
-         });
 }
 
 bool Order::may_come_after(Place earlier) const {
@@ -457,32 +384,6 @@ void Order::run(const Operation& operation) {
   }
 }
 
-std::vector<Work> Order::gather(
-    const std::function<bool(uint64_t, const Lane&, const Work&)>& fits) const {
-  std::map<Site, Work> by_site;
-  for (const auto& [id, lane] : lanes_) {
-    for (const Work& work : lane.work) {
-      if (!fits(id, lane, work)) continue;
-      const auto [known, is_new] = by_site.try_emplace(site_of(work.latest), work);
-      if (is_new) continue;
-      known->second.count += work.count;
-      known->second.since_ns = std::min(known->second.since_ns, work.since_ns);
-      if (work.latest.start_ns > known->second.latest.start_ns) known->second.latest = work.latest;
-    }
-  }
-  std::vector<Work> found;
-  found.reserve(by_site.size());
-  for (auto& [site, work] : by_site) found.push_back(std::move(work));
-  std::ranges::sort(found, {}, [](const Work& work) { return work.latest.start_ns; });
-  return found;
-}
-
-std::vector<Work> Order::unfinished(api::Family family, Role role) const {
-  return gather([&](uint64_t /*id*/, const Lane& lane, const Work& work) {
-    return lane.family == family && work.latest.role() == role;
-  });
-}
-
 std::vector<Work> Order::awaited_by(const Operation& operation) const {
   Clock clock;
   fill_clock(operation, clock);
@@ -491,37 +392,6 @@ std::vector<Work> Order::awaited_by(const Operation& operation) const {
            (operation.completes == Completes::kContext && lane.family == operation.family() &&
             lane.context == operation.owner.context);
   });
-}
-
-Suspects Order::suspects(api::Family family, uint64_t context) const {
-  // A lane runs in order, so a record of CUPTI's speaks for all that came before; for its own
-  // call, only if that launched a single kernel.
-  std::map<std::pair<uint32_t, uint64_t>, std::pair<uint64_t, uint64_t>> proofs;
-  const read::Process* process = nullptr;
-  for (const auto& [id, lane] : lanes_) {
-    for (const Work& work : lane.work) {
-      const Operation& call = work.latest;
-      process = call.process;
-      const bool is_whole = call.signature->kernel_parameter >= 0;
-      proofs[{call.thread, call.number}] = {id, is_whole ? call.end_ns : call.start_ns};
-    }
-  }
-  if (process == nullptr) return {{}, !has_forgotten()};
-  std::map<uint64_t, uint64_t> finished_ns;
-  for_each_activity(*process, [&](const Activity& activity) {
-    const auto proof = proofs.find({activity.thread, activity.outermost_call});
-    if (proof == proofs.end()) return;
-    uint64_t& until_ns = finished_ns[proof->second.first];
-    until_ns = std::max(until_ns, proof->second.second);
-  });
-  std::vector<Work> launches = gather([&](uint64_t id, const Lane& lane, const Work& work) {
-    return lane.family == family && work.latest.role() == Role::kLaunches &&
-           (context == 0 || lane.context == 0 || lane.context == context) &&
-           (!work.latest.succeeded() || work.latest.end_ns > finished_ns[id]);
-  });
-  // Nothing promises that a kernel which faulted gets no record, or spares other contexts.
-  if (launches.empty()) return {unfinished(family, Role::kLaunches), false};
-  return {std::move(launches), !has_forgotten()};
 }
 
 }  // namespace gputrace::model
