@@ -76,7 +76,8 @@ endif()
 # It defines functions that older headers do not declare.
 if(CUDAToolkit_FOUND AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
   add_fake(fake_cuda_driver ${output_dir}/driver
-           driver/capture.cpp driver/contexts.cpp driver/copies.cpp driver/core_dump.cpp driver/devices.cpp
+           driver/backlog.cpp driver/capture.cpp driver/contexts.cpp driver/copies.cpp
+           driver/core_dump.cpp driver/devices.cpp
            driver/driver.cpp driver/errors.cpp driver/graphs.cpp driver/images.cpp
            driver/kernels.cpp driver/memory.cpp driver/observer.cpp driver/proc_address.cpp
            driver/streams.cpp driver/virtual_memory.cpp)
@@ -181,4 +182,5 @@ set_target_properties(fake_cudart_static PROPERTIES OUTPUT_NAME cudart_static PO
                       ARCHIVE_OUTPUT_DIRECTORY ${output_dir}/runtime/13.0)
 target_compile_definitions(fake_cudart_static PRIVATE FAKE_RELEASE=13000)
 
+add_subdirectory(nccl)
 add_subdirectory(old_libraries)

@@ -1,5 +1,6 @@
 // A stand-in for CUPTI, following the headers of CUDA 13.0, on the stand-in driver. It has one
-// subscriber, gives records only when flushed, and gives unfinished ones only when forced.
+// subscriber, gives records only when flushed, and gives unfinished ones only when forced. Work
+// that waits in the driver has no record until it ends.
 //
 //   FAKE_CUPTI_VERSION=130001  what cuptiGetVersion says
 //   FAKE_CUPTI_STATUS=15       what cuptiSubscribe fails with
@@ -140,11 +141,11 @@ void on_work(const Work& work) {
     return;
   }
   const char* name = work.kernel ? state.names.insert(work.kernel).first->c_str() : nullptr;
-  state.records.push_back(
-      {kind, work.size_bytes, name, correlation_id, work.has_finished ? now_ns() : 0});
+  state.records.push_back({kind, work.size_bytes, name, work.call ? work.call : correlation_id,
+                           work.has_finished ? now_ns() : 0});
 }
 
-const fake_cuda::Observer kObserver{on_call, on_work};
+const fake_cuda::Observer kObserver{on_call, on_work, [] { return correlation_id; }};
 
 bool attach() { return state.is_attached = state.is_attached || stand_in_attach(&kObserver); }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "backlog.h"
 #include "streams.h"
 
 using namespace fake_cuda;
@@ -80,7 +81,8 @@ void fake_cuda::join_capture(CUstream stream, cuuint64_t id) {
   }
 }
 
-CUresult fake_cuda::submit(CUstream stream, CUgraphNodeType type, const Action& action) {
+CUresult fake_cuda::submit(CUstream stream, CUgraphNodeType type, const Action& action,
+                           const HasEnded& has_ended) {
   if (!valid_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
   if (const Capture* capture = capture_of(stream)) {
     if (capture->is_invalidated) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
@@ -88,8 +90,8 @@ CUresult fake_cuda::submit(CUstream stream, CUgraphNodeType type, const Action& 
     return CUDA_SUCCESS;
   }
   if (CUresult status = refuse_legacy_stream(stream)) return status;
-  action(stream);
-  return launches_block() ? current_context()->sticky_error : CUDA_SUCCESS;
+  run_in_order(stream, action, has_ended);
+  return launches_block() ? wait_for_backlog(stream) : CUDA_SUCCESS;
 }
 
 CUresult fake_cuda::refuse_wait_in_capture(CUstream stream) {

@@ -117,6 +117,12 @@ CUresult get_primary_state(CUdevice device, unsigned* flags, int* active) {
 
 CUcontext fake_cuda::current_context() { return depth > 0 ? stack[depth - 1] : nullptr; }
 
+void fake_cuda::in_context(CUcontext context, const std::function<void()>& body) {
+  if (push(context) != CUDA_SUCCESS) return;
+  body();
+  pop(nullptr);
+}
+
 CUresult fake_cuda::context_status(CUcontext context) {
   if (!live<CUctx_st>().contains(context)) return CUDA_ERROR_INVALID_CONTEXT;
   return context->references > 0 ? context->sticky_error : CUDA_ERROR_CONTEXT_IS_DESTROYED;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "driver.h"
+#include "backlog.h"
 
 using namespace fake_cuda;
 
@@ -23,7 +23,7 @@ void* resolve_any(CUdeviceptr address, size_t size_bytes) {
   return range_at(address) ? resolve(address, size_bytes) : reinterpret_cast<void*>(address);
 }
 
-CUresult copy(void* to, const void* from, size_t size_bytes, CUstream stream = nullptr) {
+CUresult copy(void* to, const void* from, size_t size_bytes, CUstream stream) {
   if (!valid_stream(stream)) return CUDA_ERROR_INVALID_HANDLE;
   if (size_bytes == 0) return CUDA_SUCCESS;
   if (!to || !from) return CUDA_ERROR_INVALID_VALUE;
@@ -31,6 +31,11 @@ CUresult copy(void* to, const void* from, size_t size_bytes, CUstream stream = n
     std::memmove(to, from, size_bytes);
     report_work({Work::Kind::kCopy, size_bytes, nullptr, true});
   });
+}
+
+CUresult copy(void* to, const void* from, size_t size_bytes) {
+  if (CUresult status = wait_for_backlog(nullptr)) return status;
+  return copy(to, from, size_bytes, nullptr);
 }
 
 template <typename T>

@@ -34,6 +34,7 @@ Settings read_settings() {
   read.is_integrated = std::atoi(setting("FAKE_CUDA_INTEGRATED", "0")) != 0;
   read.faulting_kernel = setting("FAKE_CUDA_FAULTING_KERNEL", "fault");
   read.fault_status = static_cast<CUresult>(std::atoi(setting("FAKE_CUDA_FAULT_STATUS", "700")));
+  read.endless_kernel = setting("FAKE_CUDA_ENDLESS_KERNEL", "endless");
   read.compute_mode = std::atoi(setting("FAKE_CUDA_COMPUTE_MODE", "0"));
   read.most_events = std::strtoull(setting("FAKE_CUDA_EVENTS", "-1"), nullptr, 0);
   read.hides_addresses = setting("FAKE_CUDA_HIDE_ADDRESSES", nullptr) != nullptr;

@@ -1,6 +1,6 @@
 // A stand-in for NVIDIA's driver library, following cuda.h and cudaTypedefs.h of CUDA 13.0. Device
-// memory is host memory, no kernel runs but store_floats, and all work but a host function has
-// finished when its call returns.
+// memory is host memory, no kernel runs but store_floats, and work has finished when its call
+// returns, unless it is a host function or is held up by a kernel that waits (see backlog.h).
 //
 //   FAKE_CUDA_DRIVER_VERSION=13000  what cuDriverGetVersion says
 //   FAKE_CUDA_DEVICES=1             how many identical devices; with 0, cuInit fails with 100
@@ -13,6 +13,7 @@
 //   FAKE_CUDA_INTEGRATED=1          they share the host's memory, as a Jetson's GPU does
 //   FAKE_CUDA_FAULTING_KERNEL=fault a kernel faults if its symbol has this in it
 //   FAKE_CUDA_FAULT_STATUS=700      the error that it leaves in its context
+//   FAKE_CUDA_ENDLESS_KERNEL=endless  a kernel never ends if its symbol has this in it
 //   FAKE_CUDA_COMPUTE_MODE=3        their compute mode; unless it is 0, they are not available
 //   FAKE_CUDA_PCI_BUS=59            the first one's, and the others follow; by default all say 0
 //   FAKE_CUDA_HIDE_ADDRESSES=1      cuGetProcAddress gives addresses that are not the exported ones
@@ -37,6 +38,7 @@
 #include <vector>
 
 #include "observer.h"
+#include "waiting_kernel.h"
 
 struct CUctx_st {
   CUdevice device = 0;
@@ -64,6 +66,7 @@ struct Settings {
   bool is_integrated;
   std::string faulting_kernel;
   CUresult fault_status;
+  std::string endless_kernel;
   bool hides_addresses;
   int compute_mode;
   size_t most_events;
@@ -84,11 +87,15 @@ void while_unlocked(const std::function<void()>& wait);
 
 // The calling thread's context, or null.
 CUcontext current_context();
+void in_context(CUcontext context, const std::function<void()>& body);
 
 // Success if work can run in `context`, and otherwise the reason why not.
 CUresult context_status(CUcontext context);
 
 void report_work(const Work& work);
+// The observer's number for this thread's call, and a way to report work under it later.
+unsigned observed_call();
+void on_behalf_of(unsigned call, const std::function<void()>& body);
 // Puts the reason in the error log, and returns the status.
 CUresult refuse(CUresult status, const std::string& reason);
 
@@ -113,8 +120,10 @@ void free_memory_of(CUcontext context);
 // Work that has been checked, and can be done on any stream.
 using Action = std::function<void(CUstream)>;
 
-// Adds the work to the stream's graph if it is capturing, and otherwise does it now.
-CUresult submit(CUstream stream, CUgraphNodeType type, const Action& action);
+// Adds the work to the stream's graph if it is capturing, and otherwise does it in its turn.
+// In a graph, no kernel waits.
+CUresult submit(CUstream stream, CUgraphNodeType type, const Action& action,
+                const HasEnded& has_ended = {});
 bool valid_stream(CUstream stream);
 CUresult synchronize_all();
 // Each fails if a capture forbids the call, and invalidates that capture. A call that is only

@@ -109,13 +109,21 @@ void store_floats(void** arguments) {
               *static_cast<long*>(arguments[2]), *static_cast<float*>(arguments[3]));
 }
 
+HasEnded end_of(CUfunction function, void** arguments) {
+  if (function->name.find(settings().endless_kernel) != std::string::npos) {
+    return [] { return false; };
+  }
+  const bool waits = arguments && function->module->text == kWaitingImage;
+  return waits ? *static_cast<const HasEnded*>(arguments[0]) : nullptr;
+}
+
 CUresult launch(CUfunction function, const unsigned (&grid)[3], const unsigned (&block)[3],
                 unsigned shared_bytes, CUstream stream, void** arguments = nullptr) {
   Action action;
   if (CUresult status = prepare_launch(function, grid, block, shared_bytes, action)) return status;
   if (arguments && function->name.find("store_floats") != std::string::npos)
     store_floats(arguments);
-  return submit(stream, CU_GRAPH_NODE_TYPE_KERNEL, action);
+  return submit(stream, CU_GRAPH_NODE_TYPE_KERNEL, action, end_of(function, arguments));
 }
 
 CUresult launch(const CUlaunchConfig* with, CUfunction function) {

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "driver.h"
+#include "backlog.h"
 
 using namespace fake_cuda;
 
@@ -49,6 +49,7 @@ void forget(CUdeviceptr address) {
 CUresult release(CUdeviceptr address, Memory kind) {
   if (CUresult status = refuse_unsafe_call()) return status;
   if (address == 0) return CUDA_SUCCESS;
+  if (CUresult status = wait_for_whole_backlog()) return status;
   const auto found = allocations().find(address);
   if (found == allocations().end() || found->second.kind != kind) return CUDA_ERROR_INVALID_VALUE;
   forget(address);

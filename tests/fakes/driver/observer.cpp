@@ -10,6 +10,7 @@ using namespace fake_cuda;
 namespace {
 
 std::atomic<const Observer*> observer;
+thread_local unsigned earlier_call;
 
 struct Log : std::vector<std::string> {};
 
@@ -39,7 +40,20 @@ int stand_in_announce(const ApiEvent* event) {
 }
 
 void fake_cuda::report_work(const Work& work) {
-  if (const Observer* attached = observer) attached->on_work(work);
+  Work told = work;
+  told.call = earlier_call;
+  if (const Observer* attached = observer) attached->on_work(told);
+}
+
+unsigned fake_cuda::observed_call() {
+  const Observer* attached = observer;
+  return attached ? attached->current_call() : 0;
+}
+
+void fake_cuda::on_behalf_of(unsigned call, const std::function<void()>& body) {
+  earlier_call = call;
+  body();
+  earlier_call = 0;
 }
 
 CUresult fake_cuda::refuse(CUresult status, const std::string& reason) {

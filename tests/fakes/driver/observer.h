@@ -21,11 +21,13 @@ struct Work {
   size_t size_bytes;
   const char* kernel;
   bool has_finished;
+  unsigned call = 0;  // What `current_call` said, if the work has outlasted its call.
 };
 
 struct Observer {
   void (*on_call)(const ApiEvent&);
   void (*on_work)(const Work&);
+  unsigned (*current_call)();
 };
 
 }  // namespace fake_cuda

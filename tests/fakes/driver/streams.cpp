@@ -1,11 +1,13 @@
 // The stand-in driver's streams, events and host functions, following cuda.h. A stream is busy only
-// while it has host functions left. They run in order on other threads, and hold up waits for the
-// stream or the context, but not events or later work.
+// while it has a backlog or host functions left. Those run in order on other threads, and hold up
+// waits for the stream or the context, but not events or later work.
 #include "streams.h"
 
 #include <chrono>
 #include <future>
+#include <memory>
 
+#include "backlog.h"
 #include "core_dump.h"
 
 using namespace fake_cuda;
@@ -18,6 +20,8 @@ struct CUstream_st {
 struct CUevent_st {
   std::optional<std::chrono::steady_clock::time_point> recorded;
   cuuint64_t capture_id = 0;
+  // Alive while the latest record is in the backlog.
+  std::weak_ptr<void> pending = {};
 };
 
 namespace {
@@ -51,6 +55,7 @@ CUresult query(CUstream stream) {
   if (CUresult status = check(stream)) return status;
   if (CUresult status = refuse_wait_in_capture(stream)) return status;
   if (CUresult status = stand_in_notice_fault()) return status;
+  if (has_backlog(stream)) return CUDA_ERROR_NOT_READY;
   const auto last = last_host_functions().find(stream);
   const bool is_busy = last != last_host_functions().end() &&
                        last->second.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
@@ -58,7 +63,11 @@ CUresult query(CUstream stream) {
 }
 
 CUresult synchronize(CUstream stream) {
-  const CUresult status = query(stream);
+  CUresult status = query(stream);
+  if (status == CUDA_ERROR_NOT_READY && has_backlog(stream)) {
+    if (CUresult fault = wait_for_backlog(stream)) return fault;
+    status = query(stream);
+  }
   if (status != CUDA_ERROR_NOT_READY) return status;
   while_unlocked([last = last_host_functions()[stream]] { last.wait(); });
   return CUDA_SUCCESS;
@@ -69,17 +78,37 @@ CUresult record(CUevent event, CUstream stream) {
   const Capture* capture = capture_of(stream);
   event->capture_id = capture ? capture->id : 0;
   if (capture) return CUDA_SUCCESS;
+  const auto pending = std::make_shared<char>();
+  event->pending = pending;
   return submit(stream, CU_GRAPH_NODE_TYPE_EVENT_RECORD,
-                [event](CUstream) { event->recorded = std::chrono::steady_clock::now(); });
+                [event, pending](CUstream) { event->recorded = std::chrono::steady_clock::now(); });
+}
+
+HasEnded latest_record(CUevent event) {
+  return [pending = event->pending] { return pending.expired(); };
+}
+
+CUresult query(CUevent event) {
+  if (CUresult status = check(event)) return status;
+  return event->pending.expired() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult synchronize(CUevent event) {
+  if (CUresult status = check(event)) return status;
+  return wait_until(latest_record(event));
 }
 
 CUresult wait_event(CUstream stream, CUevent event) {
   if (CUresult status = check(event, stream)) return status;
   join_capture(stream, event->capture_id);
+  if (!event->pending.expired()) run_in_order(stream, [](CUstream) {}, latest_record(event));
   return CUDA_SUCCESS;
 }
 
 CUresult get_elapsed(float* elapsed_ms, CUevent start, CUevent end) {
+  if (query(start) == CUDA_ERROR_NOT_READY || query(end) == CUDA_ERROR_NOT_READY) {
+    return CUDA_ERROR_NOT_READY;
+  }
   if (check(start) || check(end) || !start->recorded || !end->recorded) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
@@ -105,6 +134,7 @@ bool fake_cuda::is_blocking(CUstream stream) {
 
 CUresult fake_cuda::synchronize_all() {
   if (CUresult status = refuse_in_any_capture()) return status;
+  if (CUresult status = wait_for_whole_backlog()) return status;
   if (CUresult status = stand_in_notice_fault()) return status;
   auto functions = last_host_functions();
   std::erase_if(functions,
@@ -140,8 +170,8 @@ DRIVER_FUNCTION(cuEventCreate, (CUevent * event, unsigned), kContext,
 DRIVER_FUNCTION(cuEventDestroy_v2, (CUevent event), kContext, destroy(event))
 DRIVER_FUNCTION_PAIR(cuEventRecord, _ptsz, (CUevent event, CUstream stream), kContext,
                      record(event, stream))
-DRIVER_FUNCTION(cuEventQuery, (CUevent event), kContext, check(event))
-DRIVER_FUNCTION(cuEventSynchronize, (CUevent event), kContext, check(event))
+DRIVER_FUNCTION(cuEventQuery, (CUevent event), kContext, query(event))
+DRIVER_FUNCTION(cuEventSynchronize, (CUevent event), kContext, synchronize(event))
 DRIVER_FUNCTION(cuEventElapsedTime, (float* elapsed_ms, CUevent start, CUevent end), kContext,
                 get_elapsed(elapsed_ms, start, end))
 DRIVER_FUNCTION(cuEventElapsedTime_v2, (float* elapsed_ms, CUevent start, CUevent end), kContext,

@@ -45,9 +45,11 @@ int allocate_rows(void** pointer, size_t* pitch, size_t width, size_t height) {
 }
 
 int release(void* pointer) {
-  if (int status = driver("cuMemFree_v2", pointer)) return status;
-  allocations().erase(static_cast<char*>(pointer));
-  return kSuccess;
+  // Taken out first, since another thread may be given the address before the lock is back.
+  auto allocation = allocations().extract(static_cast<char*>(pointer));
+  const int status = while_unlocked([=] { return driver("cuMemFree_v2", pointer); });
+  if (status != kSuccess) allocations().insert(std::move(allocation));
+  return status;
 }
 
 int pin(void** pointer, size_t size_bytes) {
@@ -80,8 +82,9 @@ int copy(void* to, const void* from, size_t size_bytes, int direction,
   if (direction == kHostToHost && (is_only_on_device(to) || is_only_on_device(from))) {
     return kInvalidValue;
   }
-  return stream ? driver(kInStream[direction], to, from, size_bytes, *stream)
-                : driver(kBlocking[direction], to, from, size_bytes);
+  return stream
+             ? driver(kInStream[direction], to, from, size_bytes, *stream)
+             : while_unlocked([&] { return driver(kBlocking[direction], to, from, size_bytes); });
 }
 
 int copy_rows(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width,

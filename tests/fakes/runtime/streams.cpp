@@ -46,6 +46,7 @@ RUNTIME_FUNCTION_PAIR(cudaEventRecord, _ptsz, (void* event, Stream stream), kCon
 RUNTIME_FUNCTION_PAIR(cudaEventRecordWithFlags, _ptsz, (void* event, Stream stream, unsigned),
                       kContext, driver("cuEventRecord", event, stream))
 RUNTIME_FUNCTION(cudaEventQuery, (void* event), kContext, driver("cuEventQuery", event))
-RUNTIME_FUNCTION(cudaEventSynchronize, (void* event), kContext, driver("cuEventSynchronize", event))
+RUNTIME_FUNCTION(cudaEventSynchronize, (void* event), kContext,
+                 while_unlocked([=] { return driver("cuEventSynchronize", event); }))
 RUNTIME_FUNCTION(cudaEventElapsedTime, (float* elapsed_ms, void* start, void* end), kContext,
                  driver("cuEventElapsedTime", elapsed_ms, start, end))
