@@ -27,7 +27,7 @@ gtest_discover_tests(gputrace_tests DISCOVERY_MODE PRE_TEST)
 add_subdirectory(fuzz)
 
 # Each table against its vendor's header and library. 77 means that those are not installed.
-foreach(library opencl cudart cuda cudnn cublas cublaslt cufft nvrtc)
+foreach(library opencl cudart cuda cudnn cublas cublaslt cufft nccl nvrtc)
   add_test(NAME api.${library} COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tools/api/check.py ${library})
   list(APPEND api_tests api.${library})
 endforeach()

@@ -200,14 +200,22 @@ void record_variables(bool is_first_time) {
   is_recording_variables = false;
 }
 
-std::string_view launcher_rank() {
-  for (std::string_view rest = "RANK OMPI_COMM_WORLD_RANK PMIX_RANK PMI_RANK SLURM_PROCID";
+// Each launcher has its own names for a process's rank and for the number of ranks.
+void add_rank(format::Encoder& values) {
+  const auto is_number = [](std::string_view text) {
+    return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  for (std::string_view rest =
+           "RANK WORLD_SIZE OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE PMIX_RANK SLURM_NTASKS "
+           "PMI_RANK PMI_SIZE SLURM_PROCID SLURM_STEP_NUM_TASKS";
        !rest.empty();) {
     const std::string_view rank = variable(take_until(rest, ' '));
-    if (!rank.empty() && rank.find_first_not_of("0123456789") == std::string_view::npos)
-      return rank;
+    const std::string_view size = variable(take_until(rest, ' '));
+    if (!is_number(rank)) continue;
+    values.pair("rank", leading_number(rank));
+    if (is_number(size)) values.pair("world_size", leading_number(size));
+    return;
   }
-  return {};
 }
 
 }  // namespace
@@ -234,7 +242,7 @@ void record_process(const Run& run, uint64_t traced_parent) {
     values.pair("recorder", GPUTRACE_VERSION);
     values.pair("folder", read_link("/proc/self/cwd", buffer));
     values.pair("command", read_file("/proc/self/cmdline", buffer));
-    if (!launcher_rank().empty()) values.pair("rank", leading_number(launcher_rank()));
+    add_rank(values);
     if (traced_parent != 0) values.pair("forked_from", traced_parent);
   });
 }

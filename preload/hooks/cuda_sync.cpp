@@ -1,4 +1,5 @@
 #include "preload/hooks/cuda.h"
+#include "preload/hooks/nccl.h"
 #include "preload/hooks/sync.h"
 #include "preload/hooks/vendor_text.h"
 #include "preload/settings.h"
@@ -115,7 +116,9 @@ void give_holds_a_moment() {
 // NCCL's kernels wait for each other, and it may not have launched the next yet. It may be linked
 // in, and CUPTI may stand between us and it.
 bool is_collective(const Call& call) {
-  if (is_nccl_kernel(kernel_among(*call.function, call.arguments))) return true;
+  if (nccl::is_nccl(*call.log->open[0].function) ||
+      is_nccl_kernel(kernel_among(*call.function, call.arguments)))
+    return true;
   const Stack& stack = call.log->stacks.walk_afresh(caller_registers());
   bool is_nccl = false;
   with_modules([&](Modules modules) {
@@ -184,11 +187,15 @@ void while_context_is_idle(FunctionRef<void()> work) {
 
 bool note_cuda_wait(const Invocation& invocation, format::Encoder& notes) {
   const Call& call = invocation.call;
-  if (call.depth != 0 || !sync_setting()) return false;
+  if (!sync_setting() || call.depth > (nccl::is_nccl(*call.log->open[0].function) ? 1U : 0U))
+    return false;
+  if (call.depth != 0 && captures != 0) return false;
   if (captures == 0 && is_collective(call)) {
-    const Word stream = stream_of(call);
-    hold(call, stream, NoWait::kCollective);
-    end_hold_when_passed(stream);
+    // NCCL launches its kernel inside the call, or inside the end of the group.
+    if (!nccl::is_nccl(*call.function)) {
+      hold(call, stream_of(call), NoWait::kCollective);
+      end_hold_when_passed(stream_of(call));
+    }
     note_no_wait(NoWait::kCollective, notes);
     return false;
   }

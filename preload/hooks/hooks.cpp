@@ -6,6 +6,7 @@
 #include "preload/hooks/core_dump.h"
 #include "preload/hooks/cuda.h"
 #include "preload/hooks/library_version.h"
+#include "preload/hooks/nccl.h"
 #include "preload/hooks/opencl.h"
 #include "preload/hooks/sync.h"
 #include "preload/hooks/tensors.h"
@@ -112,7 +113,7 @@ void prepare_call(Invocation& invocation) {
     case Hook::kCuptiClient:
       return cupti::yield_to_program(invocation.binding->real);
     default:
-      return;
+      return nccl::prepare_call(invocation);
   }
 }
 
@@ -123,6 +124,10 @@ void note_outcome(const Invocation& invocation, int32_t status, format::Encoder&
   if (!has_run_first_hooks.load(std::memory_order_relaxed) && !has_run_first_hooks.exchange(true))
     run_first_hooks(invocation, status);
   const bool is_opencl = library_of(*call.function) == "opencl";
+  if (nccl::is_nccl(*call.function)) {
+    nccl::note_outcome(invocation, status, notes);
+    if (nccl::was_accepted(status)) status = 0;
+  }
   if (status != 0 && !is_opencl) note_cuda_failure(invocation, status, notes);
   if (status == kClFailedEvent && is_opencl) opencl::note_failed_events(invocation, notes);
   if ((status == kClOutOfResources || status == kClOutOfHostMemory) && is_opencl && call.depth == 0)
@@ -179,6 +184,7 @@ void forget_hooks() {
   opencl::forget_devices();
   cuda::forget_devices();
   forget_library_versions();
+  nccl::forget_communicators();
   tensors::forget();
   deep::forget_other_threads();
   cupti::forget_client();

@@ -7,7 +7,7 @@ namespace gputrace::preload {
 // Asks a library for its full version, where asking is known to change nothing. Its file's name
 // often gives only the major.
 void record_library_version(const Binding& binding);
-// The same for TensorRT, NCCL, cuFFT and NVRTC, whose calls we never see.
+// The same for TensorRT, NCCL, cuFFT and NVRTC, which may be loaded and never seen to be called.
 void record_untraced_versions();
 // After a failure in cuDNN or cuBLAS, it matters which other copies are installed.
 void record_libraries_at_failure(const Binding& binding);

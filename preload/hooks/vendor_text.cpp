@@ -18,10 +18,6 @@ using namespace record;
 constexpr size_t kLongestText = 1500;
 constexpr int kMostNotices = 64;
 
-void note_text(std::string_view text, format::Encoder& notes) {
-  if (!text.empty()) notes.pair("vendor_text", first(text, kLongestText));
-}
-
 using Notify = void(const char* text, const void* details, size_t details_bytes, void* user_data);
 
 // Each of the program's functions gets one of ours to stand in front of it, so its data passes
@@ -34,14 +30,14 @@ void record_notice(std::string_view text) {
   ThreadLog* log = own_log;
   if (log != nullptr && log->epoch == trace_epoch() && log->depth != 0) {
     format::Encoder notes(log->notes.data(), log->notes.data() + log->notes.size());
-    note_text(text, notes);
+    note_vendor_text(text, notes);
     return pass_notes_outward(*log, {notes.begin(), notes.size()});
   }
   if (trace_epoch() == 0 || notices >= kMostNotices) return;
   ++notices;
   add_fact("opencl_notice", [&](format::Encoder& values) {
     values.pair("ticks", read_ticks());
-    note_text(text, values);
+    note_vendor_text(text, values);
   });
 }
 
@@ -88,6 +84,10 @@ bool lacks_a_part(int32_t status, uint32_t front) {
 
 }  // namespace
 
+void note_vendor_text(std::string_view text, format::Encoder& notes) {
+  if (!text.empty()) notes.pair("vendor_text", first(text, kLongestText));
+}
+
 void note_driver_log(format::Encoder& notes) {
   static constinit std::atomic<bool> is_taken{false};
   static constinit std::array<char, 25'600> dump{};
@@ -102,7 +102,7 @@ void note_driver_log(format::Encoder& notes) {
     // The newest lines are the ones about this failure.
     if (text.size() > kLongestText)
       text = after(text, text.find('\n', text.size() - kLongestText) + 1);
-    note_text(text, notes);
+    note_vendor_text(text, notes);
   }
   is_taken = false;
 }
@@ -122,7 +122,7 @@ void note_cudnn_error(const Invocation& invocation, int32_t status, format::Enco
   auto& kept = thread_state(*invocation.call.log).cudnn_error;
   const char first_kept = std::exchange(kept[0], '\0');
   read_error(kept.data(), kept.size());
-  note_text(kept.data(), notes);
+  note_vendor_text(kept.data(), notes);
   // A failure with no text of its own leaves the earlier one's for the program.
   if (kept[0] == '\0') kept[0] = first_kept;
 }

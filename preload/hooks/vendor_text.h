@@ -5,6 +5,8 @@
 // The libraries' own explanations of a failure, taken so that the program still gets them.
 namespace gputrace::preload {
 
+void note_vendor_text(std::string_view text, format::Encoder& notes);
+
 // Adds what the driver has logged since the last failure.
 void note_driver_log(format::Encoder& notes);
 // After one of our own queries has failed.

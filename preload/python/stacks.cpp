@@ -95,7 +95,8 @@ uint32_t cached_stack(const Objects& objects, uint32_t native) {
 bool needs_python_stack(const FunctionInfo& function) {
   return (function.effect == Effect::kCreates && !function.transient_subject) || function.builds ||
          function.waits || function.hook == Hook::kCudaAddNode ||
-         function.hook == Hook::kCudaGraphLaunch || (function.copies && takes_copies) ||
+         function.hook == Hook::kCudaGraphLaunch || function.hook == Hook::kNcclCollective ||
+ function.hook == Hook::kNcclSend || function.hook == Hook::kNcclReceive || (function.copies && takes_copies) ||
          (function.launches && (takes_launches || captures != 0));
 }
 

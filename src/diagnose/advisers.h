@@ -40,10 +40,13 @@ struct Adviser {
 struct SecondOpinion {
   using Step = void (*)(const read::Run&, symbols::Symbolizer&, Diagnosis&);
 
-  explicit SecondOpinion(Step step) { all().push_back(step); }
+  // The narrower comes first.
+  enum class Scope { kProcess, kJob };
 
-  static std::vector<Step>& all() {
-    static std::vector<Step> steps;
+  SecondOpinion(Scope scope, Step step) { all().emplace(scope, step); }
+
+  static std::multimap<Scope, Step>& all() {
+    static std::multimap<Scope, Step> steps;
     return steps;
   }
 };

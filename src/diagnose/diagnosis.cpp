@@ -8,6 +8,7 @@
 #include "diagnose/blind_spots.h"
 #include "diagnose/core_dumps.h"
 #include "diagnose/kernel_faults.h"
+#include "diagnose/python_threads.h"
 #include "diagnose/quotations.h"
 #include "diagnose/verdict.h"
 #include "installation/libraries.h"
@@ -67,6 +68,7 @@ void say_why_unused(Diagnosis& diagnosis) {
 
 Ending main_ending(const read::Run& run, const Diagnosis& diagnosis) {
   if (!diagnosis.findings.empty()) return diagnosis.findings.front().ending;
+  if (diagnosis.job.first_ending) return *diagnosis.job.first_ending;
   std::vector<Ending> endings = diagnosis.endings;
   for (const read::Process* launcher : run.launchers)
     endings.push_back(read::ending_of(run, *launcher));
@@ -83,8 +85,7 @@ Ending main_ending(const read::Run& run, const Diagnosis& diagnosis) {
 }  // namespace
 
 std::string Finding::headline() const {
-  if (!culprit) return {};
-  if (!reason.headline.empty()) return reason.headline;
+  if (!culprit || !reason.headline.empty()) return reason.headline;
   const read::Call& call = culprit->call;
   if (call.failed()) return fmt::format("{} returned {}", call.name(), status_text(call));
   if (!call.succeeded() && !reason.blames) return call.name() + " never returned";
@@ -101,12 +102,14 @@ std::string Finding::headline() const {
 }
 
 std::string Finding::message() const {
-  std::string text = culprit ? headline() + ": " + reason.why : reason.why;
+  std::string text = culprit || !ranks.empty() ? headline() : "";
+  text += (text.empty() ? "" : ": ") + reason.why;
   const std::string kernel = culprit ? symbols::short_kernel_name(culprit->kernel) : "";
   if (!contains(text, kernel.substr(0, 100))) text += ". The kernel is " + in_quotes(kernel);
   if (is_only_a_denial) text += ". No work ran on the GPU";
   if (count > 1 && !is_only_a_denial)
     text += fmt::format(". It failed this way {} times", grouped(count));
+  for (const std::string& effect : effects) text += "; " + effect;
   return text + ".";
 }
 
@@ -128,7 +131,8 @@ Diagnosis diagnose(const read::Run& run, symbols::Symbolizer& symbols, Races rac
   order_by_process(diagnosis.findings);
   weigh_denials(diagnosis);
   note_unjoined_dumps(run, diagnosis);
-  for (const SecondOpinion::Step step : SecondOpinion::all()) step(run, symbols, diagnosis);
+  for (const auto& [scope, step] : SecondOpinion::all()) step(run, symbols, diagnosis);
+  note_python_threads(symbols, diagnosis);
   for (Finding& finding : diagnosis.findings) {
     quote_vendors(finding);
     name_untraced_caller(finding, symbols);

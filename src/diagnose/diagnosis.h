@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "diagnose/job.h"
 #include "diagnose/rule.h"
 
 namespace gputrace::diagnose {
@@ -26,8 +27,13 @@ struct Finding {
   std::vector<model::CallInContext> suspects;
   bool led_to_ending = false;
   bool is_only_a_denial = false;  // Nothing else makes it a fault.
+  // In a job: the ranks that it blames, the ranks that suffered, and a line or two about those.
+  std::vector<uint64_t> ranks;
+  std::vector<uint64_t> victims;
+  std::vector<std::string> effects;
+  bool tells_ending = false;  // Its reason already says how the process ended.
 
-  // "FUNCTION returned STATUS (2)"; empty without a culprit.
+  // "FUNCTION returned STATUS (2)"; empty if it has neither a culprit nor one of its own.
   [[nodiscard]] std::string headline() const;
   // The headline, the reason and the repeats together.
   [[nodiscard]] std::string message() const;
@@ -49,6 +55,7 @@ struct Diagnosis {
   uint64_t nested_failures = 0;       // Inside calls that succeeded.
   read::Ending ending;                // Of the process that matters most.
   std::vector<read::Ending> endings;  // Of every process, in the run's order.
+  Job job;
   std::vector<std::string> leads;     // No fault, but worth telling unasked.
   // The first becomes a lead if no process did any GPU work.
   std::vector<std::string> why_unused;

@@ -19,7 +19,7 @@ constexpr size_t kLongestText = 2048;
 bool is_about_the_gpu(std::string_view text) {
   const std::vector<std::string> words =
       split<std::string>(lower_case(text), " \t\n:,;.!?()[]<>'\"`=_");
-  // An allocator that refuses may not say whose memory it means, and NCCL is not traced.
+  // An allocator that refuses may not say whose memory it means, and NCCL is often part of a word.
   return contains_any(lower_case(text), {"out of memory", "resource_exhausted", "nccl"}) ||
          std::ranges::any_of(words, symbols::is_gpu_framework) ||
          std::ranges::any_of(api::built_in_catalog().libraries(), [&](const api::Library& library) {

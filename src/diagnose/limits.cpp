@@ -39,6 +39,9 @@ constexpr auto kRecorderLimits = std::to_array<std::pair<Limit, std::string_view
     {Limit::kFunctions,
      "The program looked up more functions than the recorder can wrap, so calls to the later ones "
      "were passed through unrecorded."},
+    {Limit::kCollectives,
+     "The program has more communicators or peers than the recorder can follow, so some "
+     "collectives, sends and receives were not held against the other ranks'."},
 });
 
 void add_lost_calls(const read::Run& run, Sentences& sentences) {

@@ -48,6 +48,7 @@ Replay::Replay(const read::Process& process, const read::Ending& ending,
   if (!did_work && process.has_gaps() &&
       std::ranges::any_of(process.signatures(), &read::Signature::is_work))
     did_work = did_gpu_work = true;
+  take_endless_polls();
   doubt_across_gaps();
   if (hazards) hazards->finish();
 }
@@ -67,6 +68,7 @@ void Replay::take(const Operation& call, ThreadHistory& thread) {
   } else {
     last_call = call;
     thread.failing = nullptr;
+    thread.polling.apply(call);
     if (purposes_[call.signature->index].is_a_search && searches.size() < kMostQueriesKept)
       searches.push_back(call);
     if (call.succeeded()) take_success(call, thread);
@@ -278,6 +280,19 @@ void Replay::take_unreturned(const Operation& call) {
                         explain_unreturned(case_of(call)),
                         find_cause(case_of(call), incidents),
                         {}});
+}
+
+// A watchdog polls beside the thread that waits, and says no more than that thread does.
+void Replay::take_endless_polls() {
+  if (ending_.is_own_doing()) return;
+  for (const auto& [number, thread] : threads) {
+    if (!unreturned.empty() || !thread.polling.is_waiting()) continue;
+    const Operation& poll = thread.polling.poll();
+    take_unreturned(poll);
+    unreturned.back().longest_ns = thread.polling.longest_ns();
+    if (std::optional<Explained>& explained = unreturned.back().explained)
+      explained->reason.headline = poll.name() + " never found the work finished";
+  }
 }
 
 void Replay::doubt_across_gaps() {

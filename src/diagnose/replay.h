@@ -2,10 +2,11 @@
 
 #include "diagnose/diagnosis.h"
 #include "diagnose/incident.h"
+#include "model/polling.h"
 
 namespace gputrace::diagnose {
 
-// An outermost call that never returned.
+// An outermost call that never returned, or a poll whose answer never changed.
 struct Unreturned {
   model::CallInContext call;
   uint64_t longest_ns = 0;  // Of the earlier calls from its call site.
@@ -27,6 +28,7 @@ struct ThreadHistory {
   uint64_t next_number = 1;
   Incident* failing = nullptr;  // While it is inside a call that failed.
   Trials trials;
+  model::Polling polling;
 };
 
 // Goes through one process's calls once, gathering its failures, what became of each, and how they
@@ -82,6 +84,7 @@ class Replay {
   void explain_refusal(Incident& refusal, const ThreadHistory& thread);
   void open_incident(Incident& incident, const ThreadHistory& thread);
   void take_unreturned(const model::Operation& call);
+  void take_endless_polls();
   void doubt_across_gaps();
 
   const read::Ending& ending_;

@@ -45,6 +45,8 @@ struct Reason {
   std::string_view kernels_deed = {};  // "faulted"
   std::optional<uint64_t> faulting_address = {};
 
+  std::optional<read::Call> awaited_launch = {};  // The first that a hang may be stuck in.
+
   std::shared_ptr<const model::Launch> launch = {};  // The one whose arguments are shown.
   std::shared_ptr<const dump::Fault> dump = {};
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// Every number that a verdict turns on. Only the first is a time: how soon a program ends depends
+// Every number that a verdict turns on. Only those for hangs are times: how soon a program ends depends
 // on the machine, and is no evidence.
 namespace gputrace::diagnose {
 
@@ -11,6 +11,9 @@ namespace gputrace::diagnose {
 // large kernels take tens of seconds, and people press Ctrl-C sooner.
 inline constexpr uint64_t kShortestHangNs = 60'000'000'000;
 inline constexpr uint64_t kHangFactor = 10;
+// Where the trace shows what a wait lacks, it need only outlast the time in which that could have
+// come, or in which a job's files are read one after another.
+inline constexpr uint64_t kShortestWaitNs = 1'000'000'000;
 
 // A check follows its call, with perhaps an `if` and a message between.
 inline constexpr int kMostLinesToCheck = 3;

@@ -27,6 +27,7 @@ enum class Limit : uint8_t {
   kThreads,
   kModules,
   kFunctions,
+  kCollectives,
 };
 
 enum class State : uint8_t {

@@ -178,7 +178,15 @@ void lower_by_tables(const Call& call, const Objects& objects, Operation& operat
   static_cast<Call&>(operation) = call;
 
   const read::Signature& signature = *call.signature;
-  if (call.failed()) {
+  if (call.has(Word::kReports) && call.succeeded())
+    operation.status = static_cast<int32_t>(call.number_of(call.clause(Word::kReports).first()));
+  if (operation.failed() && operation.status_has({Word::kPending})) {
+    operation.found_unfinished = call.has(Word::kPolls) || call.has(Word::kReports);
+    // A library that works in the background has accepted the call.
+    if (api::is(signature.library, Word::kLayered) && signature.role != Role::kAsks)
+      operation.status = 0;
+  }
+  if (operation.failed()) {
     operation.is_probe = probes(call);
     if (call.status_has({Word::kSticky})) operation.fault = call.known_status();
   }

@@ -88,6 +88,7 @@ struct Resolved {
   Completes completes = Completes::kNothing;
   // gputrace's own waits reveal nothing, and a callback reveals what no wait has completed.
   Reveals reveals = Reveals::kNothing;
+  bool found_unfinished = false;  // It is a poll, and the answer was "not yet".
   bool is_held = false;           // It waits for something that the trace does not show.
   bool is_made_to_block = false;  // By a setting of the user's, and not by the program.
   Mapping mapping = Mapping::kNone;

@@ -114,7 +114,7 @@ bool Order::has_forgotten() const {
 Order::Lane& Order::extend(uint64_t id, const Operation& operation) {
   const auto [entry, is_new] = lanes_.try_emplace(id);
   Lane& lane = entry->second;
-  if (is_new) lane.revealed_ns = operation.start_ns - 1;
+  if (is_new) lane.revealed_ns = lane.finished_ns = operation.start_ns - 1;
   lane.family = operation.family();
   lane.context = operation.queue ? operation.queue->context : 0;
   lane.last_ns = std::max(lane.last_ns, operation.start_ns);
@@ -142,6 +142,7 @@ void Order::finish(uint64_t id, uint64_t time_ns) {
   work.erase(std::remove_if(work.begin(), later,
                             [&](const Work& each) { return covers(time_ns, each.latest); }),
              later);
+  lane->second.finished_ns = std::max(lane->second.finished_ns, time_ns);
   if (time_ns > lane->second.forgotten_until_ns) lane->second.forgotten_until_ns = 0;
   retire_if_idle(lane);
 }
@@ -152,8 +153,17 @@ void Order::retire_if_idle(std::map<uint64_t, Lane>::iterator lane) {
   lanes_.erase(lane);
 }
 
+bool Order::comes_after(Place earlier) const {
+  return earlier.time_ns <= time_on(clock_, earlier.lane);
+}
+
 bool Order::may_come_after(Place earlier) const {
-  return earlier.time_ns <= time_on(clock_, earlier.lane) || is_revealed(earlier);
+  return comes_after(earlier) || is_revealed(earlier);
+}
+
+bool Order::is_finished(Place place) const {
+  const auto lane = lanes_.find(place.lane);
+  return lane == lanes_.end() || place.time_ns <= lane->second.finished_ns;
 }
 
 bool Order::comes_after_all() const {
@@ -239,6 +249,7 @@ void Order::enqueue(const Operation& operation) {
     reveal(operation, Reveals::kWhatCameBefore, operation.start_ns);
   for (const uint64_t handle : operation.awaited_events) {
     const Event* awaited = event(operation, handle);
+    if (awaited != nullptr) note_dependency(operation, *awaited, timeline);
     const auto lane = awaited == nullptr ? lanes_.end() : lanes_.find(awaited->user_lane);
     if (lane == lanes_.end()) continue;
     if (lane->second.hold == Hold::kUserEvent)
@@ -254,6 +265,8 @@ void Order::enqueue(const Operation& operation) {
   if (operation.is_held || (doubts_graphs_ && operation.has(Word::kReplays))) {
     stand_in(timeline.held_lane).hold = Hold::kUnseen;
     has_holds_ = true;
+    if (operation.has(Word::kHeld) && !operation.signature->is_work())
+      add_work(timeline.held_lane, operation);
   }
   if (queue.kind != Kind::kOutOfOrder || operation.has(Word::kBarrier)) timeline.after = clock_;
   if (queue.kind == Kind::kOutOfOrder) {
@@ -272,7 +285,8 @@ void Order::enqueue(const Operation& operation) {
     lane = timeline.spill_lanes[timeline.spill_count++ % kSpillLanes];
   }
   stand_in(lane);
-  if (queue.is_known) place_ = {lane, operation.start_ns};
+  own_place_ = {lane, operation.start_ns};
+  if (queue.is_known) place_ = own_place_;
 }
 
 // Forgets the events and queues that lead to no unfinished work.
@@ -303,7 +317,7 @@ void Order::prune() {
 }
 
 void Order::apply(const Operation& operation, const Objects& objects) {
-  place_ = {};
+  place_ = own_place_ = {};
   if (operation.start_ns >= next_revelation_ns_) reveal_until(operation.start_ns);
   if (operation.has(Word::kAltersGraph)) doubts_graphs_ = true;
   // Nothing is known of how far such a wait came.
@@ -359,6 +373,8 @@ void Order::run(const Operation& operation) {
     signalled.capture.reset();
     signalled.user_lane = 0;
     signalled.own_lane = place_.lane;
+    signalled.source.reset();
+    if (operation.queue) signalled.source = {std::nullopt, operation, *operation.queue};
   }
   hold_ = Hold::kNone;
   for (size_t index = 0; has_holds_ && place_ && index < clock_.size(); ++index) {

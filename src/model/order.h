@@ -6,7 +6,8 @@
 
 namespace gputrace::model {
 
-// What is not known to have finished: launches or copies from one call site, or a user event.
+// What is not known to have finished: launches, copies or held commands from one call site, or a
+// user event.
 struct Work {
   Operation latest;  // For a user event that was cancelled, the call that did so.
   uint64_t count = 0;
@@ -36,6 +37,13 @@ struct Place {
   explicit operator bool() const { return lane != 0; }
 };
 
+// A step down from a wait: to the event that it, or a command in its queue, waits for.
+struct Dependency {
+  std::optional<read::Call> waiter;  // That command.
+  read::Call signaller;
+  Queue queue;  // The signaller's.
+};
+
 // Which work comes before which, by vector clocks. Work that runs in order forms a lane, and a
 // clock says how far each lane has come. A clean wait finishes all that its clock covers.
 //
@@ -55,12 +63,16 @@ class Order {
 
   void apply(const Operation& operation, const Objects& objects);
 
-  // These five speak of the operation that was last applied.
+  // These seven speak of the operation that was last applied.
   [[nodiscard]] Place place() const { return place_; }
+  // The same for work, even if its queue may be ordered with others in ways that are not known.
+  [[nodiscard]] Place own_place() const { return own_place_; }
+  [[nodiscard]] bool comes_after(Place earlier) const;
   [[nodiscard]] Hold hold() const { return hold_; }
   [[nodiscard]] bool is_revealed(Place place) const;
   [[nodiscard]] bool may_come_after(Place earlier) const;
   [[nodiscard]] bool comes_after_all() const;
+  [[nodiscard]] bool is_finished(Place place) const;
   // The same as `is_revealed`, once every wait so far has returned.
   [[nodiscard]] bool will_be_revealed(Place place) const;
   // Whether a user event that held a command at that time has yet to be set.
@@ -73,6 +85,9 @@ class Order {
   // What an operation that has not been applied comes after. Any other unfinished work may run
   // beside it.
   [[nodiscard]] std::vector<Work> awaited_by(const Operation& operation) const;
+  // The events through which such an operation waits for that work. Empty if it needs none, or if
+  // they are not known.
+  [[nodiscard]] std::vector<Dependency> path_to(const Operation& wait, const Work& work) const;
   // Those in one context, less any that CUPTI saw finish.
   [[nodiscard]] Suspects suspects(api::Family family, uint64_t context) const;
 
@@ -97,6 +112,7 @@ class Order {
     uint64_t forgotten_until_ns = 0;  // Unless it is zero, work from before then is missing.
     uint64_t last_ns = 0;             // Of its latest command.
     uint64_t revealed_ns = 0;
+    uint64_t finished_ns = 0;
     Hold hold = Hold::kNone;  // Unless it is none, the lane stands for that and not for work.
   };
   struct Timeline {
@@ -112,12 +128,14 @@ class Order {
     uint64_t first_ns = 0;
     uint64_t last_ns = 0;
     uint64_t held_lane = 0;
+    std::vector<Dependency> dependencies = {};  // The latest on each of a few other queues.
   };
   struct Event {
     Clock clock;
     std::optional<read::Call> capture = {};
     uint64_t user_lane = 0;
     uint64_t own_lane = 0;  // Of the command that it stands for.
+    std::optional<Dependency> source = {};
   };
 
   // A wait on one thread reveals nothing to the others until it has returned.
@@ -133,6 +151,7 @@ class Order {
   bool follow_capture(const Operation& operation);
   void follow_user_event(const Operation& operation);
   void enqueue(const Operation& operation);
+  static void note_dependency(const Operation& operation, const Event& awaited, Timeline& timeline);
   uint64_t side_lane(Timeline& timeline);
   Lane& extend(uint64_t id, const Operation& operation);
   void add_work(uint64_t id, const Operation& operation);
@@ -154,6 +173,7 @@ class Order {
   Captures captures_;
   Clock clock_;  // Of the operation being applied.
   Place place_;
+  Place own_place_;
   Hold hold_ = Hold::kNone;
   std::vector<Revelation> revelations_;
   uint64_t next_revelation_ns_ = UINT64_MAX;

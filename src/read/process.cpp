@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "read/input_error.h"
 #include "read/opened_traces.h"
 #include "read/process_indexer.h"
@@ -34,6 +36,22 @@ format::FileHeader read_header(const FileBytes& file) {
   return header;
 }
 
+std::optional<uint64_t> rank_of(const Process& process) {
+  if (const Value given = process.fact("process")["rank"]) return given.number();
+  uint64_t size = 1;
+  std::string_view digest;
+  std::set<uint64_t> ranks;
+  for (const Value& fact : process.facts("communicator")) {
+    if (!fact["rank"] || !fact["made_by"] || fact["size"].number() < size) continue;
+    // Of two that are as large, the first is the world's.
+    if (fact["size"].number() > size) ranks.clear();
+    if (ranks.empty()) digest = fact["digest"].text();
+    if (fact["digest"].text() == digest) ranks.insert(fact["rank"].number());
+    size = fact["size"].number();
+  }
+  return size > 1 && ranks.size() == 1 ? std::optional(*ranks.begin()) : std::nullopt;
+}
+
 }  // namespace
 
 Process::Process(std::unique_ptr<FileBytes> bytes)
@@ -42,6 +60,7 @@ Process::Process(std::unique_ptr<FileBytes> bytes)
   ProcessIndexer(*this).index();
   const Value facts = fact("process");
   identity_ = {facts["host"].text(), facts["pid"].number(), facts["start_time"].number()};
+  rank_ = rank_of(*this);
 }
 
 const Module* Process::module(uint64_t id) const {

@@ -89,6 +89,8 @@ class Process {
   [[nodiscard]] uint64_t pid() const { return std::get<1>(identity_); }
   [[nodiscard]] std::string_view host() const { return std::get<0>(identity_); }
   [[nodiscard]] std::vector<std::string_view> command() const;
+  // As its launcher numbered it; or else in the largest communicator that it has to itself.
+  [[nodiscard]] std::optional<uint64_t> rank() const { return rank_; }
 
   // Times are nanoseconds since 1970.
   [[nodiscard]] uint64_t time_ns(uint64_t ticks) const {
@@ -132,6 +134,7 @@ class Process {
   format::FileHeader header_{};
   Texts texts_;
   Identity identity_;
+  std::optional<uint64_t> rank_;
   std::list<std::string> owned_;  // What views cannot take from the file as it is.
   std::deque<Signature> signatures_;
   std::vector<std::string_view> signature_records_;

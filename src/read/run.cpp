@@ -53,6 +53,40 @@ std::vector<Span> merge_overlapping_runs(const Files& files) {
   return merged;
 }
 
+// The clocks of two hosts may be far apart, but their ranks made the same communicator. A fixed id
+// comes back in every run, and so does each of its ranks.
+void merge_runs_of_one_job(const Files& files, std::vector<Span>& spans) {
+  using Ranks = std::map<std::string_view, std::set<uint64_t>>;  // By the id's digest.
+  std::map<std::string_view, size_t> span_by_name;
+  for (size_t index = 0; index < spans.size(); ++index) {
+    for (const std::string_view name : spans[index].names) span_by_name[name] = index;
+  }
+  std::vector<Ranks> ranks(spans.size());
+  for (const auto& file : files) {
+    for (const Value& fact : file->facts("communicator")) {
+      if (fact["digest"])
+        ranks[span_by_name.at(run_name(*file))][fact["digest"].text()].insert(
+            fact["rank"].number());
+    }
+  }
+  std::map<std::string_view, size_t> holders;  // The latest span to have each id.
+  for (size_t index = 0; index < spans.size(); ++index) {
+    const auto shared = std::ranges::find_if(ranks[index], [&](const auto& entry) {
+      const auto holder = holders.find(entry.first);
+      return holder != holders.end() && std::ranges::none_of(entry.second, [&](uint64_t rank) {
+               return ranks[holder->second][entry.first].contains(rank);
+             });
+    });
+    const size_t into = shared == ranks[index].end() ? index : holders.at(shared->first);
+    for (auto& [digest, its_ranks] : ranks[index]) {
+      holders[digest] = into;
+      if (into != index) ranks[into][digest].merge(its_ranks);
+    }
+    if (into != index) spans[into].names.merge(spans[index].names);
+  }
+  std::erase_if(spans, [](const Span& span) { return span.names.empty(); });
+}
+
 // The first file with calls, which says more than the launcher's; or else the first.
 std::map<const Span*, const Process*> sample_of_each(const std::vector<Span>& spans,
                                                      const Files& files) {
@@ -109,7 +143,8 @@ uint64_t Run::trimmed_calls() const {
 Run assemble_run(std::string name, Files files, std::string_view wanted) {
   std::ranges::stable_sort(files, {},
                            [](const auto& file) { return file->header().start_unix_ns; });
-  const std::vector<Span> spans = merge_overlapping_runs(files);
+  std::vector<Span> spans = merge_overlapping_runs(files);
+  merge_runs_of_one_job(files, spans);
   Run run;
   run.name = std::move(name);
   auto chosen = std::ranges::find_if(

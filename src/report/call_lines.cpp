@@ -45,6 +45,10 @@ void append_columns(CallListing& listing, const read::Call& call) {
   size_t start = line.size();
   append_seconds(line, call.start_ns - listing.origin_ns);
   start = (line.align_right(start, 11) << ' ').size();
+  if (listing.shows_ranks) {
+    if (const std::optional<uint64_t> rank = call.process->rank()) line << *rank;
+    start = (line.align_right(start, 5) << ' ').size();
+  }
   if (shows_process(listing))
     start = ((line << listing.pid_of(call)).align_right(start, 7) << ' ').size();
   (line << call.thread << ':' << call.number).align_right(start, 12);
@@ -91,7 +95,7 @@ std::string outcome_text(const read::Call& call) {
 }
 
 void write_call_heading(const CallListing& listing, Terminal& out) {
-  out.add(fmt::format(" {:>11} {}{:>12}  {}", "seconds", shows_process(listing) ? "    pid " : "",
+  out.add(fmt::format(" {:>11} {}{}{:>12}  {}", "seconds", listing.shows_ranks ? " rank " : "", shows_process(listing) ? "    pid " : "",
                       "thread:call", "function"),
           Style::kDim)
       .end_line();

@@ -19,6 +19,8 @@ struct CallListing {
   symbols::Symbolizer& symbols;
   uint64_t origin_ns = 0;
   bool shows_stacks = false;
+  bool shows_ranks = std::ranges::any_of(
+      run.processes, [](const read::Process* each) { return each->rank().has_value(); });
 
   ArgumentTexts arguments{};
   StackTexts stacks{};

@@ -128,6 +128,8 @@ Json finding_json(const Report& report, const diagnose::Finding& finding) {
           {"help", finding.reason.help},
           {"count", finding.count},
           {"pid", finding.ending.process->pid()},
+          {"ranks", finding.ranks},
+          {"victims", finding.victims},
           {"excerpt", finding.reason.excerpt},
           {"consequences", consequences(report, finding)},
           {"call", finding.culprit ? call_json(report, *finding.culprit) : Json()},
@@ -137,6 +139,20 @@ Json finding_json(const Report& report, const diagnose::Finding& finding) {
           {"core_dump", finding.reason.dump ? dump_json(*finding.reason.dump) : Json()},
           {"suspects",
            list_of(finding.suspects, [&](const auto& each) { return call_json(report, each); })}};
+}
+
+Json job_json(const diagnose::Job& job) {
+  constexpr std::array kParts = {"cause", "victim", "other"};
+  if (job.ranks.empty()) return nullptr;
+  return {{"summary", text_or_null(job.summary)},
+          {"unseen_ranks", job.unseen_ranks},
+          {"ranks", list_of(job.ranks, [&](const diagnose::Job::Rank& rank) {
+             return Json{{"rank", rank.number},
+                         {"pid", rank.process->pid()},
+                         {"host", rank.process->host()},
+                         {"part", kParts.at(static_cast<size_t>(rank.part))},
+                         {"state", rank.state}};
+           })}};
 }
 
 Json python_json(const read::Process& process) {
@@ -223,7 +239,7 @@ void write_json(const Report& report, std::FILE* stream) {
     json["processes"].push_back(
         {{"pid", process.pid()},
          {"host", process.host()},
-         {"rank", to_json(model::decode_plain(process.fact("process")["rank"]))},
+         {"rank", process.rank() ? Json(*process.rank()) : Json()},
          {"command", process.command()},
          {"file", process.file().name()},
          {"calls", process.call_count()},
@@ -241,6 +257,7 @@ void write_json(const Report& report, std::FILE* stream) {
     json["ending"]["stderr"] = kept.text();
   json["notes"] = json["leads"] = diagnosis.leads;
   for (const std::string& note : diagnosis.notes) json["notes"].push_back(note);
+  json["job"] = job_json(diagnosis.job);
   json["suspicions"] = diagnosis.suspicions;
   json["not_seen"] = diagnosis.not_seen;
   json["gpu_activity"] = activity_json(report);

@@ -61,6 +61,7 @@ std::string title(const diagnose::Diagnosis& diagnosis) {
     return "nothing recorded";
   if (diagnosis.findings.empty()) return "no GPU fault";
   const diagnose::Finding& finding = diagnosis.findings.front();
+  if (finding.rule.starts_with("job-")) return code_span(finding.headline());
   if (!finding.culprit) return "a GPU fault, " + code_span(finding.rule);
   const Call& call = finding.culprit->call;
   return call.failed()

@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 
-#include "diagnose/last_words.h"
+#include "diagnose/ending_words.h"
 #include "symbols/kernel_names.h"
 #include "symbols/python_frames.h"
 
@@ -15,16 +14,6 @@ namespace {
 using Kind = read::Ending::Kind;
 
 constexpr size_t kMostConsequences = 3;
-
-std::string describe_signal(const read::Ending& ending, const std::string& at) {
-  const std::string name = read::signal_name(ending.signal);
-  if (ending.signal == SIGABRT) return "aborted" + at;
-  if (!ending.is_own_doing()) return "was killed by " + name + at;
-  const read::Value address = ending.details["address"];
-  const bool is_access = address && (ending.signal == SIGSEGV || ending.signal == SIGBUS);
-  return fmt::format("crashed with {}{}{}", name,
-                     is_access ? fmt::format(" on address {:#x}", address.number()) : "", at);
-}
 
 std::string later_by(uint64_t from_ns, uint64_t to_ns) {
   return to_ns > from_ns ? duration(to_ns - from_ns) + " later " : "";
@@ -54,9 +43,8 @@ std::string_view working_folder(const read::Process& process) {
 }
 
 std::string describe_process(const read::Process& process) {
-  const read::Value rank = process.fact("process")["rank"];
-  if (rank)
-    return fmt::format("rank {} (process {} on {})", rank.number(), process.pid(), process.host());
+  if (const std::optional<uint64_t> rank = process.rank())
+    return fmt::format("rank {} (process {} on {})", *rank, process.pid(), process.host());
   const std::vector<std::string_view> command = process.command();
   return command.empty()
              ? fmt::format("process {}", process.pid())
@@ -67,47 +55,13 @@ std::string describe_ending(const Report& report, const read::Ending& ending) {
   if (ending.process == nullptr) return "how the program ended is not known";
   const bool is_one_of_many = report.run.processes.size() > 1 && !ending.process->fact("launch");
   const std::string who = is_one_of_many ? describe_process(*ending.process) : "the program";
-  const std::string location =
-      ending.is_bad() ? report.symbols.location(*ending.process, ending.stack) : "";
-  // A return from main has only libc on its stack.
-  const std::string at = location.empty() || location.ends_with(" in _start") ||
-                                 (ending.kind == Kind::kExit && location.starts_with("libc"))
-                             ? ""
-                             : " at " + location;
-  const std::optional<diagnose::Exception> exception = diagnose::Exception::of(ending);
-  const std::string words = exception ? ": " + exception->summary() : "";
-  switch (ending.kind) {
-    case Kind::kExit:
-      return fmt::format("{} exited with status {}{}{}", who, ending.status, at, words);
-    case Kind::kSignal:
-      return who + " " + describe_signal(ending, at) + words;
-    case Kind::kRunning:
-      return who + " is still running" +
-             (exception ? ", and its latest exception is " + exception->summary() : "");
-    case Kind::kAssertion: {
-      const symbols::Frame frame{{},
-                                 std::string(ending.details["file"].text()),
-                                 static_cast<int>(ending.details["line"].number()),
-                                 {},
-                                 0,
-                                 false};
-      return fmt::format("{} aborted: assertion `{}' failed at {}", who,
-                         ending.details["text"].text().substr(0, 300),
-                         symbols::describe_location(frame, working_folder(*ending.process)));
-    }
-    case Kind::kUnknown:
-      break;
-  }
-  if (ending.replaced_by_exec) return who + " replaced itself with another program";
-  return who +
-         " left no record of its ending: it was killed, as by SIGKILL or for lack of host memory, "
-         "or it is running on another machine";
+  return who + " " + diagnose::how_it_ended(ending, report.symbols);
 }
 
 std::string locate_call(const Report& report, const read::Call& call) {
   const std::string location = report.symbols.location(call);
   const bool names_process =
-      report.run.processes.size() > 1 || call.process->fact("process")["rank"];
+      report.run.processes.size() > 1 || call.process->rank();
   return fmt::format("{}{}call {} on thread {}{}", location, location.empty() ? "" : ", ",
                      grouped(call.number), call.thread,
                      names_process ? " of " + describe_process(*call.process) : "");
@@ -147,8 +101,13 @@ std::vector<std::string> consequences(const Report& report, const diagnose::Find
   const bool opens_process =
       &finding == &*std::ranges::find(report.diagnosis.findings, finding.ending.process,
                                       [](const auto& each) { return each.ending.process; });
-  if (!opens_process) return lines;
   const read::Ending& ending = finding.ending;
+  if (!finding.ranks.empty() || finding.tells_ending) {
+    if (!finding.tells_ending) lines.push_back(describe_ending(report, ending));
+    std::ranges::copy(finding.effects, std::back_inserter(lines));
+    return lines;
+  }
+  if (!opens_process) return lines;
   if (finding.is_only_a_denial) {
     lines.push_back(describe_ending(report, ending) + (ending.is_bad() && ending.is_own_doing()
                                                            ? ". Nothing ties that to the GPU"
@@ -176,6 +135,9 @@ std::string all_clear(const Report& report) {
                ? fmt::format("no GPU call was seen. {}", read::kWhyNothingIsRecorded)
                : "what is left of the trace holds no calls";
   }
+  if (!report.diagnosis.job.summary.empty())
+    return fmt::format("{}. No GPU call explains it ({} recorded)", report.diagnosis.job.summary,
+                       calls);
   if (report.diagnosis.ending.is_bad())
     return fmt::format("no GPU call explains how the program ended ({} recorded)", calls);
   return fmt::format("nothing went wrong that a GPU call is to blame for ({} recorded)", calls);

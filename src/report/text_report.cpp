@@ -8,6 +8,7 @@
 
 #include "report/environment.h"
 #include "report/prose.h"
+#include "report/ranks.h"
 #include "report/terminal.h"
 #include "symbols/kernel_names.h"
 #include "symbols/python_frames.h"
@@ -88,7 +89,7 @@ class TextWriter {
 
   void write_finding(const Finding& finding, bool is_first) {
     const std::string_view label = is_first ? "cause:" : "also:";
-    const std::string headline = finding.culprit                    ? finding.headline()
+    const std::string headline = !finding.headline().empty()                    ? finding.headline()
                                  : finding.is_only_a_denial         ? "the GPU was not used"
                                  : finding.rule == "heap-corrupted" ? "the heap was corrupted"
                                  : finding.suspects.empty()         ? "no single call is to blame"
@@ -216,11 +217,25 @@ class TextWriter {
     }
   }
 
+  void write_ranks() {
+    const std::vector<RankGroup> groups = group_ranks(diagnosis_.job);
+    const size_t shown = limit(groups.size(), kMostListed);
+    for (size_t index = 0; index < shown; ++index) {
+      out_.paragraph(index == 0 ? "ranks:" : "      ", Style::kBold,
+                     fmt::format("{}: {}", numbered("rank", groups[index].numbers),
+                                 groups[index].first->state),
+                     9);
+    }
+    if (shown < groups.size())
+      out_.add("       and others (--all lists every process)").end_line();
+  }
+
   void write_processes() {
     if (diagnosis_.endings.size() < 2) return;
+    if (!report_.shows_all && has_job_verdict(diagnosis_)) return write_ranks();
     std::vector<read::Ending> endings = diagnosis_.endings;
     std::ranges::stable_sort(endings, {}, [](const read::Ending& ending) {
-      return std::pair(!ending.is_bad(), ending.process->fact("process")["rank"].number());
+      return std::pair(!ending.is_bad(), ending.process->rank());
     });
     std::set<std::string> told;
     describe_once(diagnosis_.ending, told);

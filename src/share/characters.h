@@ -44,8 +44,4 @@ bool any_word(std::string_view words, Test test) {
   return !format::first_word(words, test).empty();
 }
 
-inline bool is_one_of(std::string_view word, std::string_view words) {
-  return any_word(words, [&](std::string_view each) { return each == word; });
-}
-
 }  // namespace gputrace::share

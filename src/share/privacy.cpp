@@ -213,9 +213,12 @@ const std::string& Privacy::text(Origin origin, std::string_view key, std::strin
   (lookup_.assign(key) += '\0') += text;
   if (results_.size() == kMostRemembered) results_.clear();
   const auto [entry, is_new] = results_.try_emplace(lookup_);
-  if (is_new)
-    entry->second =
-        filter_->filter(origin, text.starts_with("_Z") ? "kernel" : key, redact(key, text));
+  if (!is_new) return entry->second;
+  // With NCCL_COMM_ID, an id is only an address, which could be guessed from its digest.
+  entry->second =
+      key == "digest"
+          ? filter_->list().placeholder(Piece::kName, text)
+          : filter_->filter(origin, text.starts_with("_Z") ? "kernel" : key, redact(key, text));
   return entry->second;
 }
 

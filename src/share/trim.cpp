@@ -334,6 +334,10 @@ std::set<const read::Process*> surplus_processes(const diagnose::Diagnosis& diag
                                                  size_t most) {
   std::set<const read::Process*> named = {diagnosis.ending.process};
   for (const diagnose::Finding& finding : diagnosis.findings) named.insert(finding.ending.process);
+  // A verdict on a job rests on every rank.
+  if (!diagnosis.job.evidence.empty()) {
+    for (const diagnose::Job::Rank& rank : diagnosis.job.ranks) named.insert(rank.process);
+  }
   std::vector<const read::Process*> healthy;
   for (const read::Ending& ending : diagnosis.endings) {
     if (ending.kind == read::Ending::Kind::kExit && !ending.is_bad() &&
@@ -393,6 +397,8 @@ Selection select_calls(const read::Run& run, const diagnose::Diagnosis& diagnosi
     left += process->call_count();
   }
   note_evidence(diagnosis, selectors);
+  for (const Call& call : diagnosis.job.evidence)
+    selection.threads[{call.process, call.thread}].keep(call.number);
   const read::Process* process = nullptr;
   Selector* selector = nullptr;
   read::for_each_call(processes, read::Order::kEffect, [&](const Call& call) {

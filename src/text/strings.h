@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "format/words.h"
+
 // What C++20's strings lack.
 namespace gputrace {
 
@@ -13,6 +15,11 @@ inline bool contains(std::string_view text, const auto& part) {
 
 inline bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(parts, [&](auto part) { return contains(text, part); });
+}
+
+// `words` are separated by spaces.
+inline bool is_one_of(std::string_view word, std::string_view words) {
+  return !format::first_word(words, [&](std::string_view each) { return each == word; }).empty();
 }
 
 // The parts between any of these characters, without the empty ones.

@@ -57,6 +57,22 @@ std::string listed(std::span<const std::string> items, size_t most) {
                      all ? items.back() : grouped(items.size() - most) + " more");
 }
 
+std::string numbered(std::string_view thing, std::span<const uint64_t> numbers) {
+  constexpr size_t kMostRuns = 12;
+  std::vector<std::string> runs;
+  size_t first = 0;
+  while (first < numbers.size() && runs.size() < kMostRuns) {
+    size_t last = first;
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    runs.push_back(last == first ? std::to_string(numbers[first])
+                                 : fmt::format("{} to {}", numbers[first], numbers[last]));
+    first = last + 1;
+  }
+  if (first < numbers.size()) runs.push_back(grouped(numbers.size() - first) + " more");
+  return fmt::format("{}{} {}", thing, numbers.size() == 1 ? "" : "s", listed(runs, runs.size()));
+}
+
 std::string in_quotes(std::string_view text, size_t most) {
   return fmt::format("\"{}{}\"", text.substr(0, most), text.size() > most ? "..." : "");
 }

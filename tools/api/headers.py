@@ -28,6 +28,7 @@ _PRELUDE = """
 #define __CUDA_FP16_H__
 #define CUDA_FP16_H_JNESTUG4
 #define __CUDA_BF16_H__
+#define __CUDA_FP8_H__
 #define _GLIBCXX_MATH_H
 #define _MATH_H
 #undef __MMX__

@@ -90,6 +90,7 @@ LIBRARIES = {
         Library("cublas", "libcublas.so", "cublas(?!Lt)", _CUBLAS_VIEWS),
         Library("cublaslt", "libcublasLt.so", "cublasLt", (View(("cublasLt.h",)),)),
         Library("cufft", "libcufft.so", "cufft", (View(("cufft.h", "cufftXt.h")),)),
+        Library("nccl", "libnccl.so", "nccl", (View(("nccl.h",)),)),
         Library("nvrtc", "libnvrtc.so", "nvrtc", (View(("nvrtc.h",)),)),
     )
 }

@@ -18,6 +18,8 @@ namespace {
 
 using read::Call;
 
+constexpr uint64_t kEveryRank = UINT64_MAX;
+
 struct Settings {
   std::string trace;
   std::string format = "text";
@@ -25,6 +27,7 @@ struct Settings {
   std::string api;
   uint64_t thread = 0;
   uint64_t pid = 0;
+  uint64_t rank = kEveryRank;
   bool failed = false;
   bool stacks = false;
   std::string around;
@@ -88,8 +91,12 @@ class Lister {
   void list() {
     std::vector<const read::Process*> processes = listing_.run.processes;
     std::erase_if(processes, [&](const read::Process* process) {
-      return settings_.pid != 0 && process->pid() != settings_.pid;
+      return (settings_.pid != 0 && process->pid() != settings_.pid) ||
+             (settings_.rank != kEveryRank && process->rank() != settings_.rank);
     });
+    if (processes.empty() && settings_.rank != kEveryRank && settings_.pid == 0)
+      throw read::InputError(
+          fmt::format("{} has no file of rank {}.", listing_.run.name, settings_.rank));
     read::for_each_call(processes, read::Order::kEntry, [&](const Call& call) {
       if ((passed_centre_ && left_after_centre_ == 0) || std::ferror(stdout) != 0) return;
       model::Model& model = models_.try_emplace(call.process, *call.process).first->second;
@@ -170,6 +177,7 @@ void declare(Options& options, Settings& settings) {
   options.choice("--api", settings.api, apis, "Only this API; cuda is the driver's");
   options.number("--thread", settings.thread, "Only this thread; they are numbered from 1");
   options.number("--pid", settings.pid, "Only this process");
+  options.number("--rank", settings.rank, "Only this rank of a job");
   options.flag("--failed", settings.failed, "Only calls that failed or never returned");
   options.text("--around", settings.around,
                "Only the calls around one: NUMBER, THREAD:NUMBER or culprit");

@@ -1,6 +1,7 @@
 
 #include "report/html/page.h"
 #include "viewer/privacy_options.h"
+#include "viewer/python_threads.h"
 #include "viewer/trace_input.h"
 
 namespace gputrace::viewer {
@@ -54,7 +55,8 @@ int write_public(const Settings& settings, const read::Run& run,
 
 int run_report(const Settings& settings) {
   share::PrivacySettings privacy = settings.privacy.settings();
-  const read::Run run = open_trace(settings.trace, settings.dumps);
+  read::Run run = open_trace(settings.trace, settings.dumps);
+  attach_python_threads(run);
   const report::Format& format = *report::formats().at(settings.format);
   if (format.audience == report::Format::Audience::kPublic && privacy.redacts)
     return write_public(settings, run, privacy);

@@ -6,6 +6,7 @@
 #include "format/byte_size.h"
 #include "read/input_error.h"
 #include "viewer/privacy_options.h"
+#include "viewer/python_threads.h"
 #include "viewer/trace_input.h"
 
 namespace gputrace::viewer {
@@ -100,7 +101,8 @@ int run_share(const Settings& settings) {
   const share::PrivacySettings privacy = settings.privacy.settings();
   const uint64_t limit = most_bytes(settings);
   check_output(settings);
-  const read::Run original = open_trace(settings.trace, settings.dumps);
+  read::Run original = open_trace(settings.trace, settings.dumps);
+  attach_python_threads(original);
   const share::Bundle bundle = share::make_bundle(
       original, privacy,
       settings.max_size.empty() ? share::usual_amount(original) : share::kGreatestAmount, limit);

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "diagnose/rule.h"
+#include "diagnose/awaited_work.h"
 #include "format/gpu_libraries.h"
 #include "installation/cpu_devices.h"
 
@@ -77,41 +77,20 @@ Verdict died_inside_call(const Case& c) {
                 .label = "faulted here"};
 }
 
-std::string awaited_work(const Case& c) {
-  const Role role = c.call.signature->role;
-  if (role != Role::kWaits && role != Role::kCopies) return {};
-  std::vector<std::string> launches;
-  for (const model::Work& work : c.model.order().awaited_by(c.call)) {
-    if (work.latest.role() != Role::kLaunches) continue;
-    launches.push_back(
-        (work.latest.kernel.empty() ? "" : describe_kernel(work.latest.kernel) + " from ") +
-        c.describe(work.latest));
-  }
-  return listed(launches, 4);
-}
-
 Verdict stuck_in_call(const Case& c) {
   const std::string waited = c.ending.time_ns > c.call.start_ns
                                  ? " for " + duration(c.ending.time_ns - c.call.start_ns)
                                  : "";
   // On this thread, an ending of its own making is no hang.
   if (c.died_inside()) return std::nullopt;
-  Reason reason{
-      .confidence = Confidence::kLikely,
-      .why =
-          c.ending.kind == Kind::kRunning
-              ? fmt::format("the process has been inside this call{}", waited)
-              : fmt::format("the process had been inside this call{} when it was stopped", waited),
-      .help =
-          "if it hung, see what the other threads were doing, and whether the kernel's log reports "
-          "a GPU hang or reset"};
-  if (const std::string work = awaited_work(c); !work.empty()) {
-    reason.why += "; the work not known to have finished is " + work;
-    reason.help =
-        "if it hung, look in that work for a loop that never ends, or a barrier that not every "
-        "thread of a group reaches";
-    return reason;
-  }
+  const bool is_running = c.ending.kind == Kind::kRunning;
+  Reason reason{.confidence = Confidence::kLikely,
+                .why = fmt::format("the process {} been {}{}{}", is_running ? "has" : "had",
+                                   c.call.found_unfinished ? "asking this" : "inside this call",
+                                   waited, is_running ? "" : " when it was stopped"),
+                .help = "if it hung, see what the other threads were doing, and whether the "
+                        "kernel's log reports a GPU hang or reset"};
+  if (add_awaited_work(c, reason)) return reason;
   reason.why += arguments_of(c);
   if (c.call.signature->role == Role::kBuilds)
     reason.help =

@@ -104,6 +104,14 @@ void fit_to_maker(Finding& finding, symbols::Symbolizer& symbols) {
 
 void fit_to_reader(Finding& finding, const read::Run& run, symbols::Symbolizer& symbols) {
   fit_to_maker(finding, symbols);
+  if (const std::optional<read::Call>& launch = finding.reason.awaited_launch) {
+    if (const std::optional<library::Maker> maker = library::Maker::of(*launch, symbols)) {
+      finding.reason.help = maker->help(
+          "if it hung, look in {0} for a size or a value that is far out of range, and in the "
+          "kernel's log for a GPU's reset",
+          finding.reason.help);
+    }
+  }
   if (finding.rule == "cuda-kernel-assertion") {
     finding.reason.help +=
         kept_stderr(run) ? ". The assertion's text was printed on stderr"

@@ -70,6 +70,9 @@ class State : public model::FamilyState {
   std::map<std::pair<std::string_view, uint64_t>, read::Call> workspace_answers_;
 };
 
+// Its kernel waits for others like it, across streams, devices and processes.
+bool is_collective(const model::Operation& launch);
+
 inline const State& state_of(const model::Model& model) { return model.state<State>(); }
 inline const Devices& devices_of(const model::Model& model) { return state_of(model).devices; }
 

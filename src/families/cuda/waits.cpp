@@ -27,14 +27,14 @@ bool is_interprocess(uint64_t handle, const model::Objects& objects) {
                               (flags_of(event->created) & vendor::CU_EVENT_INTERPROCESS) != 0);
 }
 
-// Their kernels wait for each other, across streams, devices and processes.
-bool is_collective(std::string_view kernel) {
-  constexpr size_t kLongestPrefix = 16;
-  const std::string_view start = kernel.substr(0, kLongestPrefix);
-  return contains(start, "nccl") || contains(start, "nvshmem");
-}
-
 }  // namespace
+
+bool is_collective(const Operation& launch) {
+  constexpr size_t kLongestPrefix = 16;
+  return launch.has(Word::kCollective) || launch.has(Word::kSends) ||
+         launch.has(Word::kReceives) ||
+         contains_any(launch.kernel.substr(0, kLongestPrefix), {"nccl", "nvshmem"});
+}
 
 void State::lower_copy(Operation& call, const model::Objects& objects) const {
   const bool is_synchronous = call.has(Word::kBlocksToHost);
@@ -85,7 +85,7 @@ void State::lower_revelation(Operation& call, const model::Objects& objects) con
     if (call.has(Word::kReplays))
       call.awaited_events = {call.signalled_event =
                                  call.number_of(call.clause(Word::kReplays).first())};
-    call.is_held = is_collective(call.kernel);
+    call.is_held = is_collective(call);
     if (call.is_held) call.reveals = Reveals::kItself;
   } else if (call.has(Word::kMayDrain) && call.effect() == model::Effect::kReleases &&
              call.signature->subject_type == nullptr) {

@@ -47,6 +47,7 @@ void lower_poll(Operation& call) {
   if (status == 0) call.completes = Operation::Completes::kWhatItFollows;
   call.reveals = revealed_by(status);
   call.late_status = std::min(status, 0);
+  call.found_unfinished = status > 0;
 }
 
 Operation::Mapping mapping_by(const Operation& map, const model::Objects& objects) {
@@ -153,7 +154,45 @@ void State::follow_build(const Operation& call) {
     known.status = status_in(call["param_value"]);
 }
 
-void State::apply(const Operation& call, model::Objects& /*objects*/) {
+// A wait flushes the queues of what it waits for, and so does a queue's release.
+void State::follow_flushes(const Operation& call, const model::Objects& objects) {
+  const auto flush = [&](uint64_t queue) {
+    unflushed_.erase(queue);
+    unflushed_callbacks_.erase(queue);
+  };
+  const bool waits =
+      call.completes != Operation::Completes::kNothing || call.late_status != 0;
+  if (call.queue && !waits && (call.signature->is_work() || call.has(Word::kEnqueues))) {
+    if (call.succeeded() && has_room(unflushed_.size()))
+      unflushed_.try_emplace(call.queue->handle, call);
+    return;
+  }
+  if (call.queue || call.has(Word::kCleansUp)) flush(call.queue ? call.queue->handle : call.at(0).number());
+  if (call.effect() == model::Effect::kReleases &&
+      api::is(call.signature->subject_type, Word::kQueue))
+    flush(call.subject().number());
+  for (const uint64_t handle : unflushed_.empty() ? Sizes() : call.awaited_events) {
+    const model::Object* event = objects.find("cl_event", handle);
+    const uint64_t queue = event == nullptr ? 0 : event->created["command_queue"].number();
+    const read::Call* first = first_unflushed(queue);
+    if (waits) {
+      flush(queue);
+    } else if (call.has(Word::kNotifies) && first != nullptr &&
+               event->created.start_ns >= first->start_ns) {
+      unflushed_callbacks_.try_emplace(queue, call);
+    }
+  }
+}
+
+const read::Call* State::first_unflushed(uint64_t queue) const {
+  const auto found = unflushed_.find(queue);
+  return found == unflushed_.end() ? nullptr : &found->second;
+}
+
+void State::apply(const Operation& call, model::Objects& objects) {
+  if (call.signature->is_ordered || call.queue || call.effect() == model::Effect::kReleases ||
+      call.completes != Operation::Completes::kNothing || call.has(Word::kCleansUp))
+    follow_flushes(call, objects);
   if (call.role() == model::Role::kBuilds ||
       (!background_builds_.empty() && call.is_any({"clGetProgramBuildInfo"})))
     follow_build(call);

@@ -30,11 +30,18 @@ class State : public model::FamilyState {
   [[nodiscard]] const std::map<uint64_t, BackgroundBuild>& background_builds() const {
     return background_builds_;
   }
+  // For each queue, a callback's registration on a command that nothing has flushed since.
+  [[nodiscard]] const std::map<uint64_t, read::Call>& unflushed_callbacks() const {
+    return unflushed_callbacks_;
+  }
+  // The first of a queue's commands that nothing has flushed; null if there is none.
+  [[nodiscard]] const read::Call* first_unflushed(uint64_t queue) const;
   [[nodiscard]] bool has_forgotten() const override { return has_forgotten_; }
 
  private:
   bool has_room(size_t count);
   void follow_build(const model::Operation& call);
+  void follow_flushes(const model::Operation& call, const model::Objects& objects);
 
   bool has_forgotten_ = false;
   uint64_t good_builds_ = 0;
@@ -43,6 +50,8 @@ class State : public model::FamilyState {
   std::string_view last_launched_;
   std::unordered_map<uint64_t, model::Queue::Kind> queue_kinds_;
   std::multimap<uint64_t, uint64_t> mappings_;
+  std::map<uint64_t, read::Call> unflushed_;
+  std::map<uint64_t, read::Call> unflushed_callbacks_;
   std::set<uint64_t> destructors_;  // The buffers that have one.
 };
 

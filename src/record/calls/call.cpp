@@ -146,6 +146,7 @@ void supply_null_outputs(Call& call) {
   const FinishedCall finished{function,       *call.log,        call.number,
                               call.site_hash, call.start_ticks, call.log->last_ticks,
                               entry_of(call), returned};
+  if (open_channel != 0) keep_collective(finished);
   if (status != 0 || is_evidence) return keep_failure(finished, status);
   if (call.log->watch.wants(call.number, call.site_hash)) keep_success(finished);
   if (function.launches && captures != 0)
@@ -256,8 +257,10 @@ bool finish_entry(Call& call, ThreadLog& log, size_t bytes, size_t first_argumen
 
   const bool is_evidence = add_notes != nullptr && std::exchange(keeps_open_call, false);
   if (status != 0 || is_evidence || leaves_state(function) ||
-      (function.launches && captures != 0) || log.watch.wants(call.number, call.site_hash)) {
+      (function.launches && (captures != 0 || open_channel != 0)) ||
+      log.watch.wants(call.number, call.site_hash)) {
     keep_evidence(call, status, is_evidence, returned);
+    open_channel = 0;
   }
 }
 

@@ -49,4 +49,13 @@ void forget_kept_failures();
 void keep_captured_launch(const FinishedCall& call, Word kernel);
 void forget_kept_captures();
 
+// A channel is a row of operations that another rank must repeat in the same order. Returns the
+// open call's number in it, from 1; zero if there is no room for another channel.
+uint64_t number_in_channel(uint64_t channel_hash);
+// After a call that took such a number: the latest few hundred are kept, and each channel's last.
+void keep_collective(const FinishedCall& call);
+void forget_kept_collectives();
+// Set by number_in_channel, until that call has ended.
+constinit inline thread_local uint32_t open_channel = 0;
+
 }  // namespace gputrace::record

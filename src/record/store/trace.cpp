@@ -54,6 +54,7 @@ void forget_trace() {
   forget_kept_objects();
   forget_kept_failures();
   forget_kept_captures();
+  forget_kept_collectives();
   forget_recorded_modules();
   forget_thread_logs();
 }

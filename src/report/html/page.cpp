@@ -106,7 +106,7 @@ Data finding_data(const Report& report, size_t index) {
       {"first", Data(index == 0)},
       {"rule", text(finding.rule)},
       {"confidence", confirmed ? "confirmed" : "likely"},
-      {"headline", text(call != nullptr            ? finding.headline()
+      {"headline", text(!finding.headline().empty() ? finding.headline()
                         : finding.suspects.empty() ? "No single call is to blame"
                                                    : "One of several launches is to blame")},
       {"place", text(call == nullptr ? "" : locate_call(report, *call))},
@@ -195,6 +195,38 @@ Data processes_data(const Report& report) {
   return section(std::move(rows));
 }
 
+// Each rank to blame has a column, and the first few of each other kind.
+Data ranks_data(const Report& report) {
+  using diagnose::Job;
+  constexpr size_t kMostColumns = 32;
+  const Job& job = report.diagnosis.job;
+  if (job.ranks.size() < 2) return Data(false);
+  std::map<std::pair<Job::Part, std::string_view>, size_t> alike_counts;
+  std::vector<std::pair<size_t, const Job::Rank*>> ranks;
+  ranks.reserve(job.ranks.size());
+  for (const Job::Rank& rank : job.ranks) {
+    const size_t alike = ++alike_counts[{rank.part, rank.state}];
+    ranks.emplace_back(rank.part == Job::Part::kCause ? 0 : alike, &rank);
+  }
+  std::ranges::stable_sort(ranks, {}, &decltype(ranks)::value_type::first);
+  ranks.resize(std::min(ranks.size(), kMostColumns));
+  std::ranges::sort(ranks, {}, [](const auto& each) {
+    return std::pair(each.second->part, each.second->number);
+  });
+  List columns;
+  for (const auto& [unused, rank] : ranks) {
+    List steps;
+    for (const Job::Step& step : rank->latest) steps.push_back(row("", step.text, step.is_stuck));
+    columns.push_back(Object{{"name", fmt::format("Rank {}", rank->number)},
+                             {"to_blame", Data(rank->part == Job::Part::kCause)},
+                             {"state", text(rank->state)},
+                             {"steps", section(std::move(steps))}});
+  }
+  const size_t others = job.ranks.size() - ranks.size();
+  return Object{{"columns", std::move(columns)},
+                {"others", text(others == 0 ? "" : counted(others, "more rank") + " left out")}};
+}
+
 std::string command_of(const Report& report) {
   const read::Process* process =
       report.run.launchers.empty() ? main_process(report) : report.run.launchers.front();
@@ -214,7 +246,7 @@ void write_page(const Report& report, std::FILE* stream) {
   constexpr std::array kTitles = {"GPU fault", "no GPU fault", "nothing recorded"};
   const Data data = Object{
       {"title",
-       text(diagnosis.culprit() != nullptr ? diagnosis.findings.front().headline()
+       text(!diagnosis.findings.empty() && !diagnosis.findings.front().headline().empty() ? diagnosis.findings.front().headline()
                                            : kTitles.at(static_cast<size_t>(diagnosis.verdict)))},
       {"command", text(command_of(report))},
       {"started", text(started == 0 ? "" : fmt::format("{:%F %R} UTC", fmt::gmtime(started)))},
@@ -222,6 +254,7 @@ void write_page(const Report& report, std::FILE* stream) {
       {"findings", std::move(findings)},
       {"all_clear", all_clear_data(report)},
       {"harmless", harmless_data(report)},
+      {"ranks", ranks_data(report)},
       {"processes", processes_data(report)},
       {"environment", section(std::move(environment))},
       {"remarks", remarks_data(report, page)},

@@ -300,8 +300,8 @@ class Packer {
         std::max<size_t>(kMostLevels / std::max<size_t>(report_.run.processes.size(), 1), 64);
     for (const read::Process* process : report_.run.processes) {
       const read::Ending ending = read::ending_of(report_.run, *process);
-      const read::Value rank = process->fact("process")["rank"];
-      list.push_back({{"name", rank ? fmt::format("rank {}", rank.number())
+      const std::optional<uint64_t> rank = process->rank();
+      list.push_back({{"name", rank ? fmt::format("rank {}", *rank)
                                     : fmt::format("pid {}", process->pid())},
                       {"end", clock_.ticks(last_moments_[process])},
                       {"ending", printable(describe_ending(report_, ending))},

@@ -136,10 +136,6 @@ Bearing bearing_of(const Value& xid, const read::Process& process, std::span<con
   return bearing;
 }
 
-bool is_one_of(std::string_view rule, std::string_view rules) {
-  return std::ranges::count(split(rules), rule) != 0;
-}
-
 bool blames_a_kernel(const Finding& finding) {
   const bool came_late = finding.reason.blames || finding.reason.call_is_innocent ||
                          (finding.culprit && finding.culprit->call.status_has({Word::kSticky}));
@@ -380,7 +376,7 @@ void consult_kernel_log(const read::Run& run, symbols::Symbolizer& symbols, Diag
   review.finish();
 }
 
-const SecondOpinion kKernelLog(consult_kernel_log);
+const SecondOpinion kKernelLog(SecondOpinion::Scope::kProcess, consult_kernel_log);
 
 }  // namespace
 }  // namespace gputrace::cuda

@@ -1,4 +1,5 @@
 // Profiling, user events, and waits that cannot end.
+#include "diagnose/thresholds.h"
 #include "families/opencl/evidence.h"
 
 namespace gputrace::opencl {
@@ -132,6 +133,48 @@ Verdict waits_for_user_event(const Case& c) {
       .is_always_a_fault = is_alone && !c.ending.is_own_doing()};
 }
 
+Reason never_flushed(const read::Call& command, const std::string& wait,
+                     symbols::Symbolizer& symbols) {
+  return {.confidence = Confidence::kLikely,
+          .why = fmt::format("{}; but nothing has flushed that queue since {}, and a driver may "
+                             "hold commands back until something does",
+                             wait, describe(command, symbols)),
+          .help = "call clFlush on that queue before waiting for its callback or polling its event"};
+}
+
+Verdict waits_for_unflushed_queue(const Case& c) {
+  if (c.died_inside() || (c.ending.is_own_doing() && !c.ending.gave_up()) ||
+      !c.model.saw_everything())
+    return std::nullopt;
+  const State& state = c.model.state<State>();
+  const std::vector<model::Work> awaited = c.model.order().awaited_by(c.call);
+  const auto gate = std::ranges::find_if(
+      awaited, [](const model::Work& work) { return work.latest.has(Word::kUserEvent); });
+  for (const auto& [queue, callback] : state.unflushed_callbacks()) {
+    // The wait flushes its own queue.
+    if (gate == awaited.end() || (c.call.queue && c.call.queue->handle == queue)) continue;
+    Reason reason = never_flushed(
+        *state.first_unflushed(queue),
+        fmt::format("it waits for the user event made by {}, which flushes no queue. The callback "
+                    "from {} could complete that event once its own command has run",
+                    c.describe(gate->latest), c.describe(callback)),
+        c.symbols);
+    reason.is_always_a_fault = !c.ending.is_own_doing() && c.process().threads().size() == 1 &&
+                               c.ending.time_ns > c.call.start_ns + kShortestWaitNs;
+    return reason;
+  }
+  const Object* polled = c.call.found_unfinished ? given(c, "event") : nullptr;
+  const read::Call* first =
+      polled == nullptr ? nullptr : state.first_unflushed(polled->created["command_queue"].number());
+  if (first == nullptr || polled->created.start_ns < first->start_ns ||
+      c["param_value"].bytes_as_number() != CL_QUEUED)
+    return std::nullopt;
+  return never_flushed(*first,
+                       fmt::format("the command of {} is still CL_QUEUED, and to ask flushes nothing",
+                                   c.describe(polled->created)),
+                       c.symbols);
+}
+
 const RuleSet kRules(
     kOpenCl, Priority::kArguments,
     {
@@ -160,6 +203,11 @@ const RuleSet kRules(
         {.id = "cl-user-event-set-twice",
          .explanation = "A user event's status can be set once.",
          .failed = set_twice},
+        {.id = "cl-queue-never-flushed",
+         .explanation = "A driver need not start a command until its queue is flushed. A blocking "
+                        "call flushes its own queue, but a poll or a wait for a user event flushes "
+                        "none, so the command, and its callback, may never run.",
+         .never_returned = waits_for_unflushed_queue},
         {.id = "cl-user-event-never-completed",
          .explanation = "A command that waits for a user event does not start until the program "
                         "completes that event. Nor does anything after it in an in-order queue, so "
