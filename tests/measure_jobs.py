@@ -50,10 +50,7 @@ class Case:
 
     @property
     def guilty(self) -> list[int] | None:
-        rank = self.options["rank"]
-        if self.kind == "same-gpu":
-            return sorted([rank, (rank + 1) % self.options["ranks"]])
-        return None if self.kind == HEALTHY else [rank]
+        return None if self.kind == HEALTHY else [self.options["rank"]]
 
     def command_line(self, build: Path) -> str:
         variables = jobs.environment(Path(f"trace-{self.number}"), build) | self.env

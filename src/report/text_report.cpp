@@ -133,7 +133,10 @@ class TextWriter {
         other && (is_first || report_.shows_all)) {
       out_.paragraph("with:", Style::kBold,
                      fmt::format("{}, {}", other->name(), locate_call(report_, *other)));
-      write_stack(*other->process, other->stack());
+      // Another rank mostly came by the same way.
+      if (finding.ranks.empty() || report_.shows_all ||
+          report_.symbols.location(*other) != report_.symbols.location(finding.culprit->call))
+        write_stack(*other->process, other->stack());
     }
 
     out_.end_line();
@@ -222,7 +225,8 @@ class TextWriter {
     const size_t shown = limit(groups.size(), kMostListed);
     for (size_t index = 0; index < shown; ++index) {
       out_.paragraph(index == 0 ? "ranks:" : "      ", Style::kBold,
-                     fmt::format("{}: {}", numbered("rank", groups[index].numbers),
+                     fmt::format("{}{} {}", numbered("rank", groups[index].numbers),
+groups[index].numbers.size() == 1 ? "" : ": each",
                                  groups[index].first->state),
                      9);
     }

@@ -62,15 +62,17 @@ Aspect aspect_of(const read::Call& one, const read::Call& other) {
 // False if no side can be told to be the wrong one.
 bool put_odd_side_first(const Inquiry& inquiry, std::vector<Side>& sides, std::string& grounds) {
   if (sides[sides.size() - 2].steps.size() < sides.back().steps.size()) return true;
-  std::vector<Rank*> ranks;
+  std::vector<Suspect> suspects;
   for (const Side& side : sides) {
-    for (const Step* step : side.steps) ranks.push_back(step->member->rank);
+    const Side& other = &side == &sides.back() ? sides.front() : sides.back();
+    for (const Step* step : side.steps) suspects.emplace_back(step->member->rank, &other.first());
   }
-  const Rank* odd = inquiry.habits().oddest(ranks);
-  if (odd == nullptr) return false;
-  grounds = ". " + describe_surprise(*odd, inquiry.habits().of(*odd), inquiry.symbols);
+  const std::optional<Surprise> odd = inquiry.habits().oddest(suspects);
+  if (!odd) return false;
+  grounds = ". " + describe_surprise(*odd, inquiry.symbols);
   std::ranges::stable_partition(sides, [&](const Side& side) {
-    return std::ranges::any_of(side.steps, [&](const Step* each) { return each->member->rank == odd; });
+    return std::ranges::any_of(side.steps,
+                               [&](const Step* each) { return each->member->rank == odd->rank; });
   });
   return true;
 }

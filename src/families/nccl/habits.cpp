@@ -9,7 +9,7 @@ namespace {
 // A step may have the same collective several times, so short contexts alone cannot predict it.
 constexpr std::array<size_t, 4> kContextLengths = {1, 3, 8, 24};
 // With more sequels than this, as when sizes vary, there is no habit to break.
-constexpr size_t kMostSequels = 3;
+constexpr size_t kMostSequels = 6;
 // The odd rank must have broken a habit this many times stronger than any other's.
 constexpr uint64_t kClearLead = 2;
 
@@ -23,6 +23,13 @@ uint64_t token_of(const Step& step) {
   const uint64_t way = static_cast<uint64_t>(step.channel.to - step.channel.from) * 2 +
                        (step.receives() ? 1 : 0);
   return mix(mix(shape_of(step.call, true), step.member->number), way);
+}
+
+bool would_match(const Step& usual, const Step* unmatched) {
+  if (unmatched == nullptr || usual.member == nullptr) return unmatched == nullptr;
+  return shape_of(usual.call, true) == shape_of(unmatched->call, true) &&
+         usual.member->size == unmatched->member->size &&
+         (!usual.channel.is_transfer() || usual.receives() != unmatched->receives());
 }
 
 // Visits each step with each of its contexts.
@@ -54,25 +61,28 @@ Habits::Habits(const Job& job) {
   }
 }
 
-Surprise Habits::of(const Rank& rank) const {
-  Surprise greatest;
+Surprise Habits::greatest(Rank& rank, std::span<const Step* const> unmatched) const {
+  Surprise found;
   for_each_context(rank, [&](uint64_t context, uint64_t token, const Step& step) {
     const std::map<uint64_t, Tally>& sequels = sequels_.at(context);
     if (sequels.size() > kMostSequels || sequels.at(token).count != 1) return;
-    const Tally usual = std::ranges::max(sequels | std::views::values, {}, &Tally::count);
-    if (usual.count > std::max<uint64_t>(greatest.count, 1))
-      greatest = {&step, usual.example, usual.count};
+    for (const auto& [other, tally] : sequels) {
+      const auto was_due = std::bind_front(would_match, std::cref(*tally.example));
+      if (other != token && tally.count > found.count && std::ranges::any_of(unmatched, was_due))
+        found = {&rank, &step, tally.example, tally.count};
+    }
   });
-  return greatest;
+  return found;
 }
 
-Rank* Habits::oddest(std::span<Rank* const> ranks) const {
-  std::vector<std::pair<uint64_t, Rank*>> counts;
-  for (Rank* rank : ranks) counts.emplace_back(of(*rank).count, rank);
-  std::ranges::sort(counts, std::greater(), &decltype(counts)::value_type::first);
-  const bool stands_out = !counts.empty() && counts[0].first != 0 &&
-                          (counts.size() == 1 || counts[0].first >= kClearLead * counts[1].first);
-  return stands_out ? counts[0].second : nullptr;
+std::optional<Surprise> Habits::oddest(std::span<const Suspect> suspects) const {
+  std::map<Rank*, std::vector<const Step*>> unmatched;
+  for (const auto& [rank, step] : suspects) unmatched[rank].push_back(step);
+  std::vector<Surprise> found(2);
+  for (const auto& [rank, steps] : unmatched) found.push_back(greatest(*rank, steps));
+  std::ranges::sort(found, std::greater(), &Surprise::count);
+  const bool stands_out = found[0].count != 0 && found[0].count >= kClearLead * found[1].count;
+  return stands_out ? std::optional(found[0]) : std::nullopt;
 }
 
 }  // namespace gputrace::nccl

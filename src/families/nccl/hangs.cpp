@@ -104,35 +104,23 @@ std::string describe_cycle(const Inquiry& inquiry, const Cycle& cycle) {
   return joined(links, "; ");
 }
 
-// Of two meetings that wait for each other's ranks, the one with fewer is the more likely wrong.
-Rank* outnumbered_in(const Cycle& cycle) {
-  const Meeting* smallest = nullptr;
-  for (const auto& [meeting, missing] : cycle) {
-    if (meeting->waiting.size() > 1) continue;
-    if (smallest != nullptr) return nullptr;
-    smallest = meeting;
-  }
-  return smallest == nullptr ? nullptr : smallest->waiting.front();
-}
-
 Causes find_odd_kernel(const Inquiry& inquiry) {
-  const std::vector<Rank*> blind = inquiry.ranks_where([](const Rank& rank) {
-    return rank.wait && rank.members.empty() && rank.first_unfinished() != nullptr;
-  });
-  Rank* odd = blind.size() < 2 ? nullptr : inquiry.habits().oddest(blind);
-  if (odd == nullptr) return {};
-  const Surprise surprise = inquiry.habits().of(*odd);
+  std::vector<Suspect> blind;
+  for (Rank& rank : inquiry.job.ranks) {
+    if (rank.wait && rank.members.empty() && rank.first_unfinished() != nullptr)
+      blind.emplace_back(&rank, nullptr);
+  }
+  const std::optional<Surprise> odd =
+      blind.size() < 2 ? std::nullopt : inquiry.habits().oddest(blind);
+  if (!odd || odd->count < 2) return {};
   return {{.rule = "job-collective-differs",
            .reason = {.confidence = Confidence::kLikely,
-                      .why = fmt::format(
-                          "the ranks wait behind NCCL's kernels, and rank {} launched {} where, {} "
-                          "before or in other ranks, the same kernels led to {}",
-                          odd->number, describe_step(*surprise.step, inquiry.symbols),
-                          counted(surprise.count, "time"), describe_operation(*surprise.usual)),
+                      .why = "the ranks wait behind NCCL's kernels. " +
+                             describe_surprise(*odd, inquiry.symbols),
                       .help = std::string(kSameOrder),
-                      .headline = fmt::format("rank {} launched another collective", odd->number)},
-           .ranks = {odd},
-           .call = surprise.step->call,
+                      .headline = fmt::format("rank {} launched another collective", odd->rank->number)},
+           .ranks = {odd->rank},
+           .call = odd->step->call,
            .is_a_wait = true}};
 }
 
@@ -217,16 +205,18 @@ Causes find_deadlock(const Inquiry& inquiry) {
     if (awaited.contains(rank) && walks.at(rank) == walk) start = rank;
   }
   if (start == nullptr) return {};
-  Rank* odd = inquiry.habits().oddest(
-      inquiry.ranks_where([&](const Rank& rank) { return awaited.contains(&rank); }));
-  Cycle cycle = odd == nullptr ? Cycle() : find_cycle(inquiry.meetings, odd);
-  std::string grounds;
-  if (cycle.empty()) {
-    cycle = find_cycle(inquiry.meetings, start);
-    odd = outnumbered_in(cycle);
-  } else {
-    grounds = ". " + describe_surprise(*odd, inquiry.habits().of(*odd), inquiry.symbols);
+  std::vector<Suspect> suspects;
+  for (const Meeting& meeting : inquiry.meetings) {
+    for (const Meeting::Missing& missing : meeting.missing) {
+      if (meeting.step != nullptr) suspects.emplace_back(missing.rank, meeting.step);
+    }
   }
+  const std::optional<Surprise> surprise = inquiry.habits().oddest(suspects);
+  Cycle cycle = surprise ? find_cycle(inquiry.meetings, surprise->rank) : Cycle();
+  const Rank* odd = cycle.empty() ? nullptr : surprise->rank;
+  const std::string grounds =
+      odd == nullptr ? "" : ". " + describe_surprise(*surprise, inquiry.symbols);
+  if (cycle.empty()) cycle = find_cycle(inquiry.meetings, start);
   std::vector<Rank*> ranks;
   for (const auto& [meeting, missing] : cycle) {
     if (odd == nullptr || missing.rank == odd) ranks.push_back(missing.rank);

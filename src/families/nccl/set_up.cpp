@@ -56,7 +56,7 @@ Cause shares_gpu(const std::vector<const Member*>& members) {
   });
   if (strays.empty()) strays = members;
   return {.rule = "job-ranks-share-gpu",
-          .reason = {.why = fmt::format("{} all used one GPU of {}, which rank {} has as device {} "
+          .reason = {.why = fmt::format("{} used one GPU of {}, which rank {} has as device {} "
                                         "of {}, and NCCL needs a GPU for each rank",
                                         name_of(ranks), process.host(), ranks.front()->number,
                                         members.front()->device, gpu_count),

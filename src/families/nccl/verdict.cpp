@@ -156,7 +156,7 @@ class Judge {
     std::erase_if(diagnosis_.leads,
                   [](const std::string& lead) { return contains(lead, " was interrupted: "); });
     std::erase_if(diagnosis_.notes,
-                  [](const std::string& note) { return note.starts_with("The last GPU call ") || note.starts_with("Thread "); });
+                  [](const std::string& note) { return note.starts_with("The last GPU call ") || note.starts_with("Thread ") || note.starts_with("The contents of buffers "); });
     // A job that never used NCCL has no fault of a GPU's to report, but the same story.
     const bool used_nccl = !all_are([](const Rank& rank) { return rank.members.empty() && rank.steps.empty(); });
     if (!used_nccl && promoted == nullptr && findings.size() == 1) {

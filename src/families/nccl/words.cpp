@@ -86,15 +86,17 @@ std::string describe_communicator(const Communicator& communicator) {
   numbers.reserve(communicator.members.size());
   for (const Member* member : communicator.members) numbers.push_back(number_of(*member));
   const std::string ranks = numbered("rank", in_order(std::move(numbers)));
-  return communicator.members.size() < communicator.size
-             ? fmt::format("a communicator of {} that has {}", communicator.size, ranks)
-             : "the communicator of " + ranks;
+  const uint64_t seen = communicator.members.size();
+  return fmt::format("communicator {} of {}{}", communicator.members.front()->number, ranks,
+                     seen < communicator.size
+                         ? fmt::format(", and {} not seen", communicator.size - seen)
+                         : "");
 }
 
 std::string describe_position(const Step& step) {
   return fmt::format("{} {} {}",
                      step.channel.is_transfer() ? "transfer" : "collective", grouped(step.sequence),
-                     (step.channel.is_transfer() ? "between them in " : "of ") +
+                     (step.channel.is_transfer() ? "between them in " : "in ") +
                          describe_communicator(*step.member->communicator));
 }
 
@@ -124,17 +126,12 @@ std::string describe_state(const Rank& rank, symbols::Symbolizer& symbols) {
   return fmt::format("was {} when {}", describe_activity(rank, symbols), how);
 }
 
-std::string describe_surprise(const Rank& rank, const Surprise& surprise,
-                              symbols::Symbolizer& symbols) {
+std::string describe_surprise(const Surprise& surprise, symbols::Symbolizer& symbols) {
   return fmt::format(
-      "It was rank {} that broke the job's pattern: it called {} where, {} before or in other "
-      "ranks, the same steps led to {}",
-      rank.number, describe_step(*surprise.step, symbols), counted(surprise.count, "time"),
-      surprise.usual->call.name() + at(surprise.usual->call, symbols) +
-          (surprise.usual->member == nullptr
-               ? ""
-               : fmt::format(" with {} {}", grouped(count_of(surprise.usual->call)),
-                             model::name_in(surprise.usual->call, "datatype"))));
+      "Rank {} is the one that broke the job's pattern: it went on to {} where the same steps had "
+      "led {} to {}",
+      surprise.rank->number, describe_operation(*surprise.step), counted(surprise.count, "time"),
+      describe_step(*surprise.usual, symbols));
 }
 
 }  // namespace gputrace::nccl

@@ -17,15 +17,15 @@ uint64_t number_of(const Member& member);
 std::string describe_operation(const Step& step);
 // The same, with its call site.
 std::string describe_step(const Step& step, symbols::Symbolizer& symbols);
-// "the communicator of ranks 0 to 3"
+// "communicator 2 of ranks 0 to 3": the second that the first of them made.
 std::string describe_communicator(const Communicator& communicator);
-// "collective 12 of the communicator of ranks 0 to 3"
+// "collective 12 in communicator 2 of ranks 0 to 3"
 std::string describe_position(const Step& step);
-// "ranks 0 and 1 waited in ncclAllReduce of ... at ..., collective 12 of ..."
+// "ranks 0 and 1 reached", the step and its position.
 std::string describe_meeting(const Meeting& meeting, symbols::Symbolizer& symbols);
 // What follows the rank's name: "was in host code at data.py:40 in load".
 std::string describe_state(const Rank& rank, symbols::Symbolizer& symbols);
-std::string describe_surprise(const Rank& rank, const Surprise& surprise,
+std::string describe_surprise(const Surprise& surprise,
                               symbols::Symbolizer& symbols);
 
 }  // namespace gputrace::nccl
