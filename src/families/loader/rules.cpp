@@ -58,7 +58,8 @@ Verdict inside_call(const Case& c) {
     const bool is_earlier_part = says_so && model::stem_of(load.name).starts_with("libcudnn");
     return (load.time_ns < c.call.start_ns && !is_earlier_part) ||
            (c.call.failed() && load.time_ns > c.call.end_ns) || is_driver(load) ||
-           !format::is_gpu_library(base_name(load.name));
+           !format::is_gpu_library(base_name(load.name)) ||
+           base_name(load.name).starts_with("libnccl-");  // Its plug-ins are all optional.
   });
   Verdict reason = not_loaded(c.process(), loads, kTrouble);
   if (reason && says_so) reason->confidence = Confidence::kConfirmed;
@@ -70,7 +71,7 @@ const api::Library* essential(const model::FailedLoad& load) {
   for (const api::Library& library : api::built_in_catalog().libraries()) {
     const std::string_view stem = model::stem_of(load.name);
     const std::string_view file = library.annotations.argument("file");
-    if (library.name != "cupti" && (stem == file || stem.starts_with(std::string(file) + "_")))
+    if (!is_one_of(library.name, "cupti nccl") && (stem == file || stem.starts_with(std::string(file) + "_")))
       return &library;
   }
   return nullptr;

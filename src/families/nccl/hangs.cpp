@@ -2,7 +2,6 @@
 // and nothing happened.
 #include <algorithm>
 
-#include "families/cuda/state.h"
 #include "families/nccl/causes.h"
 
 namespace gputrace::nccl {
@@ -68,11 +67,14 @@ Cause absent(const Inquiry& inquiry, const Meeting& meeting, std::vector<Rank*> 
 Causes find_rank_that_does_not_wait(const Inquiry& inquiry) {
   std::vector<Rank*> idle =
       inquiry.ranks_where([&](const Rank& rank) { return !inquiry.is_waiting(rank); });
+  // To have called a collective is not enough, if the process is gone before its GPU comes to it.
+  const bool left_work = !idle.empty() && inquiry.fate(*idle.front()) == Fate::kLeft &&
+                         idle.front()->first_unfinished() != nullptr;
   const std::vector<Rank*> waiting = inquiry.ranks_where([&](const Rank& rank) {
     const Step* step = rank.first_unfinished();
     return inquiry.is_waiting(rank) &&
            (!rank.wait || rank.uses_graphs || rank.making() != nullptr ||
-            (step != nullptr && step->member == nullptr));
+            (step != nullptr && (step->member == nullptr || left_work)));
   });
   if (waiting.empty() || idle.empty() || idle.size() > waiting.size()) return {};
   const Rank& first = *idle.front();
@@ -126,21 +128,16 @@ Causes find_odd_kernel(const Inquiry& inquiry) {
 
 // CUPTI tells of each kernel that ends, so it shows whose GPU never came to the collective.
 Causes find_endless_kernel(const Inquiry& inquiry) {
-  const auto ranks_in = [&](bool collective) {
-    return inquiry.ranks_where([&](const Rank& rank) {
-      return rank.wait && rank.oldest_launch &&
-             cuda::is_collective(*rank.oldest_launch) == collective;
-    });
-  };
-  const std::vector<Rank*> held = ranks_in(false);
-  if (held.empty() || held.size() > ranks_in(true).size()) return {};
-  const model::Operation& launch = held.front()->oldest_launch.value();
+  const std::vector<Rank*> held =
+      inquiry.ranks_where([](const Rank& rank) { return rank.unfinished_launch.has_value(); });
+  if (held.empty() || held.size() > inquiry.ranks_where(&Rank::gpu_is_at_step).size()) return {};
+  const read::Call& launch = held.front()->unfinished_launch.value();
   return {{.rule = "job-kernel-unfinished",
            .reason = {.confidence = Confidence::kLikely,
                       .why = fmt::format("the other GPUs were inside a collective, but on rank {}, "
                                          "{} from {} was never seen to finish",
                                          held.front()->number,
-                                         diagnose::describe_kernel(launch.kernel),
+                                         diagnose::describe_kernel(held.front()->unfinished_kernel),
                                          diagnose::describe(launch, inquiry.symbols)),
                       .help = "look in that kernel, and in that rank's data, for a loop that never "
                               "ends; and in that host's kernel log for a GPU's fault",

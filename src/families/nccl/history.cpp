@@ -3,8 +3,7 @@
 #include <ranges>
 
 #include "families/cuda/state.h"
-#include "families/nccl/job.h"
-#include "model/activity.h"
+#include "families/nccl/gpu_progress.h"
 #include "model/polling.h"
 #include "read/call_stream.h"
 
@@ -86,9 +85,18 @@ class Reader {
  public:
   explicit Reader(Rank& rank) : rank_(rank), model_(*rank.process), handles_(rank) {
     for (Member& member : rank.members) makings_.emplace(member.making_id, &member);
+    if (std::ranges::count(rank.process->signatures(), "ncclCommAbort", &read::Signature::name) == 0)
+      return;
+    read::for_each_call(std::array{rank.process}, read::Order::kEntry, [&](const Call& call) {
+      if (call.is_any({"ncclCommAbort"})) aborts_ns_.insert(call.start_ns);
+    });
   }
 
-  void take(const Call& recorded) {
+  void take(Call recorded) {
+    // An abort lets a wait return as if its work had finished.
+    const auto abort = aborts_ns_.upper_bound(recorded.start_ns);
+    if (abort != aborts_ns_.end() && *abort < recorded.end_ns)
+      recorded.state = Call::State::kNeverReturned;
     const Operation& call = model_.lower(recorded);
     const bool is_ours = call.depth == 0 && call.signature->api == "nccl";
     if (is_ours && gives_up(call)) take_stock(call);
@@ -98,6 +106,7 @@ class Reader {
     if (rank_.gave_up && is_step(call) && ++steps_since_abort_ > kMostStepsAfterAbort) go_on();
     if (rank_.gave_up) return;
     follow_thread(call);
+    progress_.apply(call, model_.order());
     if (call.role() == Role::kLaunches && !call.failed()) add_step(call);
   }
 
@@ -256,10 +265,7 @@ class Reader {
     }
     for (const auto& [number, thread] : threads_) take_stock_of(number, thread);
     if (rank_.wait) rank_.evidence.push_back(*rank_.wait);
-    const model::Suspects running = model_.order().suspects(cuda::State::kFamily, 0);
-    if (running.is_complete && !running.launches.empty() &&
-        model::summarise_activity(*rank_.process).records != 0)
-      rank_.oldest_launch = std::ranges::min(running.launches, {}, &model::Work::since_ns).latest;
+    if (rank_.wait) progress_.find_place(rank_, model_.order());
   }
 
   void take_stock_of(uint32_t number, const Thread& thread) {
@@ -289,8 +295,10 @@ class Reader {
   Rank& rank_;
   model::Model model_;
   Handles handles_;
+  GpuProgress progress_;
   std::multimap<std::pair<uint64_t, uint64_t>, Member*> makings_;
   std::vector<Member*> being_made_;
+  std::set<uint64_t> aborts_ns_;
   std::map<uint32_t, Thread> threads_;
   std::map<uint32_t, uint64_t> group_depths_;
   std::map<uint32_t, Call> group_ends_;

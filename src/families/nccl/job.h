@@ -98,7 +98,10 @@ struct Rank {
   bool ended_on_watchdog = false;
   std::optional<read::Call> gave_up;
   std::optional<read::Call> last_call;
-  std::optional<model::Operation> oldest_launch;  // Of those that CUPTI did not see finish.
+  // By CUPTI's records, where its GPU had stopped: at a step, or at a kernel of its own before that.
+  bool gpu_is_at_step = false;
+  std::optional<read::Call> unfinished_launch;
+  std::string_view unfinished_kernel;
   uint64_t until_ns = 0;
   uint64_t longest_gap_ns = 0;  // Between two of its steps.
   bool uses_graphs = false;

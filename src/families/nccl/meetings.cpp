@@ -22,6 +22,7 @@ struct Gathering {
   std::vector<std::pair<Step*, Unit*>> arrivals;
   std::vector<const Member*> absent;  // They never issued it.
   size_t awaited_count = 0;
+  bool members_differ = false;
   bool is_over = false;
 };
 
@@ -111,6 +112,9 @@ class Simulation {
   // A member that is not seen is taken to have come.
   static void count_members(const Key& key, Gathering& gathering) {
     const auto& [communicator, channel, sequence] = key;
+    const std::optional<Difference>& difference = communicator->difference;
+    gathering.members_differ =
+        difference && difference->channel == channel && difference->sequence == sequence;
     const auto expect = [&](const Member* member, bool receives) {
       const auto issued = member->issued.find({channel, receives});
       if (issued == member->issued.end() || issued->second < sequence)
@@ -128,7 +132,8 @@ class Simulation {
 
   void start(const Unit& unit) {
     for (const auto& [step, gathering] : unit.steps) {
-      if (--gathering->awaited_count != 0 || !gathering->absent.empty()) continue;
+      if (--gathering->awaited_count != 0 || !gathering->absent.empty() || gathering->members_differ)
+        continue;
       gathering->is_over = true;
       for (const auto& [other, its_unit] : gathering->arrivals) {
         if (--its_unit->open_count != 0) continue;

@@ -118,7 +118,7 @@ Verdict refused(const Case& c) {
 }
 
 const RuleSet kRules(
-    cuda::kCuda, Priority::kInstallation,
+    cuda::kCuda, Priority::kLateErrors,
     {
         {.id = "nccl-no-interface",
          .explanation = "NCCL's ranks first meet over a socket, even on one host. It found no "

@@ -45,7 +45,7 @@ std::string describe_activity(const Rank& rank, symbols::Symbolizer& symbols) {
     return (waits_on_host(rank, symbols) ? "in a collective on the host at " : "in host code at ") +
            place;
   return rank.last_call ? "in host code, after " + diagnose::describe(*rank.last_call, symbols)
-                        : "in host code";
+                        : "outside any GPU call";
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ def program(static: bool = False, build: Path = BUILD) -> Path:
 
 def environment(trace: Path | None = None, build: Path = BUILD) -> dict[str, str]:
     """What any program needs to use the stand-in NCCL, and to be traced if `trace` is given."""
-    folders = (build / "fakes" / name for name in ("nccl", "runtime/13.0", "driver"))
+    folders = (build / "fakes" / name for name in ("nccl", "runtime/13.0", "cupti/13", "driver"))
     variables = {
         "LD_LIBRARY_PATH": ":".join(map(str, folders)),
         "FAKE_CUDA_DEVICES": "16",

@@ -15,3 +15,8 @@ add_fake(fake_nccl ${output_dir}/nccl $<TARGET_OBJECTS:fake_nccl_static>)
 set_target_properties(fake_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LINKER_LANGUAGE CXX)
 target_include_directories(fake_nccl SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${GPUTRACE_NCCL_INCLUDE})
 target_link_libraries(fake_nccl PRIVATE fake_cuda_driver)
+
+# To preload in front of the real one, for a framework that imports more functions than it calls.
+add_fake(fake_nccl_front ${output_dir}/nccl $<TARGET_OBJECTS:fake_nccl_static>)
+set_target_properties(fake_nccl_front PROPERTIES OUTPUT_NAME nccl_front LINKER_LANGUAGE CXX)
+target_link_libraries(fake_nccl_front PRIVATE fake_cuda_driver)
