@@ -4,7 +4,7 @@ if(NOT OpenCL_FOUND)
 endif()
 
 find_package(Threads REQUIRED)
-add_custom_target(bench_programs DEPENDS gputrace gputrace_preload)
+add_custom_target(bench_programs DEPENDS gputrace gputrace_preload made_up)
 
 function(add_bench_program name)
   add_executable(bench_${name} ${name}.cpp)

@@ -168,6 +168,7 @@ PARTS = {
         *(Bench.workloads, Bench.python, Bench.start_up),
         *(deep, tensors, listing),
         *(viewing.report, viewing.launches, viewing.races, viewing.processes),
+        viewing.ranks,
     )
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 from table import row
@@ -89,3 +90,18 @@ def processes(bench):
         (few_seconds, _), (seconds, kib) = (result[name] for result in results)
         figure = f"{seconds / few_seconds:.1f}x, in {kib / 1024:.0f} MiB"
         row(f"{name} on {count:,} processes, against a tenth", figure, "12x, in 256 MiB")
+
+
+def ranks(bench):
+    def cost_of(rank_count, steps):
+        shutil.rmtree(bench.trace, ignore_errors=True)
+        bench.trace.mkdir()
+        maker = bench.programs.parent / "made_up" / "made_up"
+        subprocess.run([maker, "job", bench.trace, str(rank_count), str(steps)], check=True)
+        return cost(bench, "report")
+
+    steps = bench.count(2000)
+    seconds, kib = cost_of(512, steps)
+    row("`report` on a hung job of 512 ranks, against 64", f"{seconds / cost_of(64, steps)[0]:.1f}x", "10x")
+    row("The same, against a quarter of the calls", f"{seconds / cost_of(512, steps // 4)[0]:.1f}x", "5x")
+    row("Its memory", f"{kib / 1024:.0f} MiB", "256 MiB")

@@ -62,6 +62,56 @@ TEST(Hang, NamesTheCudaKernelThatItWaitsFor) {
   EXPECT_THAT(result.message(), HasSubstr("kernel \"spin\""));
 }
 
+// The second stream waits for what `first` put in the first.
+TraceBuilder two_streams(const Step& first) {
+  TraceBuilder trace;
+  return play(trace, {{"cudaSetDevice"},
+                      {"cudaStreamCreateWithFlags", {{"pStream", 0x10}, {"flags", 1}}},
+                      {"cudaStreamCreateWithFlags", {{"pStream", 0x20}, {"flags", 1}}},
+                      with(first, {{"stream", 0x10}}),
+                      {"cudaEventRecord", {{"event", 0x30}, {"stream", 0x10}}},
+                      {"cudaStreamWaitEvent", {{"stream", 0x20}, {"event", 0x30}}},
+                      {"cudaEventRecord", {{"event", 0x40}, {"stream", 0x20}}}});
+}
+
+TEST(Hang, FollowsEventsFromStreamToStreamDownToTheKernel) {
+  TraceBuilder trace = two_streams({"cudaLaunchKernel", {{"func", list({0x400, "_Z4spinPi"})}}});
+  trace.enter("cudaEventSynchronize", {{"event", 0x40}}).wait_ms(61'000);
+  EXPECT_THAT(ended_by(trace, SIGINT).message(),
+              ::testing::ContainsRegex("waits for the event of cudaEventRecord.*cudaStreamWaitEvent "
+                                       "made that wait for the event of .*kernel \"spin\""));
+}
+
+TEST(Hang, NamesAHostFunctionThatHoldsTheStream) {
+  TraceBuilder trace = two_streams({"cudaLaunchHostFunc"});
+  trace.enter("cudaStreamSynchronize", {{"stream", 0x20}}).wait_ms(61'000);
+  EXPECT_THAT(ended_by(trace, SIGINT).message(), HasSubstr("is held up by cudaLaunchHostFunc"));
+}
+
+TEST(Hang, MayBeAPollThatNeverSucceeds) {
+  TraceBuilder trace = two_streams({"cudaLaunchKernel", {{"func", list({0x400, "_Z4spinPi"})}}});
+  for (int poll = 0; poll < 7; ++poll)
+    trace.from_site(1).call("cudaEventQuery", {{"event", 0x40}}, 600).wait_ms(10'000);
+  TraceBuilder finished = trace;
+  EXPECT_THAT(ended_by(trace, SIGINT).message(),
+              ::testing::ContainsRegex("never found the work finished.*kernel \"spin\""));
+  EXPECT_EQ(ended_by(finished.call("cudaEventQuery", {{"event", 0x40}}), SIGINT).rule(), "");
+}
+
+TEST(Hang, OnACallbackIsLaidOnAQueueThatNothingFlushed) {
+  const auto rule_with = [](const Steps& flush) {
+    TraceBuilder trace =
+        after(device() + Steps{in_context("clCreateUserEvent", {{"result", kEvent}}),
+                               enqueue("MarkerWithWaitList", {{"event", kEvent + 1}}, 0),
+                               {"clSetEventCallback", {{"event", kEvent + 1}}}} +
+              flush);
+    trace.enter("clWaitForEvents", {{"num_events", 1}, {"event_list", list({kEvent})}});
+    return ended_by(trace.wait_ms(61'000), SIGINT).rule();
+  };
+  EXPECT_EQ(rule_with({}), "cl-queue-never-flushed");
+  EXPECT_EQ(rule_with({{"clFlush", {{"command_queue", kQueue}}}}), "cl-user-event-never-completed");
+}
+
 TEST(Hang, AStopWithinAMinuteIsAnInterruptionThatNamesTheWait) {
   TraceBuilder trace;
   trace.call("cudaLaunchKernel", {{"func", list({0x400, "_Z4spinPi"})}});

@@ -74,6 +74,8 @@ class Judge {
   }
 
   void mention(const Cause& cause) {
+    // A rank by itself does not know the job's pace.
+    std::erase_if(diagnosis_.findings, [](const Finding& each) { return each.rule == "stuck-in-call"; });
     const bool is_timed = !all_are([&](const Rank& rank) { return rank.waited_ns() == 0; });
     if (is_timed && longest_wait_ns() < diagnose::kShortestWaitNs) return;
     // The ranks' own leads each say a part of this.

@@ -146,5 +146,5 @@ class Mistakes(FrameworkTest):
             """
         self.play(source, status=1, NCCL_SOCKET_IFNAME="nosuch0")
         report = self.report()
-        self.assertNotIn("libnccl-", str([finding["help"] for finding in report["findings"]]))
+        self.assertEqual([finding["rule"] for finding in report["findings"]], ["nccl-no-interface"])
         self.assertIn("NCCL", report["ending"]["exception"]["text"])

@@ -2,11 +2,14 @@
 //
 //   made_up gpu_work STEPS   a CUDA program whose kernels and copies CUPTI timed
 //   made_up text TEXT        a run with TEXT wherever a program's words can enter a trace
+//
+// `made_up job FOLDER RANKS STEPS` writes a file for each rank of a job in which rank 1 stalls.
 #include <csignal>
+#include <fstream>
 #include <iostream>
 #include <string>
 
-#include "support/trace_builder.h"
+#include "support/made_up_job.h"
 
 namespace gputrace::testing {
 namespace {
@@ -64,6 +67,13 @@ void text(TraceBuilder& trace, const std::string& words) {
 }  // namespace gputrace::testing
 
 int main(int count, char** arguments) {
+  if (count == 5 && std::string(arguments[1]) == "job") {
+    int rank = 0;
+    for (const std::string& file :
+         gputrace::testing::stalled_job(std::stoi(arguments[3]), 1, std::stoi(arguments[4])).files())
+      std::ofstream(arguments[2] + ("/" + std::to_string(rank++)) + ".gputrace") << file;
+    return 0;
+  }
   if (count != 3) return 2;
   gputrace::testing::TraceBuilder trace;
   if (std::string(arguments[1]) == "text") {
