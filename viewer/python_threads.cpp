@@ -73,7 +73,8 @@ void attach_python_threads(read::Run& run) {
   for (size_t index = 0; index < live.size(); ++index) {
     const std::vector<doctor::Answer>& told = all[index].told;
     if (told.empty() || told.front().contains("missing")) {
-      add_fact(*live[index], [&](format::Encoder& out) { out.pair("failure", told.empty() ? 1 : 0); });
+      add_fact(*live[index],
+               [&](format::Encoder& out) { out.pair("failure", told.empty() ? 1 : 0); });
       continue;
     }
     std::vector<nlohmann::json> threads;

@@ -195,7 +195,7 @@ void note_made(const Invocation& invocation, int32_t status) {
       call.function->hook == Hook::kNcclSplit && static_cast<int32_t>(call.arguments[1]) < 0;
   if (!was_accepted(status) || is_left_out) return release(number);
   if (group_depth != 0) return;
-  const Word address = call.arguments[static_cast<size_t>(call.function->subject)];
+  const Word address = call.arguments[static_cast<uint8_t>(call.function->subject)];
   const uintptr_t handle = read_at<uintptr_t>(call, address).value_or(0);
   status == 0 ? void(learn(invocation, handle)) : void(identify(call, handle));
 }
@@ -261,7 +261,8 @@ void note_outcome(const Invocation& invocation, int32_t status, format::Encoder&
       if (accepted && group_depth++ == 0) group = ++last_group;
       return;
     case Hook::kNcclGroupEnd:
-      if (group_depth == 0 || --group_depth != 0) return;
+      if (group_depth == 0) return;
+      if (--group_depth != 0) return;
       notes.pair("group", group);
       return status == 0 ? identify_groups_own(call) : void();
     case Hook::kNcclPoll:

@@ -6,9 +6,7 @@
 // each operation's number in it.
 namespace gputrace::preload::nccl {
 
-inline bool is_nccl(const record::FunctionInfo& function) {
-  return library_of(function) == "nccl";
-}
+inline bool is_nccl(const record::FunctionInfo& function) { return library_of(function) == "nccl"; }
 // A communicator that does not block answers ncclInProgress for success.
 inline bool was_accepted(int32_t status) { return status == 0 || status == 7; }
 

@@ -96,7 +96,8 @@ bool needs_python_stack(const FunctionInfo& function) {
   return (function.effect == Effect::kCreates && !function.transient_subject) || function.builds ||
          function.waits || function.hook == Hook::kCudaAddNode ||
          function.hook == Hook::kCudaGraphLaunch || function.hook == Hook::kNcclCollective ||
- function.hook == Hook::kNcclSend || function.hook == Hook::kNcclReceive || (function.copies && takes_copies) ||
+         function.hook == Hook::kNcclSend || function.hook == Hook::kNcclReceive ||
+         (function.copies && takes_copies) ||
          (function.launches && (takes_launches || captures != 0));
 }
 

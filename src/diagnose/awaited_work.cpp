@@ -53,8 +53,8 @@ bool add_awaited_work(const Case& wait, Reason& reason) {
       !wait.call.found_unfinished)
     return false;
   const std::vector<Work> awaited = unfinished_work(wait);
-  const auto held = std::ranges::find_if(
-      awaited, [](const Work& work) { return work.latest.has(Word::kHeld); });
+  const auto held =
+      std::ranges::find_if(awaited, [](const Work& work) { return work.latest.has(Word::kHeld); });
   std::vector<std::string> launches;
   const Work* first = held == awaited.end() ? nullptr : &*held;
   bool waits_for_others = false;
@@ -70,25 +70,27 @@ bool add_awaited_work(const Case& wait, Reason& reason) {
   reason.why += describe_path(wait, *first);
   const bool is_callback = held != awaited.end() && held->latest.has(Word::kNotifies);
   if (held != awaited.end()) {
-    reason.why += fmt::format("; {} is held up by {}, which waits for {}",
-                              describe_queue(wait, *held->latest.queue, held->latest),
-                              wait.describe(held->latest),
-                              is_callback ? "the program's own function to return"
-                                          : "something outside the queue");
+    reason.why += fmt::format(
+        "; {} is held up by {}, which waits for {}",
+        describe_queue(wait, *held->latest.queue, held->latest), wait.describe(held->latest),
+        is_callback ? "the program's own function to return" : "something outside the queue");
   }
   if (!launches.empty())
-    reason.why += "; the work not known to have finished is " + listed(launches, kMostLaunchesListed);
+    reason.why +=
+        "; the work not known to have finished is " + listed(launches, kMostLaunchesListed);
   if (held != awaited.end()) {
     reason.help = is_callback ? "if it hung, see what that function waits for: it must not call "
                                 "the GPU's API, nor need a lock that a waiting thread holds"
                               : "if it hung, see why the value, the semaphore or the other API "
                                 "that it waits for never came";
   } else if (waits_for_others) {
-    reason.help = "that work waits for other processes: trace every rank into one folder, and "
-                  "report on the folder";
+    reason.help =
+        "that work waits for other processes: trace every rank into one folder, and "
+        "report on the folder";
   } else {
-    reason.help = "if it hung, look in that work for a loop that never ends, or a barrier that "
-                  "not every thread of a group reaches";
+    reason.help =
+        "if it hung, look in that work for a loop that never ends, or a barrier that "
+        "not every thread of a group reaches";
     reason.awaited_launch = first->latest;
   }
   return true;

@@ -60,7 +60,7 @@ void say_why_unused(Diagnosis& diagnosis) {
   const bool ran_its_course = !diagnosis.ending.is_bad() || !diagnosis.ending.is_own_doing();
   if (!diagnosis.did_work && !diagnosis.why_unused.empty()) {
     diagnosis.leads.insert(diagnosis.leads.begin() + (diagnosis.job.summary.empty() ? 0 : 1),
- diagnosis.why_unused.front());
+                           diagnosis.why_unused.front());
   } else if (const std::string& idle = diagnosis.why_idle[diagnosis.did_work ? 1 : 0];
              ran_its_course && diagnosis.leads.empty() && !idle.empty()) {
     diagnosis.leads.push_back(idle);

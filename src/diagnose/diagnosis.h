@@ -56,7 +56,7 @@ struct Diagnosis {
   read::Ending ending;                // Of the process that matters most.
   std::vector<read::Ending> endings;  // Of every process, in the run's order.
   Job job;
-  std::vector<std::string> leads;     // No fault, but worth telling unasked.
+  std::vector<std::string> leads;  // No fault, but worth telling unasked.
   // The first becomes a lead if no process did any GPU work.
   std::vector<std::string> why_unused;
   // For a device that was found and left idle: what to say if no process did any work, and if

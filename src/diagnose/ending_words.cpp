@@ -48,9 +48,9 @@ std::string how_it_ended(const read::Ending& ending, symbols::Symbolizer& symbol
                                  {},
                                  0,
                                  false};
-      return fmt::format("aborted: assertion `{}' failed at {}",
-                         ending.details["text"].text().substr(0, 300),
-                         symbols::describe_location(frame, ending.process->fact("process")["folder"].text()));
+      return fmt::format(
+          "aborted: assertion `{}' failed at {}", ending.details["text"].text().substr(0, 300),
+          symbols::describe_location(frame, ending.process->fact("process")["folder"].text()));
     }
     case Kind::kUnknown:
       break;

@@ -58,11 +58,11 @@ std::string describe_threads(const read::Process& process, symbols::Symbolizer& 
   const std::vector<std::string> last = lines_of_last_calls(process, symbols);
   if (last.empty()) return {};
   const read::Value failure = process.fact(kPythonThreadTopic)["failure"];
-  return fmt::format(
-      "{}, {}.{}", where, listed(last, kMostThreads),
-      !failure                ? ""
-      : failure.number() == 0 ? " With py-spy installed, report gives each thread's line now."
-                              : " py-spy could not read the process, as it often needs sudo to.");
+  return fmt::format("{}, {}.{}", where, listed(last, kMostThreads),
+                     !failure ? ""
+                     : failure.number() == 0
+                         ? " With py-spy installed, report gives each thread's line now."
+                         : " py-spy could not read the process, as it often needs sudo to.");
 }
 
 }  // namespace

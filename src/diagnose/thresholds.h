@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// Every number that a verdict turns on. Only those for hangs are times: how soon a program ends depends
-// on the machine, and is no evidence.
+// Every number that a verdict turns on. Only those for hangs are times: how soon a program ends
+// depends on the machine, and is no evidence.
 namespace gputrace::diagnose {
 
 // A wait is a hang once it has lasted this long, and this many times its longest so far. Builds and

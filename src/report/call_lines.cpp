@@ -95,8 +95,8 @@ std::string outcome_text(const read::Call& call) {
 }
 
 void write_call_heading(const CallListing& listing, Terminal& out) {
-  out.add(fmt::format(" {:>11} {}{}{:>12}  {}", "seconds", listing.shows_ranks ? " rank " : "", shows_process(listing) ? "    pid " : "",
-                      "thread:call", "function"),
+  out.add(fmt::format(" {:>11} {}{}{:>12}  {}", "seconds", listing.shows_ranks ? " rank " : "",
+                      shows_process(listing) ? "    pid " : "", "thread:call", "function"),
           Style::kDim)
       .end_line();
 }

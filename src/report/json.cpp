@@ -52,7 +52,8 @@ void append_call(TextBuffer& out, const model::CallInContext& seen, ArgumentText
   append_if(out << R"(,"status":)", call.state == State::kReturned, call.status);
   append_text_or_null(out << R"(,"status_name":)", call.status_name());
   out << R"(,"pid":)" << pid;
-  append_if(out << R"(,"rank":)", call.process->rank().has_value(), call.process->rank().value_or(0));
+  append_if(out << R"(,"rank":)", call.process->rank().has_value(),
+            call.process->rank().value_or(0));
   out << R"(,"thread":)" << call.thread << R"(,"number":)" << call.number;
   append_if(out << R"(,"parent":)", call.parent != 0, call.parent);
   out << R"(,"depth":)" << unsigned{call.depth};

@@ -236,14 +236,13 @@ void write_json(const Report& report, std::FILE* stream) {
   }
   for (const read::Ending& ending : diagnosis.endings) {
     const read::Process& process = *ending.process;
-    json["processes"].push_back(
-        {{"pid", process.pid()},
-         {"host", process.host()},
-         {"rank", process.rank() ? Json(*process.rank()) : Json()},
-         {"command", process.command()},
-         {"file", process.file().name()},
-         {"calls", process.call_count()},
-         {"ending", ending_json(report, ending)}});
+    json["processes"].push_back({{"pid", process.pid()},
+                                 {"host", process.host()},
+                                 {"rank", process.rank() ? Json(*process.rank()) : Json()},
+                                 {"command", process.command()},
+                                 {"file", process.file().name()},
+                                 {"calls", process.call_count()},
+                                 {"ending", ending_json(report, ending)}});
   }
   for (const read::OtherRun& other : report.run.others)
     json["other_runs"].push_back(

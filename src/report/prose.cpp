@@ -60,8 +60,7 @@ std::string describe_ending(const Report& report, const read::Ending& ending) {
 
 std::string locate_call(const Report& report, const read::Call& call) {
   const std::string location = report.symbols.location(call);
-  const bool names_process =
-      report.run.processes.size() > 1 || call.process->rank();
+  const bool names_process = report.run.processes.size() > 1 || call.process->rank();
   return fmt::format("{}{}call {} on thread {}{}", location, location.empty() ? "" : ", ",
                      grouped(call.number), call.thread,
                      names_process ? " of " + describe_process(*call.process) : "");

@@ -89,7 +89,7 @@ class TextWriter {
 
   void write_finding(const Finding& finding, bool is_first) {
     const std::string_view label = is_first ? "cause:" : "also:";
-    const std::string headline = !finding.headline().empty()                    ? finding.headline()
+    const std::string headline = !finding.headline().empty()        ? finding.headline()
                                  : finding.is_only_a_denial         ? "the GPU was not used"
                                  : finding.rule == "heap-corrupted" ? "the heap was corrupted"
                                  : finding.suspects.empty()         ? "no single call is to blame"
@@ -226,12 +226,11 @@ class TextWriter {
     for (size_t index = 0; index < shown; ++index) {
       out_.paragraph(index == 0 ? "ranks:" : "      ", Style::kBold,
                      fmt::format("{}{} {}", numbered("rank", groups[index].numbers),
-groups[index].numbers.size() == 1 ? "" : ": each",
+                                 groups[index].numbers.size() == 1 ? "" : ": each",
                                  groups[index].first->state),
                      9);
     }
-    if (shown < groups.size())
-      out_.add("       and others (--all lists every process)").end_line();
+    if (shown < groups.size()) out_.add("       and others (--all lists every process)").end_line();
   }
 
   void write_processes() {

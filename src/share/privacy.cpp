@@ -215,10 +215,9 @@ const std::string& Privacy::text(Origin origin, std::string_view key, std::strin
   const auto [entry, is_new] = results_.try_emplace(lookup_);
   if (!is_new) return entry->second;
   // With NCCL_COMM_ID, an id is only an address, which could be guessed from its digest.
-  entry->second =
-      key == "digest"
-          ? filter_->list().placeholder(Piece::kName, text)
-          : filter_->filter(origin, text.starts_with("_Z") ? "kernel" : key, redact(key, text));
+  entry->second = key == "digest" ? filter_->list().placeholder(Piece::kName, text)
+                                  : filter_->filter(origin, text.starts_with("_Z") ? "kernel" : key,
+                                                    redact(key, text));
   return entry->second;
 }
 

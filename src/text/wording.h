@@ -18,7 +18,7 @@ std::string braced(std::span<const uint64_t> numbers);        // {32, 32}
 std::string listed(std::span<const std::string> items, size_t most = 8);  // a, b and c
 // Of numbers in order: "ranks 0 and 2 to 511".
 std::string numbered(std::string_view thing, std::span<const uint64_t> numbers);
-std::string in_quotes(std::string_view text, size_t most = 200);          // "xgemm"
+std::string in_quotes(std::string_view text, size_t most = 200);  // "xgemm"
 std::string joined(std::span<const std::string> items, std::string_view separator = ", ");
 // Keeps the first of each.
 void drop_repeats(std::vector<std::string>& items);

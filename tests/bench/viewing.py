@@ -102,6 +102,14 @@ def ranks(bench):
 
     steps = bench.count(2000)
     seconds, kib = cost_of(512, steps)
-    row("`report` on a hung job of 512 ranks, against 64", f"{seconds / cost_of(64, steps)[0]:.1f}x", "10x")
-    row("The same, against a quarter of the calls", f"{seconds / cost_of(512, steps // 4)[0]:.1f}x", "5x")
+    row(
+        "`report` on a hung job of 512 ranks, against 64",
+        f"{seconds / cost_of(64, steps)[0]:.1f}x",
+        "10x",
+    )
+    row(
+        "The same, against a quarter of the calls",
+        f"{seconds / cost_of(512, steps // 4)[0]:.1f}x",
+        "5x",
+    )
     row("Its memory", f"{kib / 1024:.0f} MiB", "256 MiB")

@@ -77,9 +77,10 @@ TraceBuilder two_streams(const Step& first) {
 TEST(Hang, FollowsEventsFromStreamToStreamDownToTheKernel) {
   TraceBuilder trace = two_streams({"cudaLaunchKernel", {{"func", list({0x400, "_Z4spinPi"})}}});
   trace.enter("cudaEventSynchronize", {{"event", 0x40}}).wait_ms(61'000);
-  EXPECT_THAT(ended_by(trace, SIGINT).message(),
-              ::testing::ContainsRegex("waits for the event of cudaEventRecord.*cudaStreamWaitEvent "
-                                       "made that wait for the event of .*kernel \"spin\""));
+  EXPECT_THAT(
+      ended_by(trace, SIGINT).message(),
+      ::testing::ContainsRegex("waits for the event of cudaEventRecord.*cudaStreamWaitEvent "
+                               "made that wait for the event of .*kernel \"spin\""));
 }
 
 TEST(Hang, NamesAHostFunctionThatHoldsTheStream) {
@@ -100,11 +101,11 @@ TEST(Hang, MayBeAPollThatNeverSucceeds) {
 
 TEST(Hang, OnACallbackIsLaidOnAQueueThatNothingFlushed) {
   const auto rule_with = [](const Steps& flush) {
-    TraceBuilder trace =
-        after(device() + Steps{in_context("clCreateUserEvent", {{"result", kEvent}}),
-                               enqueue("MarkerWithWaitList", {{"event", kEvent + 1}}, 0),
-                               {"clSetEventCallback", {{"event", kEvent + 1}}}} +
-              flush);
+    TraceBuilder trace = after(device() +
+                               Steps{in_context("clCreateUserEvent", {{"result", kEvent}}),
+                                     enqueue("MarkerWithWaitList", {{"event", kEvent + 1}}, 0),
+                                     {"clSetEventCallback", {{"event", kEvent + 1}}}} +
+                               flush);
     trace.enter("clWaitForEvents", {{"num_events", 1}, {"event_list", list({kEvent})}});
     return ended_by(trace.wait_ms(61'000), SIGINT).rule();
   };

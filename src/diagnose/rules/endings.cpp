@@ -88,8 +88,9 @@ Verdict stuck_in_call(const Case& c) {
                 .why = fmt::format("the process {} been {}{}{}", is_running ? "has" : "had",
                                    c.call.found_unfinished ? "asking this" : "inside this call",
                                    waited, is_running ? "" : " when it was stopped"),
-                .help = "if it hung, see what the other threads were doing, and whether the "
-                        "kernel's log reports a GPU hang or reset"};
+                .help =
+                    "if it hung, see what the other threads were doing, and whether the "
+                    "kernel's log reports a GPU hang or reset"};
   if (add_awaited_work(c, reason)) return reason;
   reason.why += arguments_of(c);
   if (c.call.signature->role == Role::kBuilds)

@@ -31,8 +31,7 @@ bool is_interprocess(uint64_t handle, const model::Objects& objects) {
 
 bool is_collective(const Operation& launch) {
   constexpr size_t kLongestPrefix = 16;
-  return launch.has(Word::kCollective) || launch.has(Word::kSends) ||
-         launch.has(Word::kReceives) ||
+  return launch.has(Word::kCollective) || launch.has(Word::kSends) || launch.has(Word::kReceives) ||
          contains_any(launch.kernel.substr(0, kLongestPrefix), {"nccl", "nvshmem"});
 }
 

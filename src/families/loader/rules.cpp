@@ -71,7 +71,8 @@ const api::Library* essential(const model::FailedLoad& load) {
   for (const api::Library& library : api::built_in_catalog().libraries()) {
     const std::string_view stem = model::stem_of(load.name);
     const std::string_view file = library.annotations.argument("file");
-    if (!is_one_of(library.name, "cupti nccl") && (stem == file || stem.starts_with(std::string(file) + "_")))
+    if (!is_one_of(library.name, "cupti nccl") &&
+        (stem == file || stem.starts_with(std::string(file) + "_")))
       return &library;
   }
   return nullptr;

@@ -14,7 +14,8 @@ struct Cause {
   std::string_view rule;
   Reason reason;
   std::vector<Rank*> ranks;  // Those to blame, if they can be told.
-  std::vector<uint64_t> numbers = {};  // In their place, for ranks that have no process of their own.
+  std::vector<uint64_t> numbers =
+      {};  // In their place, for ranks that have no process of their own.
   std::optional<read::Call> call = {};
   bool is_a_wait = false;  // It might yet have come right, given time.
   std::vector<read::Call> evidence = {};

@@ -17,7 +17,8 @@ std::string what_it_missed(const Inquiry& inquiry, const Rank& rank) {
 
 Cause died(const Inquiry& inquiry, std::vector<Rank*> ranks) {
   // One with a fault on its GPU says most.
-  std::ranges::stable_partition(ranks, [&](Rank* rank) { return inquiry.fault_of(*rank) != nullptr; });
+  std::ranges::stable_partition(ranks,
+                                [&](Rank* rank) { return inquiry.fault_of(*rank) != nullptr; });
   const Rank& first = *ranks.front();
   return {.rule = "job-rank-died",
           .reason = {.confidence = diagnose::confirmed_if(inquiry.job.unseen_ranks.empty()),
@@ -33,17 +34,18 @@ Cause died(const Inquiry& inquiry, std::vector<Rank*> ranks) {
 
 Cause killed(const Inquiry& inquiry, const std::vector<Rank*>& ranks) {
   const Rank& first = *ranks.front();
-  return {.rule = "job-rank-killed",
-          .reason = {.confidence = Confidence::kLikely,
-                     .why = fmt::format("rank {} {}{}", first.number,
-                                        describe_state(first, inquiry.symbols),
-                                        what_it_missed(inquiry, first)),
-                     .help = fmt::format(
-                         "find what killed process {} on {}: most often the host ran out of "
-                         "memory, which dmesg or the scheduler's accounting shows",
-                         first.process->pid(), first.process->host()),
-                     .headline = name_of(ranks) + (ranks.size() == 1 ? " was" : " were") + " killed"},
-          .ranks = ranks};
+  return {
+      .rule = "job-rank-killed",
+      .reason = {.confidence = Confidence::kLikely,
+                 .why = fmt::format("rank {} {}{}", first.number,
+                                    describe_state(first, inquiry.symbols),
+                                    what_it_missed(inquiry, first)),
+                 .help = fmt::format(
+                     "find what killed process {} on {}: most often the host ran out of "
+                     "memory, which dmesg or the scheduler's accounting shows",
+                     first.process->pid(), first.process->host()),
+                 .headline = name_of(ranks) + (ranks.size() == 1 ? " was" : " were") + " killed"},
+      .ranks = ranks};
 }
 
 }  // namespace

@@ -44,7 +44,9 @@ struct Aspect {
 Aspect aspect_of(const read::Call& one, const read::Call& other) {
   const api::Key count = cuda::first_given(one, {"count", "sendcount", "recvcount"});
   if (one.has(Word::kCollective) && one.name() != other.name())
-    return {"job-collective-differs", "kind", {},
+    return {"job-collective-differs",
+            "kind",
+            {},
             "make every rank call the same collectives in the same order: look for a branch, an "
             "early return or a caught error that depends on the rank or on its data"};
   if (one["datatype"].bits != other["datatype"].bits && count_of(one) == count_of(other))
@@ -78,7 +80,8 @@ bool put_odd_side_first(const Inquiry& inquiry, std::vector<Side>& sides, std::s
 }
 
 // With how sure it is of whom it blames: by numbers, by habit, or not at all.
-std::optional<std::pair<int, Cause>> explain(const Inquiry& inquiry, const std::vector<Step>& steps) {
+std::optional<std::pair<int, Cause>> explain(const Inquiry& inquiry,
+                                             const std::vector<Step>& steps) {
   std::vector<Side> sides = sides_of(steps);
   if (sides.size() < 2) return std::nullopt;
   std::string grounds;
@@ -110,8 +113,9 @@ std::optional<std::pair<int, Cause>> explain(const Inquiry& inquiry, const std::
       .help = std::string(aspect.help),
       .marked = aspect.parameter,
       .label = "differs",
-      .headline = has_minority ? fmt::format("{} called a {} of another {}", who, what, aspect.noun)
-                               : fmt::format("{} disagree on the {} of a {}", who, aspect.noun, what),
+      .headline = has_minority
+                      ? fmt::format("{} called a {} of another {}", who, what, aspect.noun)
+                      : fmt::format("{} disagree on the {} of a {}", who, aspect.noun, what),
       .other = sides.back().first().call};
   return std::pair(!has_minority ? 2 : grounds.empty() ? 0 : 1, std::move(cause));
 }

@@ -65,7 +65,8 @@ Fate fate_of(const Rank& rank, symbols::Symbolizer& symbols) {
   const std::string words = last_words(rank);
   // A handler for the launcher's signal raises, or exits as a shell would report the signal.
   if (contains_any(words, {"keyboardinterrupt", "signalexception"}) ||
-      (ending.kind == Kind::kExit && (ending.status == 128 + SIGTERM || ending.status == 128 + SIGINT)))
+      (ending.kind == Kind::kExit &&
+       (ending.status == 128 + SIGTERM || ending.status == 128 + SIGINT)))
     return Fate::kStopped;
   if (!words.empty()) return waits_on_host(rank, symbols) ? Fate::kGaveUp : Fate::kDied;
   return ending.gave_up() && (rank.wait || rank.ended_on_watchdog) ? Fate::kGaveUp : Fate::kDied;

@@ -29,7 +29,8 @@ void GpuProgress::apply(const model::Operation& call, const model::Order& order)
     launches_.pop_front();
     has_forgotten_ = true;
   }
-  launches_.push_back({call, call.kernel, order.own_place(), call.number, cuda::is_collective(call)});
+  launches_.push_back(
+      {call, call.kernel, order.own_place(), call.number, cuda::is_collective(call)});
 }
 
 void GpuProgress::find_place(Rank& rank, const model::Order& order) const {

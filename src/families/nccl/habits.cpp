@@ -20,8 +20,8 @@ uint64_t mix(uint64_t hash, uint64_t value) {
 // The same in two ranks that play the same part.
 uint64_t token_of(const Step& step) {
   if (step.member == nullptr) return std::hash<std::string_view>()(step.kernel);
-  const uint64_t way = static_cast<uint64_t>(step.channel.to - step.channel.from) * 2 +
-                       (step.receives() ? 1 : 0);
+  const uint64_t way =
+      static_cast<uint64_t>(step.channel.to - step.channel.from) * 2 + (step.receives() ? 1 : 0);
   return mix(mix(shape_of(step.call, true), step.member->number), way);
 }
 

@@ -28,11 +28,15 @@ Suspicion suspicion_of(const Inquiry& inquiry, const Rank& rank) {
 
 std::string help_with_absent(const Inquiry& inquiry, const Rank& rank) {
   if (inquiry.fate(rank) == Fate::kLeft)
-    return fmt::format("find why rank {} finished early: most often it had fewer batches than the "
-                       "others. Give every rank the same number of steps", rank.number);
+    return fmt::format(
+        "find why rank {} finished early: most often it had fewer batches than the "
+        "others. Give every rank the same number of steps",
+        rank.number);
   if (inquiry.is_waiting(rank))
-    return fmt::format("see what rank {} waits for there, and whether it took a branch that the "
-                       "others did not", rank.number);
+    return fmt::format(
+        "see what rank {} waits for there, and whether it took a branch that the "
+        "others did not",
+        rank.number);
   return fmt::format(
       "see what rank {} does there: it may be stuck on data, a lock or a file, or be doing work "
       "that only it does. If that work is meant to take this long, raise the job's timeout",
@@ -43,7 +47,7 @@ Cause absent(const Inquiry& inquiry, const Meeting& meeting, std::vector<Rank*> 
   const Rank& first = *ranks.front();
   const bool has_left = inquiry.fate(first) == Fate::kLeft;
   const bool is_transfer = meeting.step != nullptr && meeting.step->channel.is_transfer();
-  const std::string_view part = !is_transfer ? "it"
+  const std::string_view part = !is_transfer               ? "it"
                                 : meeting.step->receives() ? "the matching send"
                                                            : "the matching receive";
   std::string why = fmt::format("{}, but rank {} never called {}: it {}",
@@ -53,11 +57,14 @@ Cause absent(const Inquiry& inquiry, const Meeting& meeting, std::vector<Rank*> 
     why += fmt::format(". Rank {} {}", other->number, describe_state(*other, inquiry.symbols));
   const bool is_sure = has_left || first.first_stuck() == nullptr;
   const bool went_past = is_transfer && (has_left || inquiry.is_waiting(first));
-  return {.rule = went_past ? "job-transfer-unmatched" : has_left ? "job-rank-left" : "job-rank-absent",
+  return {.rule = went_past  ? "job-transfer-unmatched"
+                  : has_left ? "job-rank-left"
+                             : "job-rank-absent",
           .reason = {.confidence = is_sure ? inquiry.if_nothing_was_missed() : Confidence::kLikely,
                      .why = why,
                      .help = help_with_absent(inquiry, first),
-                     .headline = name_of(ranks) + (has_left ? " left before the others" : " never arrived")},
+                     .headline = name_of(ranks) +
+                                 (has_left ? " left before the others" : " never arrived")},
           .ranks = std::move(ranks),
           .is_a_wait = !has_left};
 }
@@ -120,7 +127,8 @@ Causes find_odd_kernel(const Inquiry& inquiry) {
                       .why = "the ranks wait behind NCCL's kernels. " +
                              describe_surprise(*odd, inquiry.symbols),
                       .help = std::string(kSameOrder),
-                      .headline = fmt::format("rank {} launched another collective", odd->rank->number)},
+                      .headline =
+                          fmt::format("rank {} launched another collective", odd->rank->number)},
            .ranks = {odd->rank},
            .call = odd->step->call,
            .is_a_wait = true}};
@@ -179,8 +187,9 @@ Causes find_absence(const Inquiry& inquiry) {
   cause.rule = "job-collective-differs";
   cause.reason.confidence = Confidence::kLikely;
   cause.reason.headline = name_of(stuck) + " called a collective that no other rank did";
-  cause.reason.help = "look for a collective inside code that only this rank runs, such as "
-                      "logging, evaluation or saving; or for a rank with more batches";
+  cause.reason.help =
+      "look for a collective inside code that only this rank runs, such as "
+      "logging, evaluation or saving; or for a rank with more batches";
   cause.ranks = stuck;
   cause.call = meeting.call();
   return {cause};
@@ -226,7 +235,8 @@ Causes find_deadlock(const Inquiry& inquiry) {
   const Meeting& own = *(to_blamed + 1 == cycle.end() ? cycle.front() : to_blamed[1]).first;
   const Step* stuck = ranks.front()->first_stuck();
   return {{.rule = is_unmatched ? "job-transfer-unmatched" : "job-wait-cycle",
-           .reason = {.confidence = odd == nullptr ? inquiry.if_nothing_was_missed() : Confidence::kLikely,
+           .reason = {.confidence =
+                          odd == nullptr ? inquiry.if_nothing_was_missed() : Confidence::kLikely,
                       .why = describe_cycle(inquiry, cycle) + grounds,
                       .help = cycle.size() == 1
                                   ? "a thread that drives several ranks must put all their calls "
@@ -234,7 +244,8 @@ Causes find_deadlock(const Inquiry& inquiry) {
                                   : std::string(kSameOrder),
                       .headline = is_unmatched ? name_of(ranks) + " left a transfer unmatched"
                                   : odd != nullptr && cycle.size() > 1
-                                      ? name_of(ranks) + " is out of step, and the ranks wait for each other"
+                                      ? name_of(ranks) +
+                                            " is out of step, and the ranks wait for each other"
                                       : "the ranks wait for each other"},
            .ranks = ranks,
            .call = stuck != nullptr ? stuck->call : own.call()}};
@@ -260,7 +271,8 @@ Causes find_stall(const Inquiry& inquiry) {
     return {{.rule = "job-rank-not-seen",
              .reason = {.confidence = Confidence::kLikely,
                         .why = fmt::format("{}; no rank that was seen is absent from it, and the "
-                                           "trace has no file of {}", seen, who),
+                                           "trace has no file of {}",
+                                           seen, who),
                         .help = "copy every host's trace files into this folder; if they are all "
                                 "here, see whether those ranks started, and came to a GPU call",
                         .headline = "the cause may lie with " + who + ", not seen"},
@@ -269,7 +281,8 @@ Causes find_stall(const Inquiry& inquiry) {
              .is_a_wait = true}};
   }
   if (stuck.size() < 2) return {};
-  if (const std::vector<Oddity> odd = find_oddities(inquiry.job); !odd.empty() && odd[0].breaks_nccl) {
+  if (const std::vector<Oddity> odd = find_oddities(inquiry.job);
+      !odd.empty() && odd[0].breaks_nccl) {
     Cause cause = blame_oddity(odd[0], seen + "; no rank is absent from it");
     cause.is_a_wait = true;
     return {cause};

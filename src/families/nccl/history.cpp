@@ -76,8 +76,8 @@ void compare_with_others(const Step& step) {
   if (known == 0) known = shape;
   std::optional<Difference>& first = communicator.difference;
   // The numbers of two channels say nothing of which came first.
-  if (known != shape &&
-      (!first || std::pair(step.channel, step.sequence) < std::pair(first->channel, first->sequence)))
+  if (known != shape && (!first || std::pair(step.channel, step.sequence) <
+                                       std::pair(first->channel, first->sequence)))
     first = {step.channel, step.sequence};
 }
 
@@ -85,7 +85,8 @@ class Reader {
  public:
   explicit Reader(Rank& rank) : rank_(rank), model_(*rank.process), handles_(rank) {
     for (Member& member : rank.members) makings_.emplace(member.making_id, &member);
-    if (std::ranges::count(rank.process->signatures(), "ncclCommAbort", &read::Signature::name) == 0)
+    if (std::ranges::count(rank.process->signatures(), "ncclCommAbort", &read::Signature::name) ==
+        0)
       return;
     read::for_each_call(std::array{rank.process}, read::Order::kEntry, [&](const Call& call) {
       if (call.is_any({"ncclCommAbort"})) aborts_ns_.insert(call.start_ns);
@@ -163,9 +164,9 @@ class Reader {
     std::erase_if(being_made_, [&](Member* member) {
       if (is_group_end && call.failed() && member->making->thread == call.thread)
         member->making->status = call.status;
-      member->is_made = member == used || (has_waited && member->making->thread == call.thread &&
-                                           !member->making->failed() &&
-                                           (is_group_end || member->making->is(call)));
+      member->is_made = member == used ||
+                        (has_waited && member->making->thread == call.thread &&
+                         !member->making->failed() && (is_group_end || member->making->is(call)));
       return member->is_made;
     });
   }
@@ -207,9 +208,9 @@ class Reader {
     // It went into a graph, and whether that ran is not followed.
     step->is_finished = !step->place && !call.is_sample && !model_.order().captures().empty();
     if (!rank_.steps.empty())
-      rank_.longest_gap_ns = std::max(
-          rank_.longest_gap_ns,
-          call.start_ns - std::min(call.start_ns, rank_.steps.back().call.start_ns));
+      rank_.longest_gap_ns =
+          std::max(rank_.longest_gap_ns,
+                   call.start_ns - std::min(call.start_ns, rank_.steps.back().call.start_ns));
     if (!step->is_finished) find_predecessors(*step);
     rank_.steps.push_back(std::move(*step));
     while (rank_.steps.size() > kMostSteps ||
@@ -230,7 +231,8 @@ class Reader {
   void find_predecessors(Step& step) {
     const model::Order& order = model_.order();
     const auto follow = [&](uint64_t& latest) {
-      if (const uint64_t earlier = std::exchange(latest, step.serial)) step.after.push_back(earlier);
+      if (const uint64_t earlier = std::exchange(latest, step.serial))
+        step.after.push_back(earlier);
     };
     follow(latest_on_stream_[step.stream]);
     if (step.member != nullptr) follow(latest_of_member_[step.member]);
@@ -254,14 +256,16 @@ class Reader {
 
   void take_stock(const std::optional<Call>& abort) {
     rank_.gave_up = abort;
-    rank_.until_ns = abort ? abort->start_ns
-                           : std::max(rank_.ending.time_ns, rank_.process->last_record_ns());
+    rank_.until_ns =
+        abort ? abort->start_ns : std::max(rank_.ending.time_ns, rank_.process->last_record_ns());
     if (abort) rank_.evidence.push_back(*abort);
-    // A step that was only kept as a copy has no place, but is over if a later one in its stream is.
+    // A step that was only kept as a copy has no place, but is over if a later one in its stream
+    // is.
     std::set<uint64_t> finished_streams;
     for (Step& step : rank_.steps | std::views::reverse) {
       if (step.place && has_finished(step)) finished_streams.insert(step.stream);
-      step.is_finished = has_finished(step) || (!step.place && finished_streams.contains(step.stream));
+      step.is_finished =
+          has_finished(step) || (!step.place && finished_streams.contains(step.stream));
     }
     for (const auto& [number, thread] : threads_) take_stock_of(number, thread);
     if (rank_.wait) rank_.evidence.push_back(*rank_.wait);
@@ -269,11 +273,11 @@ class Reader {
   }
 
   void take_stock_of(uint32_t number, const Thread& thread) {
-    const bool died_here = !rank_.gave_up && rank_.ending.thread == number &&
-                           rank_.ending.is_own_doing();
-    const bool is_inside = thread.last && thread.may_block && !died_here &&
-                           (thread.last->state == Call::State::kNeverReturned ||
-                            thread.last->end_ns > rank_.until_ns);
+    const bool died_here =
+        !rank_.gave_up && rank_.ending.thread == number && rank_.ending.is_own_doing();
+    const bool is_inside =
+        thread.last && thread.may_block && !died_here &&
+        (thread.last->state == Call::State::kNeverReturned || thread.last->end_ns > rank_.until_ns);
     if (is_inside) rank_.wait = thread.last;
     if (thread.polling.is_waiting() && !thread.works) rank_.is_watched = true;
     if (thread.polling.is_waiting() && thread.works && !rank_.wait)
@@ -326,7 +330,7 @@ uint32_t shape_of(const Call& step, bool is_strict) {
   constexpr uint64_t kBuiltInOperators = 5;
   const bool reduces = static_cast<bool>(step["op"]);
   // ncclBcast is ncclBroadcast in place.
-  const std::string_view kind = !step.has(Word::kCollective)  ? "transfer"
+  const std::string_view kind = !step.has(Word::kCollective) ? "transfer"
                                 : step.is_any({"ncclBcast"}) ? "ncclBroadcast"
                                                              : std::string_view(step.name());
   uint64_t hash = std::hash<std::string_view>()(kind);

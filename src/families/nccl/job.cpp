@@ -178,10 +178,10 @@ Job::Job(std::span<const Ending> endings) {
   Matcher matcher(*this);
   for (Rank& rank : ranks) matcher.add(rank);
   unseen_ranks = unseen_ranks_of(*this);
-  const bool has_company = std::ranges::any_of(
-      communicators, [](const Communicator& each) { return each.size > 1; });
-  const bool is_numbered = std::ranges::all_of(
-      ranks, [](const Rank& each) { return each.process->rank().has_value(); });
+  const bool has_company =
+      std::ranges::any_of(communicators, [](const Communicator& each) { return each.size > 1; });
+  const bool is_numbered =
+      std::ranges::all_of(ranks, [](const Rank& each) { return each.process->rank().has_value(); });
   if (!has_company && (!is_numbered || ranks.size() + unseen_ranks.size() < 2)) {
     communicators.clear();
     ranks.clear();

@@ -88,7 +88,7 @@ struct Rank {
   const read::Process* process = nullptr;
   read::Ending ending;
   std::deque<Member> members;
-  std::deque<Step> steps;           // The latest, oldest first.
+  std::deque<Step> steps;            // The latest, oldest first.
   std::vector<read::Call> evidence;  // Other calls that all this was read from.
 
   // The rest is as it stood at the ending; or when the rank gave up on its communicators, since
@@ -98,7 +98,8 @@ struct Rank {
   bool ended_on_watchdog = false;
   std::optional<read::Call> gave_up;
   std::optional<read::Call> last_call;
-  // By CUPTI's records, where its GPU had stopped: at a step, or at a kernel of its own before that.
+  // By CUPTI's records, where its GPU had stopped: at a step, or at a kernel of its own before
+  // that.
   bool gpu_is_at_step = false;
   std::optional<read::Call> unfinished_launch;
   std::string_view unfinished_kernel;

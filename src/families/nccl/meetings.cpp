@@ -34,10 +34,10 @@ class Simulation {
     // Whatever one rank saw finish, the others had started.
     for (Rank& rank : job.ranks) {
       for (const Step& step : rank.steps) {
-        const auto found = step.member == nullptr || !step.is_finished || !step.place ||
-                                   !needs_everyone(step)
-                               ? gatherings_.end()
-                               : gatherings_.find(key_of(step));
+        const auto found =
+            step.member == nullptr || !step.is_finished || !step.place || !needs_everyone(step)
+                ? gatherings_.end()
+                : gatherings_.find(key_of(step));
         if (found != gatherings_.end()) found->second.absent.clear();
       }
     }
@@ -132,7 +132,8 @@ class Simulation {
 
   void start(const Unit& unit) {
     for (const auto& [step, gathering] : unit.steps) {
-      if (--gathering->awaited_count != 0 || !gathering->absent.empty() || gathering->members_differ)
+      if (--gathering->awaited_count != 0 || !gathering->absent.empty() ||
+          gathering->members_differ)
         continue;
       gathering->is_over = true;
       for (const auto& [other, its_unit] : gathering->arrivals) {

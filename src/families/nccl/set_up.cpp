@@ -1,4 +1,5 @@
-// Ranks that were started wrongly: on one GPU, with another idea of the job, or with other software.
+// Ranks that were started wrongly: on one GPU, with another idea of the job, or with other
+// software.
 #include <algorithm>
 
 #include "families/nccl/causes.h"
@@ -137,7 +138,8 @@ std::vector<Oddity> find_oddities(Job& job) {
       // A rank may simply not have needed a library.
       const auto value = traits[index].find(name);
       if (value != traits[index].end() || is_variable)
-        by_value[value == traits[index].end() ? "unset" : value->second].push_back(&job.ranks[index]);
+        by_value[value == traits[index].end() ? "unset" : value->second].push_back(
+            &job.ranks[index]);
     }
     if (by_value.size() < 2) continue;
     std::vector<std::pair<std::string, std::vector<Rank*>>> sides(by_value.begin(), by_value.end());
@@ -183,7 +185,8 @@ Causes find_bad_set_up(const Inquiry& inquiry) {
     const std::vector<Oddity> odd = find_oddities(inquiry.job);
     const auto version = std::ranges::find_if(
         odd, [](const Oddity& each) { return each.text.starts_with("libnccl "); });
-    if (version != odd.end()) return {blame_oddity(*version, "NCCL refused to make a communicator")};
+    if (version != odd.end())
+      return {blame_oddity(*version, "NCCL refused to make a communicator")};
   }
   return {};
 }

@@ -27,7 +27,8 @@ class Judge {
       : job_(job), diagnosis_(diagnosis), inquiry_(job, diagnosis, symbols) {}
 
   void decide() {
-    const bool ended_well = all_are([&](const Rank& rank) { return inquiry_.fate(rank) == Fate::kLeft; });
+    const bool ended_well =
+        all_are([&](const Rank& rank) { return inquiry_.fate(rank) == Fate::kLeft; });
     Causes causes = find_bad_set_up(inquiry_);
     if (causes.empty()) causes = find_difference(inquiry_);
     for (const auto find : {find_death, find_absence, find_deadlock, find_stall}) {
@@ -75,7 +76,8 @@ class Judge {
 
   void mention(const Cause& cause) {
     // A rank by itself does not know the job's pace.
-    std::erase_if(diagnosis_.findings, [](const Finding& each) { return each.rule == "stuck-in-call"; });
+    std::erase_if(diagnosis_.findings,
+                  [](const Finding& each) { return each.rule == "stuck-in-call"; });
     const bool is_timed = !all_are([&](const Rank& rank) { return rank.waited_ns() == 0; });
     if (is_timed && longest_wait_ns() < diagnose::kShortestWaitNs) return;
     // The ranks' own leads each say a part of this.
@@ -83,16 +85,18 @@ class Judge {
                   [](const std::string& lead) { return contains(lead, " was interrupted: "); });
     diagnosis_.leads.insert(
         diagnosis_.leads.begin(),
-        fmt::format("{}. {} if it is a hang, let it run for over a minute, or to the job's timeout.",
-                    capitalised(cause.reason.why),
-                    is_timed ? fmt::format("That wait of {} may only be a slow rank;",
-                                           duration(longest_wait_ns()))
-                             : "How long that lasted is not known;"));
+        fmt::format(
+            "{}. {} if it is a hang, let it run for over a minute, or to the job's timeout.",
+            capitalised(cause.reason.why),
+            is_timed ? fmt::format("That wait of {} may only be a slow rank;",
+                                   duration(longest_wait_ns()))
+                     : "How long that lasted is not known;"));
   }
 
   [[nodiscard]] Finding finding_for(const Cause& cause) const {
     Finding finding;
-    const Finding* own = cause.rule == "job-rank-died" ? inquiry_.fault_of(*cause.ranks[0]) : nullptr;
+    const Finding* own =
+        cause.rule == "job-rank-died" ? inquiry_.fault_of(*cause.ranks[0]) : nullptr;
     if (own != nullptr) {
       finding = *own;
     } else {
@@ -125,8 +129,8 @@ class Judge {
     }
     const auto are = [&](const std::vector<Rank*>& ranks) {
       const bool is_running = inquiry_.fate(*ranks.front()) == Fate::kRunning;
-      return name_of(ranks) + (ranks.size() == 1 ? (is_running ? " is" : " was")
-                                                 : (is_running ? " are" : " were"));
+      return name_of(ranks) +
+             (ranks.size() == 1 ? (is_running ? " is" : " was") : (is_running ? " are" : " were"));
     };
     if (!victims[0].empty()) {
       finding.effects.push_back(are(victims[0]) + " waiting" +
@@ -145,29 +149,36 @@ class Judge {
       std::ranges::copy(cause.evidence, std::back_inserter(diagnosis_.job.evidence));
     }
     add_victims(findings.front());
-    const Finding* promoted = findings.front().tells_ending ? nullptr : inquiry_.fault_of(*causes[0].ranks[0]);
+    const Finding* promoted =
+        findings.front().tells_ending ? nullptr : inquiry_.fault_of(*causes[0].ranks[0]);
     std::set<const read::Process*> cleared(job_.launchers.begin(), job_.launchers.end());
     // Every rank is refused alike when their set-up is wrong.
-    const bool is_set_up = is_one_of(causes[0].rule, "job-ranks-share-gpu job-members-differ job-rank-differs");
+    const bool is_set_up =
+        is_one_of(causes[0].rule, "job-ranks-share-gpu job-members-differ job-rank-differs");
     for (Finding& finding : diagnosis_.findings) {
-      const bool is_echo = is_set_up && finding.culprit && finding.culprit->call.signature->api == "nccl";
+      const bool is_echo =
+          is_set_up && finding.culprit && finding.culprit->call.signature->api == "nccl";
       if (&finding != promoted && !is_symptom(finding) && !is_echo &&
           !cleared.contains(finding.ending.process))
         findings.push_back(std::move(finding));
     }
     std::erase_if(diagnosis_.leads,
                   [](const std::string& lead) { return contains(lead, " was interrupted: "); });
-    std::erase_if(diagnosis_.notes,
-                  [](const std::string& note) { return note.starts_with("The last GPU call ") || note.starts_with("Thread ") || note.starts_with("The contents of buffers "); });
+    std::erase_if(diagnosis_.notes, [](const std::string& note) {
+      return note.starts_with("The last GPU call ") || note.starts_with("Thread ") ||
+             note.starts_with("The contents of buffers ");
+    });
     // A job that never used NCCL has no fault of a GPU's to report, but the same story.
-    const bool used_nccl = !all_are([](const Rank& rank) { return rank.members.empty() && rank.steps.empty(); });
+    const bool used_nccl =
+        !all_are([](const Rank& rank) { return rank.members.empty() && rank.steps.empty(); });
     if (!used_nccl && promoted == nullptr && findings.size() == 1) {
       const Finding& story = findings.front();
       diagnosis_.job.first_ending = story.ending;
       diagnosis_.job.summary = story.headline();
       for (const std::string& effect : story.effects) diagnosis_.job.summary += "; " + effect;
-      diagnosis_.leads.insert(diagnosis_.leads.begin(),
-                              fmt::format("{}. To go on, {}.", capitalised(story.reason.why), story.reason.help));
+      diagnosis_.leads.insert(
+          diagnosis_.leads.begin(),
+          fmt::format("{}. To go on, {}.", capitalised(story.reason.why), story.reason.help));
       findings.clear();
     }
     diagnosis_.findings = std::move(findings);
@@ -204,7 +215,8 @@ class Judge {
     if (!blind.empty()) {
       diagnosis_.not_seen.push_back(fmt::format(
           "NCCL is linked into {}, so only the names of its kernels were seen, and not their "
-          "communicators, counts, roots or peers.", name_of(blind)));
+          "communicators, counts, roots or peers.",
+          name_of(blind)));
     }
     if (!causes.empty() && !all_are([](const Rank& rank) { return !rank.uses_graphs; }))
       diagnosis_.not_seen.emplace_back("Collectives that a graph replays are not counted.");
@@ -231,8 +243,11 @@ class Judge {
     const auto stuck = std::ranges::find_if(rank.steps, &Step::is_stuck);
     const auto end = stuck == rank.steps.end() ? stuck : stuck + 1;
     std::vector<diagnose::Job::Step> shown;
-    for (auto step = end - std::min<ptrdiff_t>(end - rank.steps.begin(), kStepsShown); step != end; ++step) {
-      shown.push_back({(step->member == nullptr ? "" : fmt::format("comm {} #{}: ", step->member->number, step->sequence)) +
+    for (auto step = end - std::min<ptrdiff_t>(end - rank.steps.begin(), kStepsShown); step != end;
+         ++step) {
+      shown.push_back({(step->member == nullptr
+                            ? ""
+                            : fmt::format("comm {} #{}: ", step->member->number, step->sequence)) +
                            describe_operation(*step),
                        step->is_stuck});
     }

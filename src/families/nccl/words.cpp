@@ -87,15 +87,14 @@ std::string describe_communicator(const Communicator& communicator) {
   for (const Member* member : communicator.members) numbers.push_back(number_of(*member));
   const std::string ranks = numbered("rank", in_order(std::move(numbers)));
   const uint64_t seen = communicator.members.size();
-  return fmt::format("communicator {} of {}{}", communicator.members.front()->number, ranks,
-                     seen < communicator.size
-                         ? fmt::format(", and {} not seen", communicator.size - seen)
-                         : "");
+  return fmt::format(
+      "communicator {} of {}{}", communicator.members.front()->number, ranks,
+      seen < communicator.size ? fmt::format(", and {} not seen", communicator.size - seen) : "");
 }
 
 std::string describe_position(const Step& step) {
-  return fmt::format("{} {} {}",
-                     step.channel.is_transfer() ? "transfer" : "collective", grouped(step.sequence),
+  return fmt::format("{} {} {}", step.channel.is_transfer() ? "transfer" : "collective",
+                     grouped(step.sequence),
                      (step.channel.is_transfer() ? "between them in " : "in ") +
                          describe_communicator(*step.member->communicator));
 }

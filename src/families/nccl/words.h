@@ -25,7 +25,6 @@ std::string describe_position(const Step& step);
 std::string describe_meeting(const Meeting& meeting, symbols::Symbolizer& symbols);
 // What follows the rank's name: "was in host code at data.py:40 in load".
 std::string describe_state(const Rank& rank, symbols::Symbolizer& symbols);
-std::string describe_surprise(const Surprise& surprise,
-                              symbols::Symbolizer& symbols);
+std::string describe_surprise(const Surprise& surprise, symbols::Symbolizer& symbols);
 
 }  // namespace gputrace::nccl

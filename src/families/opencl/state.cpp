@@ -160,14 +160,14 @@ void State::follow_flushes(const Operation& call, const model::Objects& objects)
     unflushed_.erase(queue);
     unflushed_callbacks_.erase(queue);
   };
-  const bool waits =
-      call.completes != Operation::Completes::kNothing || call.late_status != 0;
+  const bool waits = call.completes != Operation::Completes::kNothing || call.late_status != 0;
   if (call.queue && !waits && (call.signature->is_work() || call.has(Word::kEnqueues))) {
     if (call.succeeded() && has_room(unflushed_.size()))
       unflushed_.try_emplace(call.queue->handle, call);
     return;
   }
-  if (call.queue || call.has(Word::kCleansUp)) flush(call.queue ? call.queue->handle : call.at(0).number());
+  if (call.queue || call.has(Word::kCleansUp))
+    flush(call.queue ? call.queue->handle : call.at(0).number());
   if (call.effect() == model::Effect::kReleases &&
       api::is(call.signature->subject_type, Word::kQueue))
     flush(call.subject().number());

@@ -107,8 +107,8 @@ Data finding_data(const Report& report, size_t index) {
       {"rule", text(finding.rule)},
       {"confidence", confirmed ? "confirmed" : "likely"},
       {"headline", text(!finding.headline().empty() ? finding.headline()
-                        : finding.suspects.empty() ? "No single call is to blame"
-                                                   : "One of several launches is to blame")},
+                        : finding.suspects.empty()  ? "No single call is to blame"
+                                                    : "One of several launches is to blame")},
       {"place", text(call == nullptr ? "" : locate_call(report, *call))},
       {"other", other_call_data(report, finding)},
       {"why", text(finding.reason.why)},
@@ -217,10 +217,10 @@ Data ranks_data(const Report& report) {
   for (const auto& [unused, rank] : ranks) {
     List steps;
     for (const Job::Step& step : rank->latest) steps.push_back(row("", step.text, step.is_stuck));
-    columns.push_back(Object{{"name", fmt::format("Rank {}", rank->number)},
-                             {"to_blame", Data(rank->part == Job::Part::kCause)},
-                             {"state", text(rank->state)},
-                             {"steps", section(std::move(steps))}});
+    columns.emplace_back(Object{{"name", fmt::format("Rank {}", rank->number)},
+                                {"to_blame", Data(rank->part == Job::Part::kCause)},
+                                {"state", text(rank->state)},
+                                {"steps", section(std::move(steps))}});
   }
   const size_t others = job.ranks.size() - ranks.size();
   return Object{{"columns", std::move(columns)},
@@ -245,9 +245,9 @@ void write_page(const Report& report, std::FILE* stream) {
   const auto started = static_cast<std::time_t>(report.run.started_ns() / 1'000'000'000);
   constexpr std::array kTitles = {"GPU fault", "no GPU fault", "nothing recorded"};
   const Data data = Object{
-      {"title",
-       text(!diagnosis.findings.empty() && !diagnosis.findings.front().headline().empty() ? diagnosis.findings.front().headline()
-                                           : kTitles.at(static_cast<size_t>(diagnosis.verdict)))},
+      {"title", text(!diagnosis.findings.empty() && !diagnosis.findings.front().headline().empty()
+                         ? diagnosis.findings.front().headline()
+                         : kTitles.at(static_cast<size_t>(diagnosis.verdict)))},
       {"command", text(command_of(report))},
       {"started", text(started == 0 ? "" : fmt::format("{:%F %R} UTC", fmt::gmtime(started)))},
       {"call_count", counted(report.run.call_count() + report.run.trimmed_calls(), "call")},

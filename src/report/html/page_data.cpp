@@ -301,12 +301,12 @@ class Packer {
     for (const read::Process* process : report_.run.processes) {
       const read::Ending ending = read::ending_of(report_.run, *process);
       const std::optional<uint64_t> rank = process->rank();
-      list.push_back({{"name", rank ? fmt::format("rank {}", *rank)
-                                    : fmt::format("pid {}", process->pid())},
-                      {"end", clock_.ticks(last_moments_[process])},
-                      {"ending", printable(describe_ending(report_, ending))},
-                      {"endedBadly", ending.is_bad()},
-                      {"memory", pack_memory(*process, clock_, most_levels)}});
+      list.push_back(
+          {{"name", rank ? fmt::format("rank {}", *rank) : fmt::format("pid {}", process->pid())},
+           {"end", clock_.ticks(last_moments_[process])},
+           {"ending", printable(describe_ending(report_, ending))},
+           {"endedBadly", ending.is_bad()},
+           {"memory", pack_memory(*process, clock_, most_levels)}});
     }
     return list;
   }

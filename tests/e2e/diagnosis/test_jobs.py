@@ -35,7 +35,9 @@ class Faults(JobTest):
         check("report", self.report())
 
     def test_an_exception_leads_with_its_words_and_the_peers_errors_fold(self):
-        jobs.run(self.trace, fault="exception", watchdog=20, grace=1, env={"FAKE_NCCL_NOTICES_DEATH": 1})
+        jobs.run(
+            self.trace, fault="exception", watchdog=20, grace=1, env={"FAKE_NCCL_NOTICES_DEATH": 1}
+        )
         message = self.verdict("job-rank-died", [1])["message"]
         line = marked_line(jobs.RANK_SOURCE, "exception")
         self.assertRegex(message, f"rank.cpp:{line}.*the batch has no labels")

@@ -22,7 +22,9 @@ class RealNccl(TraceTest):
     def finding_for(self, script, **env):
         path = self.need_nvidia(TOOLKIT / "libnccl.so.2")
         env = {"NCCL_SOCKET_IFNAME": "lo", **env}
-        self.assertEqual(self.unharmed(sys.executable, "-c", LOADING + script, path, env=env).returncode, 1)
+        self.assertEqual(
+            self.unharmed(sys.executable, "-c", LOADING + script, path, env=env).returncode, 1
+        )
         return self.report()["findings"][0]
 
     def test_an_interface_that_does_not_exist_is_named(self):
@@ -38,7 +40,9 @@ class RealNccl(TraceTest):
         self.assertEqual(finding["rule"], "nccl-address-invalid")
 
     def test_a_group_that_was_never_started_cannot_end(self):
-        self.assertEqual(self.finding_for("check(nccl.ncclGroupEnd())")["rule"], "nccl-group-not-open")
+        self.assertEqual(
+            self.finding_for("check(nccl.ncclGroupEnd())")["rule"], "nccl-group-not-open"
+        )
 
     def test_a_communicator_cannot_start_without_a_driver(self):
         script = "check(nccl.ncclCommInitRank(byref(c_void_p()), 2, Id(), 1))"

@@ -18,7 +18,9 @@ struct Judged : Diagnosed {
   explicit Judged(const MadeUpJob& job) : Diagnosed(job.files()) {}
   explicit Judged(const std::vector<std::string>& files) : Diagnosed(files) {}
 
-  [[nodiscard]] const std::vector<uint64_t>& ranks() const { return diagnosis.findings.at(0).ranks; }
+  [[nodiscard]] const std::vector<uint64_t>& ranks() const {
+    return diagnosis.findings.at(0).ranks;
+  }
 };
 
 // Every rank but the odd one makes the usual call, and all then hang.
@@ -241,7 +243,8 @@ TEST(Nccl, ItsOwnWordsChooseTheRule) {
       {"nccl-failed", "ncclCommInitRank", 3, "Attribute busid of node nic not found"}};
   for (const auto& [rule, function, status, text] : rows) {
     TraceBuilder trace;
-    EXPECT_EQ(Diagnosed(trace.call(function, {{"vendor_text", text}}, status).exits(1)).rule(), rule);
+    EXPECT_EQ(Diagnosed(trace.call(function, {{"vendor_text", text}}, status).exits(1)).rule(),
+              rule);
   }
 }
 

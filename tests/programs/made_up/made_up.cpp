@@ -70,7 +70,8 @@ int main(int count, char** arguments) {
   if (count == 5 && std::string(arguments[1]) == "job") {
     int rank = 0;
     for (const std::string& file :
-         gputrace::testing::stalled_job(std::stoi(arguments[3]), 1, std::stoi(arguments[4])).files())
+         gputrace::testing::stalled_job(std::stoi(arguments[3]), 1, std::stoi(arguments[4]))
+             .files())
       std::ofstream(arguments[2] + ("/" + std::to_string(rank++)) + ".gputrace") << file;
     return 0;
   }

@@ -10,9 +10,9 @@ bool is_nccl(const Case& c) { return c.call.signature->api == "nccl"; }
 
 // NCCL has one last message for the whole process, so it may be an earlier failure's.
 bool says(const Case& c, std::initializer_list<std::string_view> parts) {
-  return is_nccl(c) && std::ranges::any_of(c.call.notes().all("vendor_text"), [&](const auto& text) {
-           return contains_any(text.text(), parts);
-         });
+  return is_nccl(c) &&
+         std::ranges::any_of(c.call.notes().all("vendor_text"),
+                             [&](const auto& text) { return contains_any(text.text(), parts); });
 }
 
 // Nothing that a job does can go on without its communicators.
@@ -22,12 +22,14 @@ Reason fatal(Reason reason) {
 }
 
 Verdict no_interface(const Case& c) {
-  if (!says(c, {"no socket interface found", "No usable listening interface", "no interface found"}))
+  if (!says(c,
+            {"no socket interface found", "No usable listening interface", "no interface found"}))
     return std::nullopt;
   const std::optional<std::string_view> names = c.process().variable("NCCL_SOCKET_IFNAME");
   return fatal(
       {.why = names ? fmt::format("NCCL_SOCKET_IFNAME is {}, and NCCL found no such network "
-                                  "interface that is up", in_quotes(*names))
+                                  "interface that is up",
+                                  in_quotes(*names))
                     : "NCCL found no network interface on which to meet the other ranks",
        .help = "set NCCL_SOCKET_IFNAME to an interface that `ip -br addr` lists on every host; on "
                "a single host, lo will do"});
@@ -53,10 +55,11 @@ Verdict peer_lost(const Case& c) {
       !(c.status_is({"ncclSystemError"}) &&
         says(c, {"closed by remote", "reset by peer", "Connection refused", "Broken pipe"})))
     return std::nullopt;
-  return fatal(likely({.why = "another rank has ended, or the network no longer reaches it, so the "
-                              "cause is not in this process",
-                       .help = "trace every rank, put their files in one folder, and report on "
-                               "that; if all were alive, check NCCL_SOCKET_IFNAME and the firewall"}));
+  return fatal(
+      likely({.why = "another rank has ended, or the network no longer reaches it, so the "
+                     "cause is not in this process",
+              .help = "trace every rank, put their files in one folder, and report on "
+                      "that; if all were alive, check NCCL_SOCKET_IFNAME and the firewall"}));
 }
 
 Verdict same_gpu(const Case& c) {
@@ -89,11 +92,12 @@ Verdict rank_out_of_range(const Case& c) {
   const int64_t rank = c[parameter].signed_number();
   const uint64_t size = size_of_communicator(c);
   if (rank >= 0 && (std::cmp_less(rank, size) || (size == 0 && !c["nranks"]))) return std::nullopt;
-  return fatal(wrong(
-      parameter, "no such rank",
-      fmt::format("its {} is {}, and the communicator has {}, numbered from 0", parameter, rank,
-                  size == 0 && !c["nranks"] ? "ranks" : counted(size, "rank")),
-      "pass a rank within this communicator, which is not the job's rank if it has only some of them"));
+  return fatal(
+      wrong(parameter, "no such rank",
+            fmt::format("its {} is {}, and the communicator has {}, numbered from 0", parameter,
+                        rank, size == 0 && !c["nranks"] ? "ranks" : counted(size, "rank")),
+            "pass a rank within this communicator, which is not the job's rank if it has only some "
+            "of them"));
 }
 
 Verdict group_not_open(const Case& c) {
@@ -109,11 +113,13 @@ Verdict refused(const Case& c) {
     return std::nullopt;
   Reason reason{
       .confidence = Confidence::kLikely,
-      .why = fmt::format("{}; NCCL's last message was {}",
-                         c.call.known_status() == nullptr ? "NCCL failed" : c.call.known_status()->meaning,
-                         in_quotes(c.call.notes()["vendor_text"].text(), 300)),
+      .why = fmt::format(
+          "{}; NCCL's last message was {}",
+          c.call.known_status() == nullptr ? "NCCL failed" : c.call.known_status()->meaning,
+          in_quotes(c.call.notes()["vendor_text"].text(), 300)),
       .help = "act on that message; with NCCL_DEBUG=INFO, NCCL says what led up to it"};
-  reason.is_always_a_fault = !c.call.has(Word::kOptional) && c.call.effect() != model::Effect::kReleases;
+  reason.is_always_a_fault =
+      !c.call.has(Word::kOptional) && c.call.effect() != model::Effect::kReleases;
   return reason;
 }
 

@@ -10,9 +10,10 @@ const RuleSet kVerdicts(
     api::Family::kCuda, Priority::kLastResort,
     {
         {.id = "job-collective-differs",
-         .explanation = "NCCL matches a communicator's collectives by their order alone, and checks "
-                        "nothing. A rank that skips one, adds one or calls another hangs the job, "
-                        "or mixes unrelated data."},
+         .explanation =
+             "NCCL matches a communicator's collectives by their order alone, and checks "
+             "nothing. A rank that skips one, adds one or calls another hangs the job, "
+             "or mixes unrelated data."},
         {.id = "job-count-differs",
          .explanation = "Every rank of a collective, and both ends of a transfer, must give the "
                         "same count. If not, the job hangs, crashes or gets wrong data."},

@@ -135,11 +135,12 @@ Verdict waits_for_user_event(const Case& c) {
 
 Reason never_flushed(const read::Call& command, const std::string& wait,
                      symbols::Symbolizer& symbols) {
-  return {.confidence = Confidence::kLikely,
-          .why = fmt::format("{}; but nothing has flushed that queue since {}, and a driver may "
-                             "hold commands back until something does",
-                             wait, describe(command, symbols)),
-          .help = "call clFlush on that queue before waiting for its callback or polling its event"};
+  return {
+      .confidence = Confidence::kLikely,
+      .why = fmt::format("{}; but nothing has flushed that queue since {}, and a driver may "
+                         "hold commands back until something does",
+                         wait, describe(command, symbols)),
+      .help = "call clFlush on that queue before waiting for its callback or polling its event"};
 }
 
 Verdict waits_for_unflushed_queue(const Case& c) {
@@ -164,15 +165,17 @@ Verdict waits_for_unflushed_queue(const Case& c) {
     return reason;
   }
   const Object* polled = c.call.found_unfinished ? given(c, "event") : nullptr;
-  const read::Call* first =
-      polled == nullptr ? nullptr : state.first_unflushed(polled->created["command_queue"].number());
+  const read::Call* first = polled == nullptr
+                                ? nullptr
+                                : state.first_unflushed(polled->created["command_queue"].number());
   if (first == nullptr || polled->created.start_ns < first->start_ns ||
       c["param_value"].bytes_as_number() != CL_QUEUED)
     return std::nullopt;
-  return never_flushed(*first,
-                       fmt::format("the command of {} is still CL_QUEUED, and to ask flushes nothing",
-                                   c.describe(polled->created)),
-                       c.symbols);
+  return never_flushed(
+      *first,
+      fmt::format("the command of {} is still CL_QUEUED, and to ask flushes nothing",
+                  c.describe(polled->created)),
+      c.symbols);
 }
 
 const RuleSet kRules(
