@@ -7,6 +7,7 @@
 
 #include "diagnose/causes.h"
 #include "diagnose/failure_kinds.h"
+#include "diagnose/gravity.h"
 #include "diagnose/leads.h"
 #include "diagnose/limits.h"
 #include "diagnose/standing.h"
@@ -16,9 +17,7 @@
 namespace gputrace::diagnose {
 namespace {
 
-using model::Effect;
 using model::Operation;
-using model::Role;
 using read::Call;
 using read::Ending;
 
@@ -26,18 +25,6 @@ using read::Ending;
 std::string mistake_in(const Incident& incident) {
   const Reason& reason = incident.explained.reason;
   return reason.marked.empty() ? reason.why : model::name_in(incident.first.call, reason.marked);
-}
-
-bool is_a_mistake(const Incident& incident) {
-  return incident.explained.reason.is_a_mistake ||
-         (incident.explained.priority == Priority::kHandles && !is_probe(incident.latest()));
-}
-
-// A program may take a routine answer, such as "already done", for an error and end.
-bool may_be_fatal(const Incident& incident) {
-  return incident.routine.empty() ||
-         (incident.explained.reason.is_a_mistake &&
-          incident.latest().status_has({Word::kPending, Word::kAlreadyDone}));
 }
 
 bool have_one_cause(const Incident& one, const Incident& other) {
@@ -54,18 +41,6 @@ bool have_one_cause(const Incident& one, const Incident& other) {
                                 mistake_in(one) == mistake_in(other));
 }
 
-// Why a failure may be the one that the program died of, from the weakest reason up.
-enum class Weight {
-  kNone,
-  kDoubtfulRetry,  // It gave up before doing any work, so what looked like a retry may be none.
-  kLastFailure,
-  kSameFunction,
-  kNamesSubject,
-  kLostWork,
-  kNamesCall,
-  kRaisedThere,
-};
-
 class Judge {
  public:
   Judge(const read::Process& process, const Ending& ending, std::string_view last_line,
@@ -73,7 +48,8 @@ class Judge {
       : replay_(process, ending, symbols, races),
         ending_(ending),
         symbols_(symbols),
-        ties_(ending, last_line, symbols) {}
+        ties_(ending, last_line, symbols),
+        gravity_(replay_, ending, ties_, symbols) {}
 
   void decide(Diagnosis& diagnosis) {
     uint64_t progress_ns = 0;
@@ -103,7 +79,7 @@ class Judge {
     }
 
     for (const Incident& incident : replay_.incidents) {
-      if (is_fault(incident) && !was_handled(incident)) finding_for(incident);
+      if (gravity_.is_fault(incident) && !gravity_.was_handled(incident)) finding_for(incident);
     }
     blame_hazards(std::move(silent), outcome, diagnosis);
     const std::vector<Explained> unused =
@@ -132,111 +108,14 @@ class Judge {
     return ending_.kind == Ending::Kind::kRunning && replay_.model.process().fact("python");
   }
 
-  [[nodiscard]] const ThreadHistory& thread_of(const Call& call) const {
-    return replay_.threads.at(call.thread);
-  }
-
-  // Whether it deserves a finding however the program ended.
-  [[nodiscard]] bool is_fault(const Incident& incident) const {
-    const Operation& call = incident.latest();
-    const bool has_cause = incident.link.cause != nullptr;
-    if (!incident.is_open() || incident.is_pools_attempt) return false;
-    if (call.fault != nullptr || (!has_cause && incident.explained.reason.is_always_a_fault))
-      return true;
-    if (!loses_work(call) || (!has_cause && call.has(Word::kOptional))) return false;
-    // A tuner tries many variants from one call site, and its last may well fail.
-    const Incident& root = incident.root();
-    const Role role = root.latest().role();
-    const bool is_sweep = (role == Role::kLaunches || role == Role::kBuilds) &&
-                          (root.is_a_trial || (root.retry && incident.retry));
-    return !is_sweep || ties_.has_trouble();
-  }
-
-  // Whether the program knew of the failure, and lived with it or wanted it.
-  [[nodiscard]] bool was_handled(const Incident& incident) const {
-    if (ending_.kind == Ending::Kind::kRunning || ties_.of(incident.latest()) >= Tie::kNamesSubject)
-      return false;
-    const symbols::Frames frames = symbols_.frames(incident.latest());
-    const bool passed = ending_.kind == Ending::Kind::kExit && !ending_.is_bad();
-    if (passed && is_in_test(frames)) return true;
-    if (incident.latest().fault != nullptr) return false;
-    // A pool always throws.
-    if (!was_raised(frames) && !incident.latest().has(Word::kInPool))
-      return ties_.exception() && ties_.words().are_about_a_file();
-    const std::optional<Exception>& later = ties_.exception();
-    // These are what a missing object, or a wrong result, leads to.
-    return later ? later->type != "AssertionError" && later->type != "NameError" &&
-                       later->type != "UnboundLocalError" && !contains(later->text, "NoneType")
-                 : passed;
-  }
-
-  [[nodiscard]] Weight weight_of(const Incident& incident) const {
-    using enum Weight;
-    const Tie tie = ties_.of(incident.latest());
-    const Operation& call = incident.latest();
-    const ThreadHistory& thread = thread_of(call);
-    if (tie >= Tie::kNamesCall) return tie == Tie::kRaisedThere ? kRaisedThere : kNamesCall;
-    // Programs often make several objects and then check them all, so the next one looks like a
-    // retry.
-    if (incident.recovery == Recovery::kLikely) {
-      const bool backed_off =
-          incident.retry->number_of(incident.retry->clause(Word::kCreates)[Word::kBytes]) <
-          call.size_bytes;
-      const bool gave_up =
-          ending_.gave_up() && (tie != Tie::kNone || (!ties_.exception() && !backed_off));
-      return gave_up && loses_work(call) && thread.work_ns < call.start_ns &&
-                     call.thread == ending_.thread
-                 ? kDoubtfulRetry
-                 : kNone;
-    }
-    if (thread.progress_ns > call.start_ns ||
-        (ending_.thread != 0 && call.thread != ending_.thread && tie == Tie::kNone))
-      return kNone;
-    if (call.fault != nullptr || loses_work(call) ||
-        (&incident.root() != &incident && loses_work(incident.root().latest())))
-      return was_handled(incident) || (ties_.exception() && tie == Tie::kNone) ? kNone : kLostWork;
-    // A walk through the platforms has what it was looking for.
-    if ((!incident.root().routine.empty() &&
-         (tie == Tie::kNone || !may_be_fatal(incident.root()))) ||
-        (incident.site_had_succeeded && call.status_has({Word::kNotFound})))
-      return kNone;
-    const bool is_clean_up = call.effect() == Effect::kReleases;
-    if (tie != Tie::kNone)
-      return is_clean_up ? kLastFailure : tie == Tie::kNamesSubject ? kNamesSubject : kSameFunction;
-    const bool is_suspect = is_a_mistake(incident) || (!is_probe(call) && !is_clean_up);
-    return is_suspect && ending_.gave_up() && !ties_.exception() &&
-                   !ties_.words().are_about_a_file()
-               ? kLastFailure
-               : kNone;
-  }
-
   void blame_fatal_failure() {
-    if (!ties_.has_trouble()) return;
-    using enum Weight;
-    const Incident* fatal = nullptr;
-    std::pair best{kNone, UINT64_MAX};
-    for (const Incident& incident : replay_.incidents) {
-      if (!may_be_fatal(incident) || incident.recovery == Recovery::kProved) continue;
-      const Weight weight = weight_of(incident);
-      // Of lost work, the first is the cause and the rest are clean-up. Of the others, the last had
-      // the last word.
-      const uint64_t start_ns = incident.latest().start_ns;
-      if (const std::pair rank(
-              weight, weight == kLostWork || weight == kDoubtfulRetry ? ~start_ns : start_ns);
-          rank > best) {
-        best = rank;
-        fatal = &incident;
-      }
-    }
-    if (fatal == nullptr) return;
-    Finding& finding = finding_for(*fatal);
+    const std::optional<Gravity::Fatal> fatal = gravity_.fatal_failure();
+    if (!fatal) return;
+    Finding& finding = finding_for(*fatal->incident);
     finding.led_to_ending = true;
-    const bool is_tied = best.first != kDoubtfulRetry && ties_.of(fatal->latest()) != Tie::kNone;
-    const bool is_sure = best.first >= kLostWork || finding.reason.is_always_a_fault ||
-                         finding.reason.denies_gpu || is_a_mistake(fatal->root()) ||
-                         (is_tied && !is_probe(fatal->root().latest()));
-    if (!is_sure) finding.reason.confidence = Confidence::kLikely;
-    is_settled_ = best.first > kLostWork;
+    if (!fatal->is_sure && !finding.reason.is_always_a_fault && !finding.reason.denies_gpu)
+      finding.reason.confidence = Confidence::kLikely;
+    is_settled_ = fatal->is_named;
   }
 
   Finding& add_finding(const Explained& explained, std::optional<model::CallInContext> culprit) {
@@ -260,13 +139,15 @@ class Judge {
     const Call& call = root.first.call;
     bool is_unknown = root.recovery == Recovery::kUnlikely && !reason.is_always_a_fault;
     if (is_unknown) reason.why += fmt::format(". {}", root.doubt);
-    for (const Incident* step = &symptom; step != &root && !is_fault(root); step = step->link.cause)
+    for (const Incident* step = &symptom; step != &root && !gravity_.is_fault(root);
+         step = step->link.cause)
       is_unknown = is_unknown || !step->link.is_proved || step->recovery == Recovery::kUnlikely;
     // The failure behind a null, a zero or a bare status may be among the missing calls.
     const bool may_be_a_symptom = root.explained.is_only_the_status ||
                                   root.explained.priority == Priority::kHandles ||
                                   std::ranges::count(call[reason.marked].handles(), 0) != 0;
-    is_unknown = is_unknown || (may_be_a_symptom && thread_of(call).first_gap_ns <= call.start_ns);
+    is_unknown = is_unknown || (may_be_a_symptom &&
+                                replay_.threads.at(call.thread).first_gap_ns <= call.start_ns);
 
     const bool may_be_wanted = ties_.of(call) < Tie::kNamesCall && !reason.is_always_a_fault &&
                                is_in_test(symbols_.frames(call));
@@ -353,7 +234,7 @@ class Judge {
     finding->led_to_ending =
         died_inside || reason.is_always_a_fault ||
         std::ranges::none_of(replay_.incidents, [&](const Incident& incident) {
-          return is_fault(incident) && incident.latest().start_ns < call.start_ns;
+          return gravity_.is_fault(incident) && incident.latest().start_ns < call.start_ns;
         });
   }
 
@@ -423,21 +304,6 @@ class Judge {
     for (Finding& finding : findings_ | std::views::drop(others)) finding.is_only_a_denial = true;
   }
 
-  [[nodiscard]] std::string why_harmless(const Incident& incident) const {
-    const Operation& call = incident.latest();
-    if (!incident.routine.empty()) return std::string(incident.routine);
-    if (incident.recovery == Recovery::kProved)
-      return "the program tried again or another way, and succeeded";
-    if (incident.recovery == Recovery::kLikely)
-      return "the program seems to have tried another way, which succeeded";
-    if (is_fault(incident)) return "the program caught the error and went on";
-    if (incident.is_pools_attempt) return "the pool raised an error, which the program caught";
-    if (call.has(Word::kOptional)) return "the program can do without it, and went on";
-    if (loses_work(call)) return "one of many configurations tried, of which others worked";
-    return is_probe(call) ? "only a probe, and nothing ties it to the ending"
-                          : "the program went on, and no work was lost";
-  }
-
   void account_for(const Incident& incident, Diagnosis& diagnosis) {
     if (const auto blamed = by_root_.find(&incident.root()); blamed != by_root_.end()) {
       if (incident.link.cause != nullptr)
@@ -451,7 +317,7 @@ class Judge {
         }))
       return;
     const Operation& call = incident.latest();
-    if (is_fault(incident) && diagnosis.notes.size() < kMostLeads &&
+    if (gravity_.is_fault(incident) && diagnosis.notes.size() < kMostLeads &&
         !is_in_test(symbols_.frames(call))) {
       diagnosis.notes.push_back("The program caught an error and went on without that work. " +
                                 describe_failure(incident, symbols_));
@@ -462,7 +328,7 @@ class Judge {
                       "the CPU or in smaller pieces, the result is right but came more slowly.",
                       call.name()));
     }
-    diagnosis.harmless.push_back({incident.first, incident.count, why_harmless(incident)});
+    diagnosis.harmless.push_back({incident.first, incident.count, gravity_.why_harmless(incident)});
   }
 
   void hand_over(Diagnosis& diagnosis) {
@@ -486,6 +352,7 @@ class Judge {
   const Ending& ending_;
   symbols::Symbolizer& symbols_;
   Ties ties_;
+  Gravity gravity_;
   bool is_settled_ = false;  // The last words named the culprit.
   std::deque<Finding> findings_;
   std::map<const Incident*, Finding*> by_root_;
