@@ -34,7 +34,6 @@ class Polling {
   [[nodiscard]] bool is_waiting() const { return is_on() && count_ > 2; }
   // With the number of the latest, and the time of the first.
   [[nodiscard]] const Operation& poll() const { return poll_; }
-  [[nodiscard]] uint64_t count() const { return count_; }
   [[nodiscard]] uint64_t longest_ns() const { return longest_ns_; }
 
  private:

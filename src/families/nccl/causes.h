@@ -30,6 +30,9 @@ class Inquiry {
   [[nodiscard]] Fate fate(const Rank& rank) const { return fates_.at(&rank); }
   // Its own first finding, if that is a fault on its GPU or what it died of; else null.
   [[nodiscard]] const diagnose::Finding* fault_of(const Rank& rank) const;
+  [[nodiscard]] bool has_own_trouble(const Rank& rank) const {
+    return fate(rank) == Fate::kDied || fault_of(rank) != nullptr;
+  }
   // For the GPU, or for another rank.
   [[nodiscard]] bool is_waiting(const Rank& rank) const { return waiting_.contains(&rank); }
   [[nodiscard]] std::vector<Rank*> ranks_where(const std::function<bool(const Rank&)>& fits) const;

@@ -55,9 +55,8 @@ Causes find_death(const Inquiry& inquiry) {
   const auto with = [&](Fate fate) {
     return inquiry.ranks_where([&](const Rank& rank) { return inquiry.fate(rank) == fate; });
   };
-  const std::vector<Rank*> dead = inquiry.ranks_where([&](const Rank& rank) {
-    return inquiry.fate(rank) == Fate::kDied || inquiry.fault_of(rank) != nullptr;
-  });
+  const std::vector<Rank*> dead =
+      inquiry.ranks_where([&](const Rank& rank) { return inquiry.has_own_trouble(rank); });
   if (!dead.empty()) return dead.size() == count ? Causes() : Causes{died(inquiry, dead)};
   // A launcher kills the ranks that do not stop when asked, and those are the ones that wait. A
   // rank on another host that is still running leaves the same trace as one that was killed.

@@ -13,10 +13,6 @@ constexpr size_t kMostSequels = 6;
 // The odd rank must have broken a habit this many times stronger than any other's.
 constexpr uint64_t kClearLead = 2;
 
-uint64_t mix(uint64_t hash, uint64_t value) {
-  return (hash ^ value ^ (hash >> 29U)) * 0x9e3779b97f4a7c15;
-}
-
 // The same in two ranks that play the same part.
 uint64_t token_of(const Step& step) {
   if (step.member == nullptr) return std::hash<std::string_view>()(step.kernel);

@@ -338,7 +338,7 @@ uint32_t shape_of(const Call& step, bool is_strict) {
   for (const uint64_t part :
        {bytes_of(step), reduces || is_strict ? step["datatype"].number() : 0, step["root"].number(),
         std::min(step["op"].number(), kBuiltInOperators)})
-    hash = (hash ^ part ^ (hash >> 29U)) * 0x9e3779b97f4a7c15;
+    hash = mix(hash, part);
   return static_cast<uint32_t>(hash >> 32U) | 1U;
 }
 

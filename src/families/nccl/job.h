@@ -77,6 +77,10 @@ struct Step {
   [[nodiscard]] bool receives() const { return call.has(Word::kReceives); }
 };
 
+inline uint64_t mix(uint64_t hash, uint64_t value) {
+  return (hash ^ value ^ (hash >> 29U)) * 0x9e3779b97f4a7c15;
+}
+
 // Equal for two operations that NCCL can match. Some differences in type do no harm, and only count
 // if `is_strict`.
 uint32_t shape_of(const read::Call& step, bool is_strict);

@@ -51,9 +51,7 @@ class Judge {
   }
 
   [[nodiscard]] bool all_have_own_trouble() const {
-    return all_are([&](const Rank& rank) {
-      return inquiry_.fate(rank) == Fate::kDied || inquiry_.fault_of(rank) != nullptr;
-    });
+    return all_are([&](const Rank& rank) { return inquiry_.has_own_trouble(rank); });
   }
 
   [[nodiscard]] uint64_t longest_wait_ns() const {
@@ -74,15 +72,19 @@ class Judge {
            all_are([&](const Rank& rank) { return inquiry_.fate(rank) == Fate::kKilled; });
   }
 
+  // The ranks' own leads each say a part of what is said of the job.
+  void drop_interruptions() {
+    std::erase_if(diagnosis_.leads,
+                  [](const std::string& lead) { return contains(lead, " was interrupted: "); });
+  }
+
   void mention(const Cause& cause) {
     // A rank by itself does not know the job's pace.
     std::erase_if(diagnosis_.findings,
                   [](const Finding& each) { return each.rule == "stuck-in-call"; });
     const bool is_timed = !all_are([&](const Rank& rank) { return rank.waited_ns() == 0; });
     if (is_timed && longest_wait_ns() < diagnose::kShortestWaitNs) return;
-    // The ranks' own leads each say a part of this.
-    std::erase_if(diagnosis_.leads,
-                  [](const std::string& lead) { return contains(lead, " was interrupted: "); });
+    drop_interruptions();
     diagnosis_.leads.insert(
         diagnosis_.leads.begin(),
         fmt::format(
@@ -162,8 +164,7 @@ class Judge {
           !cleared.contains(finding.ending.process))
         findings.push_back(std::move(finding));
     }
-    std::erase_if(diagnosis_.leads,
-                  [](const std::string& lead) { return contains(lead, " was interrupted: "); });
+    drop_interruptions();
     std::erase_if(diagnosis_.notes, [](const std::string& note) {
       return note.starts_with("The last GPU call ") || note.starts_with("Thread ") ||
              note.starts_with("The contents of buffers ");

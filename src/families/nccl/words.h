@@ -13,7 +13,7 @@ std::string name_of(std::span<Rank* const> ranks);
 // A process that drives several GPUs has several ranks, which only their communicator numbers.
 uint64_t number_of(const Member& member);
 
-// "ncclAllReduce of 1,024 ncclFloat32, ncclSum"
+// "ncclAllReduce of 1,024 ncclFloat32 by ncclSum"
 std::string describe_operation(const Step& step);
 // The same, with its call site.
 std::string describe_step(const Step& step, symbols::Symbolizer& symbols);

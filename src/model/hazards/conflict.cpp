@@ -13,7 +13,7 @@ constexpr uint64_t kLargestGroup = 1024;
 const Items& items_of(const Command& launch) {
   if (launch.items) return *launch.items;
   const read::Call& call = launch.call;
-  // This may be asked for every launch,  so it allocates nothing, as a Geometry would.
+  // This may be asked for every launch, so it allocates nothing, as a Geometry would.
   const auto for_each_number = [](const read::Value& value, const auto& visit) {
     if (value.is_integer()) visit(value.bits);
     for (read::ValueReader all(value.kind == read::Value::Kind::kList ? value.data : "",
