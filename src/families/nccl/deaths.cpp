@@ -20,8 +20,13 @@ Cause died(const Inquiry& inquiry, std::vector<Rank*> ranks) {
   std::ranges::stable_partition(ranks,
                                 [&](Rank* rank) { return inquiry.fault_of(*rank) != nullptr; });
   const Rank& first = *ranks.front();
+  // A rank that is not seen, or that was killed and left no time, may have gone before it.
+  const bool is_surely_first = inquiry.job.unseen_ranks.empty() &&
+                               std::ranges::none_of(inquiry.job.ranks, [&](const Rank& rank) {
+                                 return inquiry.fate(rank) == Fate::kKilled;
+                               });
   return {.rule = "job-rank-died",
-          .reason = {.confidence = diagnose::confirmed_if(inquiry.job.unseen_ranks.empty()),
+          .reason = {.confidence = diagnose::confirmed_if(is_surely_first),
                      .why = fmt::format("rank {} {}{}", first.number,
                                         diagnose::how_it_ended(first.ending, inquiry.symbols),
                                         what_it_missed(inquiry, first)),

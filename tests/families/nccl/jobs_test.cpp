@@ -235,6 +235,19 @@ TEST(Job, ARankThatLostItsPeerIsAVictimThoughItEndedFirst) {
   EXPECT_THAT(result.ranks(), ElementsAre(1));
 }
 
+TEST(Job, ADeathIsNotProvedFirstIfAnotherRankVanished) {
+  for (const bool vanishes : {false, true}) {
+    MadeUpJob job(3);
+    job[0].ending("signal", {{"signal", SIGSEGV}});
+    job[1].ending("signal", {{"signal", SIGTERM}, {"sender", 1}});
+    if (!vanishes) job[2].ending("signal", {{"signal", SIGTERM}, {"sender", 1}});
+    const Judged result(job);
+    EXPECT_EQ(result.rule(), "job-rank-died");
+    EXPECT_THAT(result.ranks(), ElementsAre(0));
+    EXPECT_EQ(result.is_confirmed(), !vanishes);
+  }
+}
+
 TEST(Nccl, ItsOwnWordsChooseTheRule) {
   const std::vector<std::tuple<std::string, std::string, int, std::string>> rows = {
       {"nccl-peer-lost", "ncclAllReduce", 2, "socketProgress: Connection closed by remote peer"},
