@@ -111,7 +111,8 @@ Loader::Loader() : cache_(read_cache()), plain_program_(1) {
   set_library_path(variable("LD_LIBRARY_PATH"));
   ElfFile& elf = plain_program_.front().elf;
   elf = read_elf("/proc/self/exe").value_or(ElfFile{});
-  elf.rpath = elf.runpath = std::nullopt;
+  elf.rpath.reset();
+  elf.runpath.reset();
 }
 
 void Loader::set_library_path(std::string folders) {

@@ -5,6 +5,7 @@
 #include "dump/cubin.h"
 #include "dump/sections.h"
 #include "read/input_error.h"
+#include "symbols/gpu_code.h"
 
 namespace gputrace::dump {
 namespace {
@@ -341,7 +342,7 @@ std::string_view what_it_is_instead(std::string_view bytes) {
 
 bool is_core_dump(std::string_view start) {
   return is_core_file(start) &&
-         field_at<uint16_t>(start, offsetof(Elf64_Ehdr, e_machine)) == EM_CUDA;
+         field_at<uint16_t>(start, offsetof(Elf64_Ehdr, e_machine)) == symbols::kCudaMachine;
 }
 
 Fault read_core_dump(const std::string& path, std::string_view bytes,
