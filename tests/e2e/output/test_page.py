@@ -59,6 +59,8 @@ class Page(TraceTest):
         self.page = self.folder / "page.html"
 
     def tearDown(self):
+        if not self.page.exists():  # It was skipped, so the browser still has the last one.
+            return
         self.assertEqual(self.browser.complaints(), [])
         self.assertEqual(self.browser.requests(), [self.page.as_uri()])
 
