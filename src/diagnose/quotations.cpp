@@ -20,11 +20,6 @@ std::vector<std::string_view> lines_of(std::string_view text) {
   return lines;
 }
 
-// "file:line: function: block: [0,0,0], thread: [3,0,0] Assertion `i < n` failed."
-bool is_device_assertion(std::string_view line) {
-  return contains(line, "block: [") && contains(line, "Assertion");
-}
-
 constexpr size_t kMostVendorLines = 6;
 
 // "[12:00:01.5][4242][API][E] Text": a clock, a thread, a source and a level, which help nobody.
@@ -59,6 +54,10 @@ void add_notes(const read::Call& call, std::vector<std::string>& lines) {
 }
 
 }  // namespace
+
+bool is_device_assertion(std::string_view line) {
+  return contains(line, "block: [") && contains(line, "Assertion");
+}
 
 read::Value kept_stderr(const read::Run& run) {
   for (const read::Process* launcher : run.launchers) {

@@ -5,6 +5,9 @@
 // What the program and the libraries said themselves.
 namespace gputrace::diagnose {
 
+// "file:line: function: block: [0,0,0], thread: [3,0,0] Assertion `i < n` failed."
+bool is_device_assertion(std::string_view line);
+
 // Absent without `run --keep-stderr`.
 read::Value kept_stderr(const read::Run& run);
 

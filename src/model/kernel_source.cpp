@@ -16,10 +16,6 @@ namespace {
 using Kind = KernelParameter::Kind;
 using Tokens = std::span<const std::string_view>;
 
-bool is_word_character(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
-}
-
 }  // namespace
 
 std::vector<std::string_view> tokens_of(std::string_view rest) {

@@ -40,8 +40,7 @@ Side side_of(const Call& call, const api::Clause& clause) {
   return name == "host" ? Side::kHost : name == "device" ? Side::kDevice : Side::kEither;
 }
 
-}  // namespace
-
+// The memory that a `reads` or `writes` clause names; absent if it does not apply to this call.
 std::optional<Range> range_of(const Call& call, const api::Clause& clause, const Objects& objects) {
   if ((clause.word != Word::kReads && clause.word != Word::kWrites) || !applies(call, clause))
     return std::nullopt;
@@ -84,8 +83,6 @@ std::optional<Range> range_of(const Call& call, const api::Clause& clause, const
                extent && unit != 0,
                {x, y, z}};
 }
-
-namespace {
 
 Operation::Reveals revealed_by(const Operation& operation) {
   using enum Operation::Reveals;

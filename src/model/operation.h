@@ -120,9 +120,6 @@ struct Operation : read::Call, Resolved {
 
 class Objects;
 
-// The memory that a `reads` or `writes` clause names; absent if it does not apply to this call.
-std::optional<Range> range_of(const read::Call& call, const api::Clause& clause,
-                              const Objects& objects);
 // Fills in what the tables alone can say, over blank fields. The family does the rest.
 void lower_by_tables(const read::Call& call, const Objects& objects, Operation& operation);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "diagnose/exception_text.h"
+#include "diagnose/quotations.h"
 #include "model/build_log.h"
 #include "share/characters.h"
 #include "share/vocabulary.h"
@@ -87,10 +88,6 @@ std::string outline_of_argument(std::string_view word, Other other) {
 bool is_extension(std::string_view word) {
   return (word.starts_with("cl_") || word.starts_with("cles_")) &&
          std::ranges::all_of(word, is_in_name);
-}
-
-bool is_device_assertion(std::string_view line) {
-  return contains(line, "block: [") && contains(line, "Assertion");
 }
 
 }  // namespace
@@ -202,7 +199,7 @@ std::string TextFilter::standard_error(std::string_view text) {
     each.remove_prefix(each.rfind('\r') + 1);
     if (!each.empty()) all.push_back(each);
   }
-  const auto assertion = std::find_if(all.rbegin(), all.rend(), is_device_assertion);
+  const auto assertion = std::find_if(all.rbegin(), all.rend(), diagnose::is_device_assertion);
   const bool is_quoted = list_.is_in_report("stderr says:") || list_.is_ample();
   std::string kept;
   for (size_t index = 0; index < all.size(); ++index) {

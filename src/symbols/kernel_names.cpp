@@ -14,24 +14,18 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-bool is_in_name(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
-
-bool is_among(std::string_view name, std::string_view list) {
-  return std::ranges::count(split(list), name) != 0;
-}
-
 bool is_element_type(std::string_view name) {
-  return is_among(name,
-                  "float double int long short char bool complex Half BFloat16 __half "
-                  "__nv_bfloat16 half_t bfloat16_t");
+  return is_one_of(name,
+                   "float double int long short char bool complex Half BFloat16 __half "
+                   "__nv_bfloat16 half_t bfloat16_t");
 }
 
 // What nearly every instance of a template has: keywords, containers, and the ways of indexing.
 bool says_nothing(std::string_view name) {
   return name.size() < 3 || std::isdigit(static_cast<unsigned char>(name.front())) != 0 ||
-         is_among(name,
-                  "true false void const signed unsigned lambda operator array tuple pair "
-                  "integral_constant") ||
+         is_one_of(name,
+                   "true false void const signed unsigned lambda operator array tuple pair "
+                   "integral_constant") ||
          contains_any(name, {"gpu_kernel", "OffsetCalculator", "WithCast", "WithoutCast", "wrapper",
                              "OpaqueType", "Metadata", "Policy", "policy", "__nv_dl_"});
 }
@@ -52,7 +46,7 @@ Names names_in_template(std::string_view name) {
   std::vector<bool> hides;  // For each open parenthesis.
   for (size_t at = 0; at < name.size();) {
     const auto end = static_cast<size_t>(
-        std::find_if_not(name.begin() + at, name.end(), is_in_name) - name.begin());
+        std::find_if_not(name.begin() + at, name.end(), is_word_character) - name.begin());
     if (end == at) {
       // A lambda's parameters may be all that shows the type of the elements.
       if (name[at] == '(') hides.push_back(!name.substr(0, at).ends_with("lambda"));
