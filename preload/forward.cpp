@@ -39,7 +39,7 @@ using namespace record;
     count_unrecorded_call();
     return 0;
   }
-  if (deep::is_on) binding.begins_quickly = binding.ends_quickly = false;
+  if (deep::is_on || uploads::is_on) binding.begins_quickly = binding.ends_quickly = false;
   binding.has_run_first_hooks = false;
   binding.epoch_and_signature = uint64_t{epoch} << 32U | ++last_id;
   return last_id;
@@ -83,6 +83,7 @@ using namespace record;
     if (deep::is_on.load(std::memory_order_relaxed))
       deep::before_call(*binding.function, invocation.call.arguments);
     record_entry(invocation.call, binding, caller);
+    if (uploads::is_on.load(std::memory_order_relaxed)) uploads::before_call(invocation.call);
   }
   if (binding.function->hook != Hook::kNone && !inside_tracer) {
     const InsideTracer inside;

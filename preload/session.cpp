@@ -12,6 +12,7 @@
 #include "preload/facts/environment_facts.h"
 #include "preload/facts/load_facts.h"
 #include "preload/hooks/hooks.h"
+#include "preload/hooks/uploads.h"
 #include "preload/python/interpreter.h"
 #include "preload/run_identity.h"
 #include "preload/settings.h"
@@ -87,10 +88,12 @@ bool open_session() {
   record_process(run, traced_parent);
   record_environment();
   deep::is_on = deep_setting();
+  uploads::is_on = keep_data_setting();
   add_fact("settings", [sync = sync_setting(), cupti = cupti_setting()](format::Encoder& values) {
     values.pair("sync", sync ? 1 : 0);
     values.pair("cupti", cupti ? 1 : 0);
     if (deep::is_on) values.pair("deep", 1U);
+    if (uploads::is_on) values.pair("keep_data", 1U);
   });
   record_modules();
   python::look_for_interpreter();

@@ -64,6 +64,7 @@ struct Settings {
   record::FixedText<64> max_folder_size;
   Switch sync;
   Switch deep;
+  Switch keep_data;
   Switch cupti;
   Switch tensors;
   record::FixedText<128> run;
@@ -93,6 +94,7 @@ void capture_settings() {
   settings.max_folder_size << variable("GPUTRACE_MAX_FOLDER_SIZE");
   settings.sync.capture("GPUTRACE_SYNC");
   settings.deep.capture("GPUTRACE_DEEP");
+  settings.keep_data.capture("GPUTRACE_KEEP_DATA");
   settings.cupti.capture("GPUTRACE_CUPTI");
   settings.tensors.capture("GPUTRACE_TENSORS");
   settings.run << variable("GPUTRACE_RUN");
@@ -107,6 +109,11 @@ std::string_view output_setting() {
 std::string_view run_setting() {
   capture_settings();
   return settings.run.view();
+}
+
+bool keep_data_setting() {
+  capture_settings();
+  return settings.keep_data.is_on("GPUTRACE_KEEP_DATA", false);
 }
 
 bool deep_setting() {

@@ -16,6 +16,7 @@ std::string_view run_setting();
 // Warns once of a size that cannot be used.
 record::Bounds size_bounds();
 // These warn once of a value that is neither yes nor no.
+bool keep_data_setting();
 bool deep_setting();
 bool sync_setting();  // Deep implies it.
 // Whether CUPTI may be loaded, and whether it is to record what the GPU does too.

@@ -69,6 +69,15 @@ uintptr_t pointer_in(const End& end) {
   return end.type == kHost ? end.host : end.type == kUnified ? end.device : 0;
 }
 
+bool is_pinned(const HostRange& range) {
+  if (range.start == 0) return false;
+  const SortedTable<Pinned>::Access table(pinned);
+  const std::span<Pinned> before = table.between(0, range.start + 1);
+  return !before.empty() && range.last() - before.back().key < before.back().size_bytes;
+}
+
+}  // namespace
+
 HostRange cuda_range(const Call& call, const Parameters& parameters, bool is_source) {
   const std::string_view type = parameters.all().front().type;
   const auto described = static_cast<uintptr_t>(call.arguments[0]);
@@ -99,15 +108,6 @@ HostRange cuda_range(const Call& call, const Parameters& parameters, bool is_sou
                    static_cast<size_t>(parameters.number("height").value_or(1)), 1},
                   first_of(parameters, {is_source ? "spitch" : "dpitch"}));
 }
-
-bool is_pinned(const HostRange& range) {
-  if (range.start == 0) return false;
-  const SortedTable<Pinned>::Access table(pinned);
-  const std::span<Pinned> before = table.between(0, range.start + 1);
-  return !before.empty() && range.last() - before.back().key < before.back().size_bytes;
-}
-
-}  // namespace
 
 std::optional<HostCopy> opencl_host_end(const Invocation& invocation, const Parameters& parameters,
                                         bool is_source) {

@@ -133,6 +133,7 @@ void note_outcome(const Invocation& invocation, int32_t status, format::Encoder&
   if ((status == kClOutOfResources || status == kClOutOfHostMemory) && is_opencl && call.depth == 0)
     opencl::note_host_memory(notes);
   run_own_hook(invocation, status != 0, notes);
+  if (uploads::is_on.load(std::memory_order_relaxed)) uploads::note(invocation, status == 0, notes);
   if (call.function->launches) note_launch(invocation, status == 0, notes);
   if (status == 0) return;
   if (call.depth == 0) return take_inner_notes(call, notes);
@@ -187,6 +188,7 @@ void forget_hooks() {
   nccl::forget_communicators();
   tensors::forget();
   deep::forget_other_threads();
+  uploads::forget_other_threads();
   cupti::forget_client();
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "preload/forward.h"
+#include "preload/hooks/uploads.h"
 
 // What is recorded beyond a call's arguments: facts that the viewer could not get later.
 namespace gputrace::preload {
@@ -13,6 +13,7 @@ inline bool needs_hooks(const Invocation& invocation, record::Word result) {
           ? static_cast<int32_t>(result) != 0
           : function.status_from == record::StatusFrom::kParameter && result == 0;
   return function.hook != record::Hook::kNone || function.launches || may_have_failed ||
+         uploads::is_on.load(std::memory_order_relaxed) ||
          !invocation.binding->has_run_first_hooks.load(std::memory_order_relaxed);
 }
 

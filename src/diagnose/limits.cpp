@@ -13,8 +13,8 @@ using Sentences = std::vector<std::string>;
 
 constexpr auto kRecorderLimits = std::to_array<std::pair<Limit, std::string_view>>({
     {Limit::kTexts,
-     "Some kernel sources, build logs or names were overwritten or left out for want of room. A "
-     "larger GPUTRACE_MAX_SIZE keeps more."},
+     "Some kernel sources, build logs or names were overwritten or left out for want of room, as "
+     "may be any kept uploads. A larger GPUTRACE_MAX_SIZE keeps more."},
     {Limit::kTextLength,
      "A kernel source or a log was too long, and only its start was kept. A larger "
      "GPUTRACE_MAX_SIZE keeps up to 16 MiB of one."},

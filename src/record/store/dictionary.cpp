@@ -56,13 +56,18 @@ bool will_last_a_while(uint32_t text_id) {
          text_id - kFirstPassingText >= dropped + (dictionary.passing_text_count - dropped) / 2;
 }
 
-uint32_t intern_text(std::string_view text) {
+size_t longest_text() {
+  return static_cast<size_t>(std::min<uint64_t>(kLongestText, share_of_file(16)));
+}
+
+uint32_t intern_text(std::string_view text, Life life) {
   const uint64_t hash = hash_text(text);
   if (const uint32_t known = dictionary.text_ids.find(hash); known != 0 && will_last_a_while(known))
     return known;
   const TraceLock lock;
   if (!lock) return 0;
-  const bool lasts = dictionary.lasting.written_bytes() + text.size() <= share_of_file(12);
+  const bool lasts =
+      life == Life::kLong && dictionary.lasting.written_bytes() + text.size() <= share_of_file(12);
   const uint32_t id =
       lasts ? ++dictionary.lasting_text_count : kFirstPassingText + dictionary.passing_text_count;
   for (size_t offset = 0; offset == 0 || offset < text.size(); offset += kTextPieceBytes) {
@@ -89,8 +94,7 @@ void encode_text(format::Encoder& values, std::string_view text, size_t fallback
     values.text(text);
     return;
   }
-  // A longer one would overwrite its own start.
-  const auto longest = static_cast<size_t>(std::min<uint64_t>(kLongestText, share_of_file(16)));
+  const size_t longest = longest_text();
   const uint32_t id = intern_text(first(text, longest));
   if (text.size() > (id != 0 ? longest : fallback_bytes)) {
     note_limit(format::Limit::kTextLength);

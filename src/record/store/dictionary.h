@@ -21,7 +21,10 @@ inline constexpr size_t kLongestInlineText = 96;
 
 // Zero when there is no room. Once the dictionary has its share of texts, later ones go on a shelf
 // where the oldest are overwritten.
-uint32_t intern_text(std::string_view text);
+enum class Life : uint8_t { kLong, kPassing };
+uint32_t intern_text(std::string_view text, Life life = Life::kLong);
+// A longer one would overwrite its own start.
+size_t longest_text();
 // False for a text that is gone or soon will be, and so is best stored again.
 bool will_last_a_while(uint32_t text_id);
 // Short text goes in place and long text by id. With no room, `fallback_bytes` of it go in place.
