@@ -8,7 +8,7 @@ foreach(part symbols dump model installation doctor)
 endforeach()
 # Nearly every file from here up includes the whole model, which takes as long again.
 target_precompile_headers(gputrace_diagnose PRIVATE ${GPUTRACE_USUAL_HEADERS} <diagnose/diagnosis.h>)
-foreach(part families report share)
+foreach(part families report repro share)
   target_precompile_headers(gputrace_${part} REUSE_FROM gputrace_diagnose)
 endforeach()
 target_precompile_headers(gputrace PRIVATE ${GPUTRACE_USUAL_HEADERS})

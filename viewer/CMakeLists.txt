@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(gputrace ${sources})
 target_include_directories(gputrace PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(gputrace PRIVATE GPUTRACE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gputrace PRIVATE gputrace_doctor gputrace_share gputrace_report gputrace_diagnose gputrace_families CLI11::CLI11 ${GPUTRACE_ELF_LIBRARY})
+target_link_libraries(gputrace PRIVATE gputrace_doctor gputrace_share gputrace_repro gputrace_report gputrace_diagnose gputrace_families CLI11::CLI11 ${GPUTRACE_ELF_LIBRARY})
 set_target_properties(gputrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # A release keeps its own libdw there.
 set_target_properties(gputrace PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/gputrace")

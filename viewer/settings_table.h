@@ -26,6 +26,8 @@ inline constexpr auto kSettings = std::to_array<Setting>({
     {"GPUTRACE_DEEP", "off",
      "With 1 or on, do as GPUTRACE_SYNC does, and look for writes outside buffers and for the "
      "first NaN, and have CUDA write a core dump."},
+    {"GPUTRACE_KEEP_DATA", "off",
+     "With 1 or on, also keep what the program uploads, up to 16 MiB of each, for gputrace repro."},
     {"GPUTRACE_CUPTI", "on",
      "With 0 or off, never load CUPTI. With calls, use it only to see a static runtime's calls, "
      "and record nothing on the GPU."},

@@ -307,6 +307,12 @@ Decoded decode_argument(const read::Call& call, size_t position) {
   return decoded;
 }
 
+std::string constant_name(const Type& type, uint64_t bits) {
+  if (type.kind == Type::Kind::kFlags) return flag_names(type, bits).text;
+  const api::Enumerator* known = type.enumerator(static_cast<int64_t>(bits));
+  return known == nullptr ? "" : known->name;
+}
+
 std::string name_in(const read::Call& call, api::Key parameter) {
   const int position = call.signature->declaration.index_of(parameter);
   return position < 0 ? "" : to_text(decode_argument(call, static_cast<size_t>(position)), 400);

@@ -41,6 +41,9 @@ Decoded decode_plain(const read::Value& value);
 // The enumerator or flags that an argument holds; its number if they have no name.
 std::string name_in(const read::Call& call, api::Key parameter);
 
+// The enumerator, or the flags with bars between them; empty if it has no name.
+std::string constant_name(const api::Type& type, uint64_t bits);
+
 // On one line, with long texts and lists cut to about `most` characters.
 std::string to_text(const Decoded& value, size_t most = 60);
 void append_text(TextBuffer& out, const Decoded& value, size_t most = 60);

@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "format/addresses.h"
+#include "format/uploads.h"
 #include "model/launch.h"
 #include "read/opened_traces.h"
 
@@ -213,6 +214,14 @@ std::vector<Decoded> decode_notes(const read::Call& call) {
   std::erase_if(notes, [](const Decoded& note) { return note.name == "arrays"; });
   // Programs read these two notes, which have only what may be an address.
   for (Decoded& note : notes) {
+    // A listing is no place for the program's data.
+    if (note.name == format::kUploadNote)
+      note = {Decoded::Kind::kUnsigned,
+              "upload_bytes",
+              std::max<uint64_t>(note.full_length, note.text.size()),
+              {},
+              {},
+              0};
     const bool has_sizes = note.name == "values";
     if (!has_sizes && note.name != "stack_words") continue;
     note.parts.clear();

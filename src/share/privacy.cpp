@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "format/kept_stderr.h"
+#include "format/uploads.h"
 #include "model/activity.h"
 #include "read/call_stream.h"
 #include "report/text_report.h"
@@ -174,7 +175,11 @@ void Privacy::learn_this_account() {
 
 void Privacy::learn_values(read::ValueReader reader) {
   while (!reader.at_end()) {
-    if (const Value value = reader.next(); !value.data.empty()) learn(value);
+    const Value value = reader.next();
+    learn(value);
+    if (value.text() == format::kUploadNote &&
+        reader.rest().starts_with(static_cast<char>(format::kTextId)))
+      reader.skip();
   }
 }
 

@@ -16,6 +16,7 @@ struct PrivacySettings {
   bool keeps_source = false;
   std::vector<std::string> also_hidden;
   Asked asked = {};
+  bool keeps_data = false;  // Nothing else implies it.
 };
 
 // Decides what becomes of each text and each run of bytes in one run. The redactor first hides what
@@ -45,8 +46,10 @@ class Privacy {
   [[nodiscard]] Removed removed() const;
   [[nodiscard]] const AllowList& allow_list() const { return filter_->list(); }
 
- private:
   [[nodiscard]] bool hides_source() const { return settings_.redacts && !settings_.keeps_source; }
+  [[nodiscard]] bool keeps_data() const { return settings_.keeps_data; }
+
+ private:
   void learn_identities();
   void learn_this_account();
   void learn_calls(const read::Process& process, const Selection* selection);

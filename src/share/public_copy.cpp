@@ -83,7 +83,16 @@ void count_as_in(const Diagnosis& original, Diagnosis& copy) {
       original.nested_failures + (copy.endings.size() < original.endings.size() ? unlisted : 0);
 }
 
-Bundle bundle_of(std::unique_ptr<PublicCopy> copy) {
+// It is made from the copy, and so can hold nothing that the copy lacks.
+repro::Reproducer reproducer_of(PublicCopy& copy) {
+  try {
+    return repro::make_reproducer(repro::aim_at(copy.diagnosis), copy.symbols);
+  } catch (const read::InputError& error) {
+    return {.files = {}, .missing = {fmt::format("The reason: {}", error.what())}, .caveats = {}};
+  }
+}
+
+Bundle bundle_of(std::unique_ptr<PublicCopy> copy, WithReproducer with_reproducer) {
   report::Report report = copy->report(false);
   report.comes_with_trace = true;
   const auto& formats = report::formats();
@@ -92,8 +101,12 @@ Bundle bundle_of(std::unique_ptr<PublicCopy> copy) {
   std::vector<ZipEntry> entries = {{"report.md", post}, {"report.html", page}};
   for (const auto& file : copy->run.files)
     entries.push_back({file->file().name(), file->file().view()});
+  const repro::Reproducer reproducer =
+      with_reproducer == WithReproducer::kYes ? reproducer_of(*copy) : repro::Reproducer();
+  for (const repro::File& file : reproducer.files)
+    entries.push_back({"repro/" + file.name, file.contents});
   std::string zip = make_zip(entries);
-  return {std::move(zip), std::move(post), std::move(copy)};
+  return {std::move(zip), std::move(post), std::move(copy), reproducer.missing};
 }
 
 }  // namespace
@@ -181,7 +194,7 @@ Amount usual_amount(const read::Run& run) {
 }
 
 Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount amount,
-                   uint64_t most_bytes) {
+                   uint64_t most_bytes, WithReproducer with_reproducer) {
   constexpr int kMostAttempts = 5;
   // Neither compresses to less than this.
   constexpr uint64_t kLeastBytesPerCall = 2;
@@ -191,7 +204,7 @@ Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount
   amount.processes = std::min<uint64_t>({amount.processes, run.processes.size(),
                                          most_bytes / kLeastBytesPerProcess, kMostFilesInAZip / 2});
   for (int attempt = 1; attempt <= kMostAttempts; ++attempt) {
-    Bundle bundle = bundle_of(publisher.copy(amount));
+    Bundle bundle = bundle_of(publisher.copy(amount), with_reproducer);
     if (bundle.zip.size() <= most_bytes) return bundle;
     // Part of the size is fixed, so each guess aims further below the limit.
     const double share = static_cast<double>(most_bytes) / static_cast<double>(bundle.zip.size()) *
@@ -204,7 +217,7 @@ Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount
     amount.processes =
         std::max(kFewProcesses, static_cast<size_t>(static_cast<double>(amount.processes) * share));
   }
-  Bundle bundle = bundle_of(publisher.smallest_copy());
+  Bundle bundle = bundle_of(publisher.smallest_copy(), with_reproducer);
   if (bundle.zip.size() <= most_bytes) return bundle;
   throw read::InputError(fmt::format(
       "cannot share {} in {}: with only the calls that its diagnosis needs, the zip takes {}. Give "

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "report/report.h"
+#include "repro/reproducer.h"
 #include "share/privacy.h"
 #include "share/trim.h"
 
@@ -62,11 +63,14 @@ struct Bundle {
   std::string zip;
   std::string post;  // The Markdown report.
   std::unique_ptr<PublicCopy> copy;
+  std::vector<std::string> reproducer_lacks;  // Or why there is none.
 };
+
+enum class WithReproducer : bool { kNo, kYes };
 
 // The post, the page and the trace, with up to `amount` besides the evidence, in at most
 // `most_bytes`. Throws read::InputError if the evidence alone takes more.
 Bundle make_bundle(const read::Run& run, const PrivacySettings& settings, Amount amount,
-                   uint64_t most_bytes);
+                   uint64_t most_bytes, WithReproducer with_reproducer = WithReproducer::kNo);
 
 }  // namespace gputrace::share

@@ -201,6 +201,10 @@ class Rewriter {
   std::string finish(const read::Run& run, const std::string& name, const Remainder& remainder) {
     const uint64_t trimmed = report::recorded_calls(process_) - copied_calls_;
     start_fact("shared").pair("trimmed_calls", trimmed + remainder.calls).pair("lists_hazards", 1);
+    // Of an older copy, it is not known.
+    if (const Value had = process_.fact("shared")["has_source"];
+        had || !process_.is_shared() || privacy_.hides_source())
+      values_.pair("has_source", privacy_.hides_source() || had.is_null() ? 0 : 1);
     if (remainder.processes != 0) {
       values_.pair("trimmed_processes", remainder.processes)
           .pair("calls_of_trimmed_processes", remainder.calls);

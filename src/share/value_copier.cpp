@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "format/addresses.h"
+#include "format/uploads.h"
 #include "model/launch.h"
 #include "read/call_stream.h"
 
@@ -99,6 +100,10 @@ void ValueCopier::copy_outputs(const Call& call, ValueReader reader) {
       continue;
     }
     copy_key(key);
+    if (key.text() == format::kUploadNote) {
+      copy_upload(value);
+      continue;
+    }
     if (key.text() == format::kWholeStackNote && stacks_.insert(value.number()).second)
       store_stack(value.number());
     if (value.kind != Kind::kBytes || !key.is_integer() ||
@@ -158,6 +163,14 @@ void ValueCopier::copy_held_pointers(Call launch, std::string_view returned) {
   }
 }
 
+// A filter would change the data unseen, so it is kept whole or not at all.
+void ValueCopier::copy_upload(const Value& upload) {
+  if (upload.full_length != 0 || !privacy_.keeps_data())
+    values_.marker(format::kCut)
+        .number(std::max<uint64_t>(upload.full_length, upload.text().size()));
+  out_.add_text(privacy_.keeps_data() ? upload.text() : "", values_);
+}
+
 // Of bytes that are left out, the length remains.
 void ValueCopier::add_bytes(const Value& original, const std::optional<std::string>& kept) {
   if (original.full_length != 0 || !kept)
@@ -189,7 +202,9 @@ void ValueCopier::copy_pairs(const Value& group, std::string_view topic) {
       });
       continue;
     }
-    copy_key(key);
+    const bool loses_data =
+        topic == "settings" && key.text() == "keep_data" && !privacy_.keeps_data();
+    loses_data ? void(values_.text("left_out_data")) : copy_key(key);
     if (topic == "process" && key.text() == "run") {
       values_.text("shared");  // One name, so that the files stay one run.
     } else if ((topic == "stderr" || topic == "assertion") && key.text() == "text") {

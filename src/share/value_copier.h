@@ -33,6 +33,7 @@ class ValueCopier {
   void copy_source(const read::Call& call, const read::Value& source, size_t position);
   void copy_passed_values(read::Call launch, std::string_view returned);
   void copy_held_pointers(read::Call launch, std::string_view returned);
+  void copy_upload(const read::Value& upload);
   void add_bytes(const read::Value& original, const std::optional<std::string>& kept);
   void copy_key(const read::Value& key);
   void copy_pairs(const read::Value& group, std::string_view topic);

@@ -27,6 +27,7 @@ constexpr uint64_t kAlwaysAllowedBytes = uint64_t{32} << 20U;
 constexpr size_t kPageBytes = 4096;
 using format::kBlockBytes;
 constexpr uint32_t kCompressionLevel = 6;
+constexpr std::string_view kPadding = "padding";
 
 // Null if `bytes` are not an archive, and then `problem` says why.
 Archive open_archive(zip_source_t* source, int flags, int& problem) {
@@ -64,6 +65,13 @@ size_t used_bytes(std::string_view block) {
          std::memcmp(&block[size - kPageBytes], kZeros.data(), kPageBytes) == 0)
     size -= kPageBytes;
   return size;
+}
+
+// What a block counts for, against the limit. Each thread of a trace may have a chunk of its own
+// with a few calls at its start. The rest of that takes no memory; mere emptiness is counted.
+size_t counted_bytes(std::string_view block, bool is_of_trace) {
+  const size_t used = is_of_trace ? used_bytes(block) : 0;
+  return used == 0 ? block.size() : used;
 }
 
 // Gives back the whole pages among `zeros`, which read as zeros again when they are next touched.
@@ -124,15 +132,12 @@ class ZipReader {
                                rounded_bytes(limit()), rounded_bytes(file_.view().size())));
   }
 
-  // Each thread of a trace may have a chunk of its own with a few calls at its start. The rest of
-  // such a chunk takes no memory, and is not counted; mere emptiness is.
   void take(std::string_view block, bool is_of_trace, std::string& contents) {
-    const size_t used = is_of_trace ? used_bytes(block) : 0;
-    counted_bytes_ += used == 0 ? block.size() : used;
+    counted_bytes_ += counted_bytes(block, is_of_trace);
     if (counted_bytes_ > limit()) refuse_expansion();
     if (!is_of_trace) return;
     contents += block;
-    release(std::span(contents).last(block.size() - used));
+    release(std::span(contents).last(block.size() - used_bytes(block)));
   }
 
   std::vector<zip_stat_t> checked_entries() {
@@ -197,9 +202,7 @@ class ZipReader {
   uint64_t counted_bytes_ = 0;
 };
 
-}  // namespace
-
-std::string make_zip(std::span<const ZipEntry> entries) {
+std::string compress(std::span<const ZipEntry> entries) {
   const Source memory = source_of({});
   int problem = 0;
   Archive archive = open_archive(memory.get(), ZIP_TRUNCATE, problem);
@@ -217,7 +220,9 @@ std::string make_zip(std::span<const ZipEntry> entries) {
     check(index >= 0);
     std::ignore = source.release();
     const auto added = static_cast<zip_uint64_t>(index);
-    check(zip_set_file_compression(archive.get(), added, ZIP_CM_DEFLATE, kCompressionLevel) == 0 &&
+    check(zip_set_file_compression(archive.get(), added,
+                                   entry.name == kPadding ? ZIP_CM_STORE : ZIP_CM_DEFLATE,
+                                   kCompressionLevel) == 0 &&
           zip_file_set_external_attributes(archive.get(), added, 0, ZIP_OPSYS_UNIX,
                                            0100644U << 16U) == 0);
   }
@@ -238,6 +243,24 @@ std::string make_zip(std::span<const ZipEntry> entries) {
   check(zip_source_read(memory.get(), bytes.data(), bytes.size()) ==
         static_cast<zip_int64_t>(bytes.size()));
   return bytes;
+}
+
+}  // namespace
+
+std::string make_zip(std::span<const ZipEntry> entries) {
+  std::string zip = compress(entries);
+  uint64_t counted = 0;
+  for (const ZipEntry& entry : entries) {
+    for (size_t at = 0; at < entry.contents.size(); at += kBlockBytes)
+      counted += counted_bytes(entry.contents.substr(at, kBlockBytes), is_trace(entry.name));
+  }
+  if (counted <= std::max(kGreatestRatio * zip.size(), kAlwaysAllowedBytes)) return zip;
+  // Kept data can compress so well that a reader would take the zip for a bomb.
+  const std::string padding((counted - kGreatestRatio * zip.size()) / (kGreatestRatio - 1) + 1,
+                            ' ');
+  std::vector<ZipEntry> padded(entries.begin(), entries.end());
+  padded.push_back({std::string(kPadding), padding});
+  return compress(padded);
 }
 
 bool is_zip(const std::filesystem::path& path) {

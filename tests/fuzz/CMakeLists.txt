@@ -34,7 +34,7 @@ add_custom_command(
   VERBATIM)
 
 set(source_folder ${PROJECT_SOURCE_DIR}/src)
-foreach(part api text read symbols dump model installation diagnose families report share)
+foreach(part api text read symbols dump model installation diagnose families report repro share)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${source_folder} ${source_folder}/${part}/*.cpp)
   foreach(source ${sources})
     string(REPLACE / . name ${source})
@@ -76,10 +76,11 @@ add_fuzzer(core_dump core_dump_fuzzer ${readers})
 add_fuzzer(gpu_code gpu_code_fuzzer ${readers})
 add_fuzzer(zip zip_fuzzer ${readers})
 add_fuzzer(trace ${trace_files} ${readers} $<FILTER:$<TARGET_OBJECTS:gputrace_diagnose>,EXCLUDE,cmake_pch> $<TARGET_OBJECTS:gputrace_report>
-           $<TARGET_OBJECTS:gputrace_families> $<FILTER:$<TARGET_OBJECTS:gputrace_share>,EXCLUDE,zip_file>)
+           $<FILTER:$<TARGET_OBJECTS:gputrace_repro>,EXCLUDE,cmake_pch> $<TARGET_OBJECTS:gputrace_families> $<FILTER:$<TARGET_OBJECTS:gputrace_share>,EXCLUDE,zip_file>)
 add_custom_target(fuzzers ALL DEPENDS ${fuzzers})
-add_dependencies(fuzzers fuzz_targets gputrace_share gputrace_report gputrace_diagnose gputrace_families)
+add_dependencies(fuzzers fuzz_targets gputrace_share gputrace_repro gputrace_report gputrace_diagnose gputrace_families)
 
-add_fuzzer(deep_trace ${trace_files} ${everything} $<FILTER:$<TARGET_OBJECTS:gputrace_report>,INCLUDE,page_assets>)
+add_fuzzer(deep_trace ${trace_files} ${everything} $<FILTER:$<TARGET_OBJECTS:gputrace_report>,INCLUDE,page_assets>
+           $<FILTER:$<TARGET_OBJECTS:gputrace_repro>,INCLUDE,repro_helpers>)
 add_custom_target(deep_fuzzers DEPENDS ${fuzzers})
 add_dependencies(deep_fuzzers fuzzers)

@@ -64,14 +64,28 @@ void write_public_post(const Report& report, std::FILE* stream) {
   std::fputs(post.c_str(), stream);
 }
 
+// Of the finding, or of all up to the last call.
+void write_reproducer(const Report& report, std::FILE* stream) {
+  std::optional<read::Call> last;
+  read::for_each_call(report.run.processes, read::Order::kEntry,
+                      [&](const read::Call& call) { last = call; });
+  const repro::Aim aim =
+      report.shows_all && last ? repro::aim_until(*last) : repro::aim_at(report.diagnosis);
+  const repro::Reproducer made = repro::make_reproducer(aim, report.symbols);
+  for (const repro::File& file : made.files)
+    require(!contains(file.name, '/') && !file.name.starts_with('.'), "a file lies in the folder");
+  std::fputs(made.files.front().contents.c_str(), stream);
+}
+
 void view(const read::Run& run, uint8_t command) {
   symbols::Symbolizer symbols;
   const diagnose::Diagnosis diagnosis = diagnose::diagnose(run, symbols);
   const Report report{run, diagnosis, symbols, (command & 0x80U) != 0};
   const auto format = [](const char* name) { return report::formats().at(name)->write; };
-  const std::array<report::Format::Write, 9> writers = {
-      format("text"), format("json"),         format("markdown"), format("html"),   list_calls,
-      write_totals,   report::write_perfetto, write_comparison,   write_public_post};
+  const std::array<report::Format::Write, 10> writers = {
+      format("text"),    format("json"),  format("markdown"),     format("html"),
+      list_calls,        write_totals,    report::write_perfetto, write_comparison,
+      write_public_post, write_reproducer};
   // The rules are where most is assumed of a trace, so the quickest report gets the spare turns.
   const size_t choice = command % 16U < writers.size() ? command % 16U : 0;
   const std::string output = report::to_string(report, writers.at(choice));

@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "diagnose/diagnosis.h"
 #include "read/call_stream.h"
 #include "read/input_error.h"
 #include "report/call_lines.h"
+#include "viewer/call_name.h"
 #include "viewer/command.h"
 #include "viewer/trace_input.h"
 
@@ -34,42 +34,6 @@ struct Settings {
   uint64_t context = 10;
 };
 
-struct Centre {
-  const read::Process* process = nullptr;  // Null for the first that has such a call.
-  uint64_t thread = 1;
-  uint64_t number = 0;
-
-  [[nodiscard]] bool is(const Call& call) const {
-    return call.number == number && call.thread == thread &&
-           (process == nullptr || call.process == process);
-  }
-};
-
-uint64_t parse_count(std::string word, const Settings& settings) {
-  std::erase(word, ',');
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (error != std::errc() || *end != '\0')
-    throw read::InputError(fmt::format(
-        "--around {} names no call. Give NUMBER, THREAD:NUMBER or culprit.", settings.around));
-  return number;
-}
-
-Centre find_centre(const Settings& settings, const read::Run& run, symbols::Symbolizer& symbols) {
-  if (settings.around == "culprit") {
-    const diagnose::Diagnosis diagnosis = diagnose::diagnose(run, symbols);
-    if (diagnosis.culprit() == nullptr)
-      throw read::InputError(fmt::format("{} has no culprit to show the calls around.", run.name));
-    const Call& call = diagnosis.culprit()->call;
-    return {call.process, call.thread, call.number};
-  }
-  const size_t colon = settings.around.find(':');
-  const uint64_t thread = colon == std::string::npos
-                              ? std::max<uint64_t>(settings.thread, 1)
-                              : parse_count(settings.around.substr(0, colon), settings);
-  return {nullptr, thread, parse_count(settings.around.substr(colon + 1), settings)};
-}
-
 bool is_wanted(const Settings& settings, const Call& call) {
   const auto matches = [&](const std::string& pattern) {
     return fnmatch(pattern.c_str(), call.name().c_str(), FNM_CASEFOLD) == 0 ||
@@ -85,7 +49,9 @@ class Lister {
  public:
   Lister(const Settings& settings, const read::Run& run)
       : settings_(settings), listing_{run, symbols_, run.started_ns(), settings.stacks} {
-    if (!settings.around.empty()) centre_ = find_centre(settings, run, symbols_);
+    if (!settings.around.empty())
+      centre_ = CallName::parse("--around", settings.around, std::max<uint64_t>(settings.thread, 1),
+                                run, symbols_);
   }
 
   void list() {
@@ -151,7 +117,7 @@ class Lister {
   report::CallListing listing_;
   report::Terminal terminal_{stdout};
   std::map<const read::Process*, model::Model> models_;
-  std::optional<Centre> centre_;
+  std::optional<CallName> centre_;
   std::deque<model::CallInContext> before_centre_;
   bool passed_centre_ = false;
   bool is_json_ = settings_.format == "jsonl";

@@ -22,15 +22,15 @@ gputrace \- find the GPU call behind a failure
 .RI [ OPTION ...]
 .SH DESCRIPTION
 {}
-A preloaded library records a program's CUDA, cuDNN, cuBLAS and OpenCL calls in a trace,
-and these commands read it.
+A preloaded library records a program's CUDA, cuDNN, cuBLAS, cuFFT, NVRTC, NCCL and OpenCL calls
+in a trace, and these commands read it.
 .SH COMMANDS
 )roff";
 
 constexpr const char* kClosing = R"roff(.SH EXIT STATUS
 0 when the trace could be read, 1 when
 .B \-\-check
-finds something, and 2 on bad input or usage.
+finds something or a reproducer is incomplete, and 2 on bad input or usage.
 .B run
 exits as the program did.
 )roff";

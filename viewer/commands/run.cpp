@@ -35,6 +35,7 @@ struct Settings {
   bool sync = false;
   bool is_deep = false;
   bool keeps_stderr = false;
+  bool keeps_data = false;
   bool is_quiet = false;
   std::vector<std::string> command;
 };
@@ -127,6 +128,7 @@ int run_program(const Settings& settings) {
   const bool is_traced = prepare_tracing(folder, run_name);
   if (settings.sync) setenv("GPUTRACE_SYNC", "1", 1);
   if (settings.is_deep) setenv("GPUTRACE_DEEP", "1", 1);
+  if (settings.keeps_data) setenv("GPUTRACE_KEEP_DATA", "1", 1);
   LaunchRecord record(folder, run_name, settings.command);
   std::optional<StderrRelay> relay;
   std::optional<ChildProcess> child;
@@ -177,6 +179,8 @@ void declare(Options& options, Settings& settings) {
                "CUDA write a core dump (slower)");
   options.flag("--keep-stderr", settings.keeps_stderr,
                "Also keep the last 8 KiB of stderr, where device asserts print");
+  options.flag("--keep-data", settings.keeps_data,
+               "Also keep what the program uploads, up to 16 MiB of each, for repro");
   options.flag("--quiet", settings.is_quiet, "Print no report");
   options.command_line(settings.command);
 }

@@ -5,6 +5,8 @@
 
 #include "format/byte_size.h"
 #include "read/input_error.h"
+#include "repro/uploads.h"
+#include "viewer/new_file.h"
 #include "viewer/privacy_options.h"
 #include "viewer/python_threads.h"
 #include "viewer/trace_input.h"
@@ -23,6 +25,8 @@ struct Settings {
   std::string output = "gputrace-report.zip";
   std::string max_size;
   bool force = false;
+  bool has_reproducer = false;
+  bool keeps_data = false;
   PrivacyOptions privacy;
 };
 
@@ -53,15 +57,9 @@ void check_output(const Settings& settings) {
 
 // A link is replaced, never followed, so no other file can change.
 void write_output(const Settings& settings, std::string_view bytes) {
-  const char* path = settings.output.c_str();
-  if (settings.force) unlink(path);
-  std::FILE* file = std::fopen(path, "wxe");
-  const bool wrote =
-      file != nullptr && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-  if (file != nullptr && std::fclose(file) == 0 && wrote) return;
-  const int error = errno;
-  if (file != nullptr) unlink(path);
-  refuse_output(settings, std::generic_category().message(error) + ". Give -o another path");
+  if (settings.force) unlink(settings.output.c_str());
+  if (const std::error_code error = write_new_file(settings.output, bytes))
+    refuse_output(settings, error.message() + ". Give -o another path");
 }
 
 // Kinds and counts only: this line gets pasted too.
@@ -98,14 +96,16 @@ int run_share(const Settings& settings) {
   // Neither a closed pipe nor `ulimit -f` may leave half a zip.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  const share::PrivacySettings privacy = settings.privacy.settings();
+  share::PrivacySettings privacy = settings.privacy.settings();
+  privacy.keeps_data = settings.keeps_data;
   const uint64_t limit = most_bytes(settings);
   check_output(settings);
   read::Run original = open_trace(settings.trace, settings.dumps);
   attach_python_threads(original);
   const share::Bundle bundle = share::make_bundle(
       original, privacy,
-      settings.max_size.empty() ? share::usual_amount(original) : share::kGreatestAmount, limit);
+      settings.max_size.empty() ? share::usual_amount(original) : share::kGreatestAmount, limit,
+      share::WithReproducer{settings.has_reproducer});
   write_output(settings, bundle.zip);
 
   std::fwrite(bundle.post.data(), 1, bundle.post.size(), stdout);
@@ -126,6 +126,15 @@ int run_share(const Settings& settings) {
                         ? ""
                         : fmt::format(" and {} of the processes that ended well",
                                       grouped(original.processes.size() - run.processes.size()))));
+  for (const std::string& lack : bundle.reproducer_lacks)
+    say("warning: no working reproducer is in it. " + lack);
+  if (settings.keeps_data) {
+    say(std::ranges::any_of(run.processes,
+                            [](const read::Process* each) { return repro::keeps_uploads(*each); })
+            ? "warning: as asked, the zip holds the program's uploads. Nothing in them is hidden, "
+              "even by --redact."
+            : "warning: this trace has no data to keep. Make one with gputrace run --keep-data.");
+  }
   warn_if_diagnosis_differs(*bundle.copy);
   show_unseen("the zip", bundle.copy->allow_list.unseen(bundle.post), privacy);
   return 0;
@@ -138,6 +147,11 @@ void declare(Options& options, Settings& settings) {
   options.flag("--force", settings.force, "Replace it if it exists");
   options.text("--max-size", settings.max_size,
                "Keep as many calls as fit in this size, such as 25M (default: under 8 MB)");
+  options.flag(
+      "--repro", settings.has_reproducer,
+      "Also include a small program that fails the same way; a kernel needs --keep-source");
+  options.flag("--keep-data", settings.keeps_data,
+               "Keep the uploads that run --keep-data recorded");
   settings.privacy.declare(options);
 }
 

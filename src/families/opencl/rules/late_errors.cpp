@@ -276,6 +276,27 @@ Verdict crashed_during_call(const Case& c) {
                           : std::nullopt;
 }
 
+// With no failure to go by, only a second driver can tell a wrong kernel from a wrong compiler.
+std::vector<std::string> how_to_compare_drivers(const Outcome& end) {
+  const bool gave_up = end.ending.kind == read::Ending::Kind::kExit || end.ending.gave_up();
+  const bool launched = std::ranges::any_of(end.process().signatures(), [](const auto& function) {
+    return function.family == kOpenCl && function.role == model::Role::kLaunches;
+  });
+  if (!end.ending.is_bad() || !end.ending.is_own_doing() || !gave_up || !launched ||
+      !end.did_work || end.ties.words().are_about_a_file())
+    return {};
+  std::string note =
+      "A driver can also compile a correct kernel wrongly. After `gputrace run --keep-data`, "
+      "`gputrace repro --until end` writes a program that compares the results of two drivers.";
+  for (const Value& device : end.process().facts("opencl_device")) {
+    const std::string_view platform = device["platform"].text();
+    if (platform == "Clover" || platform == "Intel Gen OCL Driver")
+      return {fmt::format("{} This run had {}, which is no longer maintained.", note,
+                          platform == "Clover" ? "Mesa's Clover" : "Beignet")};
+  }
+  return {note};
+}
+
 const RuleSet kRules(
     kOpenCl, Priority::kLateErrors,
     {
@@ -288,7 +309,8 @@ const RuleSet kRules(
                         "failed, as its event shows; a call that waits for the event returns "
                         "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST.",
          .failed = awaited_command_failed,
-         .ended = command_failed_unawaited},
+         .ended = command_failed_unawaited,
+         .notes = how_to_compare_drivers},
         {.id = "cl-kernel-fault",
          .explanation =
              "NVIDIA's OpenCL driver reports a kernel's bad memory access at a later "
