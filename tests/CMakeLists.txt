@@ -21,7 +21,7 @@ add_executable(gputrace_tests ${unit_tests})
 target_include_directories(gputrace_tests PRIVATE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(gputrace_tests PRIVATE -O0)
 target_precompile_headers(gputrace_tests PRIVATE ${GPUTRACE_USUAL_HEADERS} <gmock/gmock.h> <support/rule_case.h>)
-target_link_libraries(gputrace_tests PRIVATE gputrace_share gputrace_report gputrace_diagnose gputrace_families GTest::gmock GTest::gtest_main)
+target_link_libraries(gputrace_tests PRIVATE gputrace_share gputrace_repro gputrace_report gputrace_diagnose gputrace_families GTest::gmock GTest::gtest_main)
 gtest_discover_tests(gputrace_tests DISCOVERY_MODE PRE_TEST)
 
 add_subdirectory(fuzz)
@@ -65,10 +65,14 @@ add_test(NAME cases COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/
                             --build ${PROJECT_BINARY_DIR} --jobs 1 ${cuda_option})
 add_test(NAME culprits COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/measure_culprits.py
                                --build ${PROJECT_BINARY_DIR} --seed 1 --runs 10 --floor 90)
-set_tests_properties(cases culprits PROPERTIES TIMEOUT 1800 ENVIRONMENT
+set(measure_repro Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/measure_repro.py
+                  --build ${PROJECT_BINARY_DIR} --drivers pocl3 --floor 95)
+add_test(NAME repro.mistakes COMMAND ${measure_repro} --runs 3 mistakes injected)
+add_test(NAME repro.cases COMMAND ${measure_repro} cases --only races/ waits/ host_memory/ first_nan guard_bands second_solve)
+set_tests_properties(cases culprits repro.mistakes repro.cases PROPERTIES TIMEOUT 1800 ENVIRONMENT
   "GPUTRACE_NO_SKIPS=$<$<BOOL:${GPUTRACE_NO_SKIPS}>:1>")
 if(NOT GPUTRACE_NO_SKIPS)
-  set_tests_properties(cases culprits PROPERTIES SKIP_RETURN_CODE 77)
+  set_tests_properties(cases culprits repro.mistakes repro.cases PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
 # Only the ARM that differs most from this machine; `tests/emulated/run aarch64` is the other.

@@ -158,18 +158,31 @@ class Program:
         showed = run.shown != self.healthy.shown
         return Trial(self.name, function, nth, status, showed, bool(refused), right, blamed)
 
+    def draw(self, chance: random.Random) -> tuple[str, int, int]:
+        """A function, which of its calls, and a status."""
+        function = chance.choice(sorted(self.counts))
+        nth = chance.randint(1, self.counts[function])
+        return function, nth, chance.choice([-5, -6, OWN_STATUS.get(function, -5)])
+
     def trials(self, count: int, chance: random.Random) -> list[Trial]:
         done: list[Trial] = []
         tried = set()
         for _ in range(100 * count):
-            function = chance.choice(sorted(self.counts))
-            nth = chance.randint(1, self.counts[function])
-            choice = function, nth, chance.choice([-5, -6, OWN_STATUS.get(function, -5)])
+            choice = self.draw(chance)
             if len(done) < count and choice not in tried and (trial := self.trial(*choice)):
                 done.append(trial)
                 print(trial, file=sys.stderr)
             tried.add(choice)
         return done
+
+
+def commands(build: Path) -> dict[str, list[str]]:
+    return {
+        "CLBlast": [str(build / "examples/clblast_kernel")],
+        "clpeak": ["clpeak", "--kernel-latency"],
+        "ffmpeg": FFMPEG.split(),
+        "pyopencl": ["/usr/bin/python3", "-c", PYOPENCL],
+    }
 
 
 def print_row(label: str, trials: list[Trial]) -> None:
@@ -220,20 +233,14 @@ def main() -> None:
     )
     options = parser.parse_args()
     build = options.build.resolve()
-    commands = {
-        "CLBlast": [str(build / "examples/clblast_kernel")],
-        "clpeak": ["clpeak", "--kernel-latency"],
-        "ffmpeg": FFMPEG.split(),
-        "pyopencl": ["/usr/bin/python3", "-c", PYOPENCL],
-    }
-    missing = [command[0] for command in commands.values() if not shutil.which(command[0])]
+    missing = [command[0] for command in commands(build).values() if not shutil.which(command[0])]
     missing += [str(path) for path in (build / LAYER, *PACKAGED) if not path.exists()]
     if missing:
         print(f"culprits ... skipped without {', '.join(missing)}")
         sys.exit(77)
     chance = random.Random(options.seed)
     trials = []
-    for name, command in commands.items():
+    for name, command in commands(build).items():
         trials += Program(name, command, build).trials(options.runs, chance)
     print_results(trials)
     if options.floor is not None:

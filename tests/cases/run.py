@@ -62,18 +62,21 @@ def send_signal(setting: str, process: subprocess.Popen[bytes], stdout: Path) ->
     os.killpg(process.pid, signal.Signals[f"SIG{match[1]}"])
 
 
+def environment_of(case: Case, setup: Setup, build: Path) -> dict[str, str]:
+    settings = [word.replace("$FAKES", str(build / "fakes")) for word in case.words("env")]
+    return setup.env | dict(word.split("=", 1) for word in settings)
+
+
 def play(case: Case, programs: Programs, build: Path, cuda: Path, folder: Path) -> Outcome:
     setup = setup_for(case.words("uses"), build, cuda)
     viewer, trace = build / "bin/gputrace", folder / "trace"
     program = [*programs.command_for(case, setup, folder), *case.words("args")]
-    settings = [word.replace("$FAKES", str(build / "fakes")) for word in case.words("env")]
-    env = setup.env | dict(word.split("=", 1) for word in settings)
     stdout, stderr = folder / "stdout", folder / "stderr"
     with stdout.open("w") as out, stderr.open("w") as err:
         process = subprocess.Popen(
             [viewer, "run", "-o", trace, *case.words("options"), "--", *program],
             cwd=folder,
-            env=env,
+            env=environment_of(case, setup, build),
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,

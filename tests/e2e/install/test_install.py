@@ -3,11 +3,13 @@
 import functools
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
 import tempfile
 import unittest
+import zipfile
 from pathlib import Path
 
 from support.harness import BUILD, EXAMPLES, SOURCE, VIEWER, TraceTest
@@ -61,14 +63,17 @@ class Packages(Installing, TraceTest):
         self.succeeds(DEBIAN_PYTHON, "-m", "venv", "--system-site-packages", "python")
         python = self.folder / "python/bin/python"
         env = {"JUPYTER_DATA_DIR": self.folder, "IPYTHONDIR": self.folder}
+        env["PATH"] = f"{python.parent}:{os.environ['PATH']}"
         self.succeeds(python, "-m", "ipykernel", "install", "--user", "--name", "colab", env=env)
         notebook = json.loads((SOURCE / "examples/colab.ipynb").read_text())
         cells = ["".join(c["source"]) for c in notebook["cells"] if c["cell_type"] == "code"]
         client = (python, SCRIPTS / "notebook_client.py", "colab")
         seen = json.loads(self.succeeds(*client, env=env, input=json.dumps(cells)))
         self.assertEqual([cell["error"] for cell in seen], [""] * len(cells))
-        self.assertIn("<h1>cudaMalloc returned", html.unescape(seen[-1]["shown"]["text/html"]))
-        self.assertIn("train.cpp:6", seen[-1]["shown"]["text/plain"])
+        self.assertIn("<h1>cudaMalloc returned", html.unescape(seen[-2]["shown"]["text/html"]))
+        self.assertIn("train.cpp:6", seen[-2]["shown"]["text/plain"])
+        with zipfile.ZipFile(self.folder / "report.zip") as archive:
+            self.assertIn(b"cudaMalloc(&memory, 1099511627776)", archive.read("repro/repro.c"))
 
 
 class FromSource(TraceTest):

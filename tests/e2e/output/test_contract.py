@@ -67,6 +67,17 @@ class Contract(TraceTest):
         exported = self.viewer("export", folder, "--format", "perfetto").stdout
         self.assertTrue(json.loads(exported)["traceEvents"])
 
+    def test_a_released_trace_gives_a_reproducer(self):
+        self.need_opencl(EXAMPLES / "cl_healthy")
+        self.viewer("repro", KEPT_TRACES / "1" / "x86_64", "-o", "out")
+        self.assertEqual(self.bare("make", "-C", "out").returncode, 0)
+        self.assertTrue((self.folder / "out/repro.c").exists())
+        result = self.bare(self.folder / "out/repro")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("clEnqueueNDRangeKernel", result.stdout)
+        self.assertEqual(self.run_example("cl_healthy", "--keep-data").returncode, 0)
+        self.viewer("share", self.trace, "--keep-data", "--repro")
+
     def test_commands_that_need_no_trace(self):
         self.assertIn("work-group", self.viewer("explain", "cl-work-group-too-large").stdout)
         self.assertIn("-54", self.viewer("explain", "CL_INVALID_WORK_GROUP_SIZE").stdout)

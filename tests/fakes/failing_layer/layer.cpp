@@ -6,6 +6,7 @@
 //   FAIL_KERNEL=name              only calls that create or are given this kernel
 //   FAIL_NTH=3                    only the third of the calls that match (default: all of them)
 //   FAIL_LOG=path                 appends "function nth status site kernel" for each failed call
+//   SEEN_LOG=path                 appends a line for each call that matches, failed or not
 //   KERNEL_GROUP_LIMIT=32         as on a small GPU, no kernel may have more work-items in a group,
 //                                 whatever the device says; larger launches get -54
 //   COUNT_LOG=path                at exit, writes "function count" for each function called
@@ -40,6 +41,7 @@ const char* setting(const char* name, const char* fallback = nullptr) {
 const char* const kFailFunction = setting("FAIL_FUNCTION", "");
 const char* const kFailKernel = setting("FAIL_KERNEL");
 const char* const kFailLog = setting("FAIL_LOG");
+const char* const kSeenLog = setting("SEEN_LOG");
 const char* const kCountLog = setting("COUNT_LOG");
 const char* const kSiteLog = setting("SITE_LOG");
 const cl_int kFailStatus = std::atoi(setting("FAIL_STATUS", "-5"));
@@ -105,6 +107,10 @@ bool should_fail(const std::string& kernel) {
   static std::atomic<long> matches;
   if (kFailKernel && kernel != kFailKernel) return false;
   const long nth = ++matches;
+  if (FILE* log = kSeenLog ? std::fopen(kSeenLog, "ae") : nullptr) {
+    std::fprintf(log, "%ld\n", nth);
+    std::fclose(log);
+  }
   if (kFailNth != 0 && nth != kFailNth) return false;
   if (FILE* log = kFailLog ? std::fopen(kFailLog, "ae") : nullptr) {
     std::fprintf(log, "%s %ld %d %s %s\n", kFailFunction, nth, kFailStatus, call_site().c_str(),

@@ -6,6 +6,7 @@
 //   ODD_EXTENSIONS=cl_khr_icd    the extensions that they list
 //   ODD_LOCAL_BYTES=16384        the local memory that they have
 //   ODD_NVIDIA_BUS=59            they are NVIDIA's, on this PCI bus
+//   ODD_PRELUDE="#define sin cos" it miscompiles, as if each source began with this line
 //   ODD_CRASH=build              clBuildProgram crashes, or with `buffer`, clCreateBuffer
 //   ODD_SIGNAL=FPE               of a division by zero, or with `ABRT` an abort; by default SIGSEGV
 #include <CL/cl_layer.h>
@@ -14,6 +15,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <string>
 #include <string_view>
 
 namespace {
@@ -86,6 +88,17 @@ cl_int build(cl_program program, cl_uint count, const cl_device_id* devices, con
   return driver.clBuildProgram(program, count, devices, options, notify, data);
 }
 
+cl_program from_source(cl_context context, cl_uint count, const char** strings,
+                       const size_t* lengths, cl_int* status) {
+  std::string source = std::string(setting("ODD_PRELUDE")) + '\n';
+  for (cl_uint index = 0; index < count; ++index)
+    source.append(strings[index], lengths != nullptr && lengths[index] != 0
+                                      ? lengths[index]
+                                      : std::strlen(strings[index]));
+  const char* whole = source.c_str();
+  return driver.clCreateProgramWithSource(context, 1, &whole, nullptr, status);
+}
+
 cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void* host,
                      cl_int* status) {
   crash_in("buffer");
@@ -112,6 +125,7 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch* target_dispatch,
   layer.clGetDeviceIDs = search;
   layer.clBuildProgram = build;
   layer.clCreateBuffer = create_buffer;
+  if (!setting("ODD_PRELUDE").empty()) layer.clCreateProgramWithSource = from_source;
   *layer_dispatch_ret = &layer;
   return CL_SUCCESS;
 }

@@ -1,0 +1,7 @@
+if(OpenCL_FOUND)
+  add_executable(uploads uploads.cpp)
+  set_target_properties(uploads PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/programs/repro)
+  target_compile_options(uploads PRIVATE -g -O0 -UCL_TARGET_OPENCL_VERSION -DCL_TARGET_OPENCL_VERSION=120)
+  target_include_directories(uploads PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_link_libraries(uploads PRIVATE OpenCL::OpenCL)
+endif()
