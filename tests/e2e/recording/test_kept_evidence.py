@@ -105,7 +105,7 @@ class Variables(EvidenceTest):
         return [fact["value"] for fact in self.facts("variable") if fact["name"] == name]
 
     def test_each_is_recorded_as_its_library_read_it(self):
-        self.need(FAKES / "runtime/13.0/libcudart.so.13", "the CUDA 13 toolkit is not installed")
+        self.need(FAKES / "driver/libcuda.so.1", "the stand-in driver needs CUDA's headers")
         path = f"{FAKES}/driver:{FAKES}/runtime/13.0"
         self.play("sets_cuda_variables_late", LD_LIBRARY_PATH=path, CUDA_DEVICE_ORDER="PCI_BUS_ID")
         self.assertEqual(self.values("CUDA_LAUNCH_BLOCKING"), ["1"])
