@@ -176,6 +176,7 @@ void Privacy::learn_this_account() {
 void Privacy::learn_values(read::ValueReader reader) {
   while (!reader.at_end()) {
     const Value value = reader.next();
+    if (value.data.empty()) continue;
     learn(value);
     if (value.text() == format::kUploadNote &&
         reader.rest().starts_with(static_cast<char>(format::kTextId)))
