@@ -1,6 +1,7 @@
 #include "repro/draft.h"
 
 #include "repro/c_text.h"
+#include "repro/c_types.h"
 
 namespace gputrace::repro {
 namespace {
@@ -44,13 +45,6 @@ ValueType element_in(const read::Call& launch, std::string_view parameter) {
 }
 
 }  // namespace
-
-std::string c_type_of(const Function& function, std::string_view type) {
-  if (type == "devptr" && function.library->name == "cuda") return "CUdeviceptr";
-  if (type == "u64") return "unsigned long long";
-  if (type == "cudaLibXtDesc") return "cudaLibXtDesc*";
-  return is_address(type) ? "void*" : std::string(type);
-}
 
 Draft::Draft(const Aim& its_aim, const Slice& its_slice, symbols::Symbolizer& symbols)
     : aim(its_aim), slice(its_slice), symbols_(symbols) {

@@ -76,7 +76,4 @@ class Draft {
   std::map<std::string, size_t> file_counts_;
 };
 
-// The C type of a variable that holds a handle or an address.
-std::string c_type_of(const Function& function, std::string_view type);
-
 }  // namespace gputrace::repro
